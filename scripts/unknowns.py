@@ -13,9 +13,9 @@ from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.values import Api, Bound, Function, Symbol
 from torchlint.engine.analysis import trace_of
 from torchlint.engine.runtime import with_room
+from torchlint.facts.trace import identity
+from torchlint.libraries.tables import library
 from torchlint.project.loader import Project
-from torchlint.torchapi.tables import library
-from torchlint.trace.trace import identity
 
 SHOWN = 60
 

@@ -19,9 +19,9 @@ from torchlint.domain.events import ASSIGN
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import Api, Const, Items, Symbol, number_kind
 from torchlint.engine.analysis import trace_of
+from torchlint.libraries.pytorch.layout import GAP
 from torchlint.project.loader import Project
 from torchlint.syntax import parsing, reading
-from torchlint.torchapi.layout import GAP
 
 torch = pytest.importorskip("torch")
 

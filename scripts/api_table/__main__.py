@@ -11,7 +11,7 @@ from scripts.api_table.history import Release, installed_names, rows
 from scripts.api_table.snapshot import snapshot
 from scripts.api_table.wheel import Wheel
 
-TABLE = Path(__file__).parents[2] / "torchlint" / "torchapi" / "versions" / "api.tsv"
+TABLE = Path(__file__).parents[2] / "torchlint/libraries/pytorch/versions/api.tsv"
 
 
 def read_release(path: Path) -> Release:

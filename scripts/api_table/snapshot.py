@@ -32,7 +32,7 @@ _TENSOR_STUBS = ("Tensor", "_TensorBase", "TensorBase")
 
 @dataclass
 class Fact:
-    kind: str  # see `Kind` in torchlint/torchapi/versions/table.py
+    kind: str  # see `Kind` in torchlint/libraries/pytorch/versions/table.py
     signature: str = ""
     deprecated: bool = False
     raises: bool = False  # a stub that only says that it was removed

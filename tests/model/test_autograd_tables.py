@@ -3,7 +3,7 @@
 import pytest
 
 from tests.linting import findings, printed
-from torchlint.torchapi import distributions, saved
+from torchlint.libraries.pytorch import distributions, saved
 
 torch = pytest.importorskip("torch")
 

@@ -7,7 +7,7 @@ from torchlint.domain.join import any_of, members
 from torchlint.domain.shapes import Shape, unknown_dim
 from torchlint.domain.tensors import Place, Tensor
 from torchlint.domain.values import Cell, Const, Reason, Symbol
-from torchlint.trace.describe import describe
+from torchlint.facts.describe import describe
 
 quick = settings(derandomize=True, max_examples=150, deadline=None, database=None)
 dims = st.sampled_from([1, 2, 3, unknown_dim(), unknown_dim()])

@@ -6,9 +6,9 @@ import pytest
 
 from torchlint.domain.values import FALSE
 from torchlint.engine.analysis import trace_of
+from torchlint.libraries.pytorch.nn.mode import MODE_OPS, depends_on_mode
 from torchlint.project.loader import Project
 from torchlint.syntax import parsing, reading
-from torchlint.torchapi.nn.mode import MODE_OPS, depends_on_mode
 
 torch = pytest.importorskip("torch")
 

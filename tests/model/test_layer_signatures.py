@@ -6,7 +6,7 @@ import pytest
 
 from torchlint.domain.signature import signature
 from torchlint.domain.values import Const
-from torchlint.torchapi.tables import library
+from torchlint.libraries.tables import library
 
 torch = pytest.importorskip("torch")
 

@@ -7,8 +7,8 @@ import pytest
 
 from tests.differential import check
 from torchlint.domain.tensors import Tensor
-from torchlint.torchapi.pretrained import SEGMENTERS
-from torchlint.torchapi.vision.models import MODELS
+from torchlint.libraries.pytorch.pretrained import SEGMENTERS
+from torchlint.libraries.pytorch.vision.models import MODELS
 
 pytest.importorskip("numpy")
 

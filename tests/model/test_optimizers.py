@@ -6,7 +6,7 @@ import pytest
 
 from torchlint.domain.signature import signature
 from torchlint.domain.values import Const
-from torchlint.torchapi import optim, schedulers
+from torchlint.libraries.pytorch import optim, schedulers
 
 
 def _plain(value):

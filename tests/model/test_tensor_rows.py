@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tests.differential import check, seeded, shapes, tensors, torch
 from torchlint.domain.signature import signature
-from torchlint.torchapi.tables import library
+from torchlint.libraries.tables import library
 
 TABLES = "algebra elementwise factories facts fourier indexing joining reductions views"
 SUBSCRIPTS = [f"torch.Tensor.__{name}__" for name in ("getitem", "setitem", "iter")]
@@ -79,7 +79,9 @@ def _operations():
     found = {}
     with mock.patch.object(library(), "rows", {}) as rows:
         for table in TABLES.split():
-            runpy.run_path(importlib.import_module(f"torchlint.torchapi.ops.{table}").__file__)
+            runpy.run_path(
+                importlib.import_module(f"torchlint.libraries.pytorch.ops.{table}").__file__
+            )
     for name, row in rows.items():
         is_method_only = (
             name.count(".") == 1 and name.endswith("_") and not hasattr(torch, name[6:])

@@ -7,7 +7,7 @@ from textwrap import dedent
 from torchlint.engine.outcome import Action, Job
 from torchlint.engine.perform import perform
 from torchlint.engine.settings import Selection, Settings
-from torchlint.torchapi.target import parse_version
+from torchlint.libraries.pytorch.target import parse_version
 
 DEFAULT = ("TL13", "TL14")
 EVERY = (*DEFAULT, "TL95")

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.versions.linting import EVERY, findings
-from torchlint.torchapi.versions.table import label, newest
+from torchlint.libraries.pytorch.versions.table import label, newest
 
 HEAD = "import torch\nimport torch.nn.functional as F\nfrom torch import nn, optim\n"
 BEYOND_THE_TABLE = label((newest()[0], newest()[1] + 1))

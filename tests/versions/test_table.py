@@ -8,10 +8,10 @@ import warnings
 import pytest
 
 from scripts.api_table.snapshot import NAMESPACES
-from torchlint.torchapi.target import parse_version
-from torchlint.torchapi.versions.curated import NOTES
-from torchlint.torchapi.versions.status import Standing, status_of, status_of_method
-from torchlint.torchapi.versions.table import lookup, releases
+from torchlint.libraries.pytorch.target import parse_version
+from torchlint.libraries.pytorch.versions.curated import NOTES
+from torchlint.libraries.pytorch.versions.status import Standing, status_of, status_of_method
+from torchlint.libraries.pytorch.versions.table import lookup, releases
 
 torch = pytest.importorskip("torch")
 VERSION = parse_version(torch.__version__)

@@ -2,8 +2,8 @@ import hashlib
 
 import pytest
 
-from torchlint.torchapi import target
-from torchlint.torchapi.target import detect_version, parse_version
+from torchlint.libraries.pytorch import target
+from torchlint.libraries.pytorch.target import detect_version, parse_version
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from torchlint import __version__
 from torchlint.engine.workspace import absolute
+from torchlint.libraries.pytorch.target import parse_version
 from torchlint.report.formats import FORMATS
-from torchlint.torchapi.target import parse_version
 
 _EPILOG = """exit status:
   0  no findings

@@ -10,9 +10,9 @@ from torchlint.domain.events import Event, Region
 from torchlint.domain.values import Const, Reason, Symbol, Value
 from torchlint.engine import analysis
 from torchlint.engine.runtime import with_room
+from torchlint.facts.trace import Trace
 from torchlint.syntax import ir
 from torchlint.syntax.source import Source
-from torchlint.trace.trace import Trace
 
 _RUNS_A_MODEL = ("torch.Tensor.backward", "torch.nn.Module.__call__")
 _MOST_IMPORTERS = 8  # to analyse, in search of a script that leads to the line

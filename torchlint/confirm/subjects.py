@@ -11,14 +11,14 @@ from torchlint.engine import analysis
 from torchlint.engine.catalog import catalog
 from torchlint.engine.diagnostic import Diagnostic
 from torchlint.engine.outcome import Job
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.target import detect_version
 from torchlint.project.loader import Project
 from torchlint.rules.finding import Finding
 from torchlint.rules.symptom import Symptom
 from torchlint.syntax import ir
 from torchlint.syntax.parsing import parse
 from torchlint.syntax.reading import from_bytes, read_bytes
-from torchlint.torchapi.target import detect_version
-from torchlint.trace.trace import Trace
 
 
 @dataclass
@@ -81,5 +81,5 @@ def subjects_in(
     }
     for rule, finding in analysis.findings_in(trace, project, rules):
         diagnostic = wanted.get((rule.code, finding.node.start, finding.message))
-        if diagnostic and rule.symptom:
-            yield Subject(diagnostic, rule.symptom, finding, trace, project, importers)
+        if diagnostic and (symptom := finding.symptom or rule.symptom):
+            yield Subject(diagnostic, symptom, finding, trace, project, importers)

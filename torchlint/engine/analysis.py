@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from torchlint.domain.values import Value
+from torchlint.facts.describe import describe
+from torchlint.facts.trace import Trace
 from torchlint.interp.entries import interpret
+from torchlint.libraries.tables import library
 from torchlint.project.loader import Project
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Rule
 from torchlint.syntax import ir
-from torchlint.torchapi.tables import library
-from torchlint.trace.describe import describe
-from torchlint.trace.trace import Trace
 
 _IMPORT = r"^[ \t]*(?:import|from)[ \t]+"
 _OTHER_FRAMEWORK = re.compile(
@@ -81,7 +81,8 @@ def _at_the_call(finding: Finding, trace: Trace) -> Finding | None:
     message = f"{finding.message} ({inner.source.path.name}:{inner.line})"
     steps = (*finding.steps, Step(inner, "it happens here"))
     is_local = finding.fix and all(edit.source is source for edit in finding.fix.edits)
-    return Finding(call, message, finding.event, steps, finding.fix if is_local else None)
+    fix = finding.fix if is_local else None
+    return replace(finding, node=call, message=message, steps=steps, fix=fix)
 
 
 def _reported_there(

@@ -9,10 +9,10 @@ from typing import Any
 
 from torchlint.engine.patterns import Pattern
 from torchlint.engine.settings import Selection, UsageError
+from torchlint.libraries.pytorch.target import parse_version
 from torchlint.syntax.encoding import decode, normalize
 from torchlint.syntax.reading import read_bytes
 from torchlint.syntax.source import SourceError
-from torchlint.torchapi.target import parse_version
 
 FILE_NAMES = (".torchlint.toml", "torchlint.toml", "pyproject.toml")  # in order of precedence
 KEYS = (

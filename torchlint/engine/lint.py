@@ -25,14 +25,14 @@ from torchlint.engine.outcome import FOLDER, Outcome
 from torchlint.engine.runtime import with_room
 from torchlint.engine.selection import enabled_codes
 from torchlint.engine.settings import Settings
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.target import detect_version
 from torchlint.project.loader import Project, parsed
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Rule
 from torchlint.syntax import ir
 from torchlint.syntax.encoding import Replacement
 from torchlint.syntax.source import InvalidSyntax, Source, SourceError
-from torchlint.torchapi.target import detect_version
-from torchlint.trace.trace import Trace
 
 
 def lint(source: Source, settings: Settings) -> Outcome:
@@ -125,7 +125,7 @@ def _diagnostic(rule: Rule, finding: Finding) -> Diagnostic:
         changes = (_change(node.source, (edit.start, edit.end, edit.text)) for edit in fix.edits)
         repair = Repair(fix.title, fix.safe, tuple(changes))
     plain = diagnose(rule.code, finding.message, Location.of(node.source, node.start, node.end))
-    return replace(plain, related=related, fix=repair)
+    return replace(plain, related=related, fix=repair, remedy=finding.remedy or plain.remedy)
 
 
 def _change(source: Source, replacement: Replacement) -> Change:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from torchlint.domain.events import Event
 from torchlint.fixes.edit import Fix
+from torchlint.rules.symptom import Symptom
 from torchlint.syntax import ir
 
 
@@ -28,3 +29,5 @@ class Finding:
     event: Event | None = None
     steps: tuple[Step, ...] = ()
     fix: Fix | None = None
+    remedy: str | None = None  # for a case that the rule's own remedy does not fit
+    symptom: Symptom | None = None  # likewise

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from enum import Enum
 
 from torchlint.domain.events import Event
+from torchlint.facts.trace import Trace
 from torchlint.rules.finding import Finding
 from torchlint.rules.symptom import ANY_EXCEPTION, Symptom
-from torchlint.trace.trace import Trace
 
 FileCheck = Callable[[Trace], Iterable[Finding]]
 EventCheck = Callable[[Event, Trace], Iterable[Finding]]

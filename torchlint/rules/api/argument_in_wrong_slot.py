@@ -8,12 +8,12 @@ from torchlint.domain.values import (
     as_number,
     kind_of,
 )
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
 from torchlint.syntax import ir
-from torchlint.trace.trace import Trace
 
 
 def _is_rate(value: Value) -> bool:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import presumed
+from torchlint.facts.provenance import made_at
 from torchlint.fixes import build
 from torchlint.rules.finding import Finding, Step
-from torchlint.trace.provenance import made_at
 
 
 def byte_mask(event: Event, parameter: str, outcome: str) -> Iterator[Finding]:

@@ -1,7 +1,9 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import ASSIGN
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
+from torchlint.libraries.pytorch.legacy import DATA
 from torchlint.rules.api.data_uses import (
     SUBSCRIPTS,
     indexed_as_scalar,
@@ -12,8 +14,6 @@ from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
 from torchlint.syntax import ir
-from torchlint.torchapi.legacy import DATA
-from torchlint.trace.trace import Trace
 
 
 @file_rule(

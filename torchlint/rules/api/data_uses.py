@@ -3,10 +3,10 @@
 from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.tensors import Tensor, presumed
 from torchlint.domain.values import Const, Value
+from torchlint.facts.provenance import origin, roots, upstream
+from torchlint.facts.trace import MUTATION, Trace, identity
+from torchlint.libraries.pytorch.legacy import DATA
 from torchlint.syntax import ir
-from torchlint.torchapi.legacy import DATA
-from torchlint.trace.provenance import origin, roots, upstream
-from torchlint.trace.trace import MUTATION, Trace, identity
 
 _BACKWARD = "torch.Tensor.backward"
 

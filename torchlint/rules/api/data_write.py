@@ -2,15 +2,15 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Tensor
+from torchlint.facts.control import may_coincide
+from torchlint.facts.provenance import origin, upstream
+from torchlint.facts.trace import MUTATION, Trace
 from torchlint.rules.api.data_uses import (
     behind_data,
 )
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
-from torchlint.trace.control import may_coincide
-from torchlint.trace.provenance import origin, upstream
-from torchlint.trace.trace import MUTATION, Trace
 
 
 @rule(

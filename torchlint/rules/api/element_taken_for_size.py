@@ -4,12 +4,12 @@ from torchlint.domain.events import Event
 from torchlint.domain.values import (
     as_text,
 )
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.legacy import CONSTRUCTOR
 from torchlint.rules.api.legacy_constructors import constructor_name, modernised
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises, shows
-from torchlint.torchapi.legacy import CONSTRUCTOR
-from torchlint.trace.trace import Trace
 
 
 @rule(

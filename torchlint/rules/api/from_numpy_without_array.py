@@ -7,14 +7,14 @@ from torchlint.domain.values import (
     Value,
     number_kind,
 )
+from torchlint.facts.provenance import made_at
+from torchlint.facts.trace import Trace
+from torchlint.facts.uses import is_tested
 from torchlint.fixes import build
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
 from torchlint.syntax import ir
-from torchlint.trace.provenance import made_at
-from torchlint.trace.trace import Trace
-from torchlint.trace.uses import is_tested
 
 
 @rule(

@@ -7,12 +7,12 @@ from torchlint.domain.values import (
     Instance,
     Value,
 )
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
 from torchlint.syntax import ir
-from torchlint.trace.trace import Trace
 
 
 @rule(

@@ -5,12 +5,12 @@ from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import (
     as_text,
 )
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.legacy import CONSTRUCTOR
 from torchlint.rules.api.legacy_constructor_on_element import unknown_sample
 from torchlint.rules.api.legacy_constructors import constructor_name, modernised, sole_argument
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
-from torchlint.torchapi.legacy import CONSTRUCTOR
-from torchlint.trace.trace import Trace
 
 _FUNCTIONS = {"sizes": "empty", "data": "as_tensor"}
 

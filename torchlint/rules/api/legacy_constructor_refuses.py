@@ -5,13 +5,13 @@ from torchlint.domain.tensors import Array, Tensor
 from torchlint.domain.values import (
     items_of,
 )
+from torchlint.facts.provenance import made_at
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.legacy import REFUSED
 from torchlint.rules.api.legacy_constructors import constructor_name, modernised, sole_argument
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
-from torchlint.torchapi.legacy import REFUSED
-from torchlint.trace.provenance import made_at
-from torchlint.trace.trace import Trace
 
 
 @rule(

@@ -2,13 +2,13 @@
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import Items, Value, as_text
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
 from torchlint.fixes.imports import spell
+from torchlint.libraries.pytorch.legacy import CONSTRUCTOR, LEGACY_TYPES
 from torchlint.syntax import ir
 from torchlint.syntax.names import names_in
-from torchlint.torchapi.legacy import CONSTRUCTOR, LEGACY_TYPES
-from torchlint.trace.trace import Trace
 
 _SHORT_DTYPES = {"int64": "long"}
 

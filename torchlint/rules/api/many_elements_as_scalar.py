@@ -6,11 +6,11 @@ from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import (
     Items,
 )
+from torchlint.facts.provenance import made_at
+from torchlint.facts.trace import Trace
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
-from torchlint.trace.provenance import made_at
-from torchlint.trace.trace import Trace
 
 
 @rule(

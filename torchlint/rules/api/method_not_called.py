@@ -9,13 +9,13 @@ from torchlint.domain.values import (
     Value,
     pairs,
 )
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
 from torchlint.syntax import ir
 from torchlint.syntax.display import is_displayed
-from torchlint.trace.trace import Trace
 
 _ACTIONS = frozenset({"step", "zero_grad", "backward", "eval", "train", "empty_cache"})
 _QUESTIONS = frozenset({"is_available", "is_initialized", "is_grad_enabled", "device_count"})

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Tensor, presumed
 from torchlint.domain.values import Symbol, Value, kind_of
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
 from torchlint.rules.finding import Finding
@@ -10,7 +11,6 @@ from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
 from torchlint.syntax import ir
 from torchlint.syntax.display import is_displayed
-from torchlint.trace.trace import Trace
 
 _PURE = frozenset(
     """to cuda cpu float double half long int bool type type_as detach clone contiguous view view_as

@@ -1,6 +1,8 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
+from torchlint.facts.provenance import made_at
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.rules.api.data_uses import (
     SUBSCRIPTS,
@@ -10,8 +12,6 @@ from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
 from torchlint.syntax import ir
-from torchlint.trace.provenance import made_at
-from torchlint.trace.trace import Trace
 
 
 @rule(

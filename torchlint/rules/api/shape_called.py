@@ -4,12 +4,12 @@ from torchlint.domain.events import NOT_CALLABLE, Event
 from torchlint.domain.values import (
     Items,
 )
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
 from torchlint.syntax import ir
-from torchlint.trace.trace import Trace
 
 
 @rule(

@@ -4,15 +4,15 @@ from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.values import (
     Api,
 )
+from torchlint.facts.control import calls_around
+from torchlint.facts.provenance import made_at
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
-from torchlint.trace.control import calls_around
-from torchlint.trace.provenance import made_at
-from torchlint.trace.trace import Trace
 
 _METHODS = frozenset({"item", "detach", "cpu", "numpy", "cuda", "to"})
 

@@ -11,13 +11,13 @@ from torchlint.domain.values import (
     as_text,
     kind_of,
 )
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace, identity
+from torchlint.libraries.pytorch.legacy import CONSTRUCTOR
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
 from torchlint.syntax import ir
-from torchlint.torchapi.legacy import CONSTRUCTOR
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import Trace, identity
 
 # These pass on the memory without looking at it.
 _PASSES_ON = frozenset(

@@ -5,16 +5,16 @@ from torchlint.domain.events import Event
 from torchlint.domain.shapes import exceeds_one
 from torchlint.domain.tensors import presumed
 from torchlint.domain.values import FALSE, NONE, Value, as_text
+from torchlint.facts.graph import carries_graph
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace
 from torchlint.fixes.build import append, make_fix
+from torchlint.libraries.pytorch.autograd import BACKWARD, GRAD
 from torchlint.rules.autograd.terms import SCALINGS, SUMS
 from torchlint.rules.autograd.wording import subject, subject_node
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
-from torchlint.torchapi.autograd import BACKWARD, GRAD
-from torchlint.trace.graph import carries_graph
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import Trace
 
 
 @rule(

@@ -4,8 +4,14 @@ from torchlint.domain import guards
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import ALWAYS, NONE, Guard, Value, as_text
+from torchlint.facts.control import always_with, calls_around, written_in
+from torchlint.facts.graph import graph_behind
+from torchlint.facts.passes import surely_run
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace
 from torchlint.fixes.build import insert_after, make_fix
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.autograd import BACKWARD, GRAD
 from torchlint.rules.autograd.reuse import keeps_tensors
 from torchlint.rules.autograd.updates import in_same_run, region_around
 from torchlint.rules.autograd.wording import named
@@ -13,12 +19,6 @@ from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises_later
 from torchlint.syntax import ir
-from torchlint.torchapi.autograd import BACKWARD, GRAD
-from torchlint.trace.control import always_with, calls_around, written_in
-from torchlint.trace.graph import graph_behind
-from torchlint.trace.passes import surely_run
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import Trace
 
 
 @rule(

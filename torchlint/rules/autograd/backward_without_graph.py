@@ -4,6 +4,18 @@ from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.join import members
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import Api, Bound, Instance, Value
+from torchlint.facts.graph import (
+    arguments_of,
+    carries_graph,
+    follows_test_of_graph,
+    graph_of,
+    is_opaque,
+    outputs_of,
+    sources,
+)
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.autograd import BACKWARD, GRAD
+from torchlint.libraries.pytorch.nn.module import is_module
 from torchlint.rules.autograd.frozen_while_stepped import starved
 from torchlint.rules.autograd.reattach import reattach
 from torchlint.rules.autograd.terms import is_data, is_deliberate, real_cuts
@@ -13,18 +25,6 @@ from torchlint.rules.autograd.wording import cause, cut_step, subject
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
-from torchlint.torchapi.autograd import BACKWARD, GRAD
-from torchlint.torchapi.nn.module import is_module
-from torchlint.trace.graph import (
-    arguments_of,
-    carries_graph,
-    follows_test_of_graph,
-    graph_of,
-    is_opaque,
-    outputs_of,
-    sources,
-)
-from torchlint.trace.trace import Trace
 
 
 @rule(

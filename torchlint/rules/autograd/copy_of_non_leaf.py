@@ -2,12 +2,12 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Tensor
+from torchlint.facts.trace import Trace
 from torchlint.fixes.build import make_fix, operand, replace
 from torchlint.rules.autograd.wording import subject, subject_node
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
-from torchlint.trace.trace import Trace
 
 
 @rule(

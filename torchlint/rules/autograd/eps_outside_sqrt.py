@@ -1,6 +1,8 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
+from torchlint.facts.provenance import origin, roots
+from torchlint.facts.trace import Trace
 from torchlint.rules.autograd.numerics import (
     guard_root,
     is_differentiated,
@@ -11,8 +13,6 @@ from torchlint.rules.autograd.numerics import (
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
-from torchlint.trace.provenance import origin, roots
-from torchlint.trace.trace import Trace
 
 
 @rule(

@@ -1,15 +1,15 @@
 from collections.abc import Iterator
 
 from torchlint.domain.values import Value
+from torchlint.facts.graph import carries_graph, graph_of, is_opaque, outputs_of
+from torchlint.facts.provenance import origin, upstream
+from torchlint.facts.trace import Trace
 from torchlint.rules.autograd.terms import is_data, terms_of
 from torchlint.rules.autograd.updates import backward_passes
 from torchlint.rules.autograd.wording import operation
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
-from torchlint.trace.graph import carries_graph, graph_of, is_opaque, outputs_of
-from torchlint.trace.provenance import origin, upstream
-from torchlint.trace.trace import Trace
 
 _FLAT = tuple(f"torch.{name}" for name in ("round", "floor", "ceil", "trunc", "sign"))
 

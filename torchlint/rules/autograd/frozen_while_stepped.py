@@ -4,8 +4,13 @@ from typing import NamedTuple
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import Cell, Symbol
+from torchlint.facts.control import passes_around, written_in
+from torchlint.facts.graph import arguments_of, carries_graph, graph_behind, is_opaque
+from torchlint.facts.trace import Trace
 from torchlint.fixes.build import insert_before, make_fix
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.nn.module import MODULE_CALL
+from torchlint.libraries.pytorch.optim import STEP
 from torchlint.rules.autograd.toggles import Toggle, toggles_around, uses_of
 from torchlint.rules.autograd.updates import (
     cells_held,
@@ -19,11 +24,6 @@ from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import LATER_GRAPH_ERROR, shows
 from torchlint.syntax import ir
-from torchlint.torchapi.nn.module import MODULE_CALL
-from torchlint.torchapi.optim import STEP
-from torchlint.trace.control import passes_around, written_in
-from torchlint.trace.graph import arguments_of, carries_graph, graph_behind, is_opaque
-from torchlint.trace.trace import Trace
 
 
 @rule(

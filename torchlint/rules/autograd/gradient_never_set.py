@@ -3,12 +3,12 @@ from collections.abc import Iterator
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import Value
-from torchlint.rules.autograd.updates import cells_of, in_same_run
-from torchlint.rules.autograd.wording import operation, subject
-from torchlint.rules.finding import Finding, Step
-from torchlint.rules.rule import Severity, rule
-from torchlint.rules.symptom import warns
-from torchlint.torchapi.autograd import (
+from torchlint.facts.absence import called_name
+from torchlint.facts.graph import graph_behind, graph_of
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace, identity
+from torchlint.facts.uses import consumers
+from torchlint.libraries.pytorch.autograd import (
     BACKWARD,
     FLAG_OF_NON_LEAF,
     READ_GRAD,
@@ -16,11 +16,11 @@ from torchlint.torchapi.autograd import (
     SET_GRAD,
     SET_REQUIRES_GRAD,
 )
-from torchlint.trace.absence import called_name
-from torchlint.trace.graph import graph_behind, graph_of
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import Trace, identity
-from torchlint.trace.uses import consumers
+from torchlint.rules.autograd.updates import cells_of, in_same_run
+from torchlint.rules.autograd.wording import operation, subject
+from torchlint.rules.finding import Finding, Step
+from torchlint.rules.rule import Severity, rule
+from torchlint.rules.symptom import warns
 
 
 @rule(

@@ -3,14 +3,14 @@ from collections.abc import Iterator
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import Items, Value
+from torchlint.facts.graph import carries_graph, outputs_of
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.autograd import GRAD
 from torchlint.rules.autograd.wording import named
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
-from torchlint.torchapi.autograd import GRAD
-from torchlint.trace.graph import carries_graph, outputs_of
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import Trace
 
 
 @rule(

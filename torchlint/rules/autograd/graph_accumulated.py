@@ -6,7 +6,21 @@ from torchlint.domain.join import members
 from torchlint.domain.library import LIBRARY
 from torchlint.domain.tensors import data_in
 from torchlint.domain.values import NONE, Api, Instance, Symbol, Value
+from torchlint.facts.control import calls_around, drawn_from, passes_around, written_in
+from torchlint.facts.graph import (
+    carries_graph,
+    graph_behind,
+    graph_of,
+    is_opaque,
+    likely_carries_graph,
+)
+from torchlint.facts.order import during
+from torchlint.facts.passes import SHRINKING
+from torchlint.facts.provenance import KEEPS_VALUES, origin, roots, upstream
+from torchlint.facts.trace import Trace, identity
 from torchlint.fixes.build import append, make_fix
+from torchlint.libraries.pytorch.autograd import BACKWARD, GRAD
+from torchlint.libraries.pytorch.nn.module import MODULE, MODULE_CALL, is_module
 from torchlint.rules.autograd.terms import SCALINGS, SUMS, terms_of
 from torchlint.rules.autograd.updates import forward_around, in_same_run
 from torchlint.rules.finding import Finding, Step
@@ -14,20 +28,6 @@ from torchlint.rules.quoting import quoted
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
 from torchlint.syntax import ir
-from torchlint.torchapi.autograd import BACKWARD, GRAD
-from torchlint.torchapi.nn.module import MODULE, MODULE_CALL, is_module
-from torchlint.trace.control import calls_around, drawn_from, passes_around, written_in
-from torchlint.trace.graph import (
-    carries_graph,
-    graph_behind,
-    graph_of,
-    is_opaque,
-    likely_carries_graph,
-)
-from torchlint.trace.order import during
-from torchlint.trace.passes import SHRINKING
-from torchlint.trace.provenance import KEEPS_VALUES, origin, roots, upstream
-from torchlint.trace.trace import Trace, identity
 
 _ADDITIONS = ("torch.add", "operator.add")
 _CAT, _EXTEND = "torch.cat", "list.extend"

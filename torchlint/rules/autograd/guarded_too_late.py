@@ -2,14 +2,14 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import Value, as_number
+from torchlint.facts.provenance import origin, upstream
+from torchlint.facts.trace import Trace, identity
 from torchlint.rules.autograd.numerics import is_differentiated, is_square_root, is_tiny
 from torchlint.rules.autograd.terms import SCALINGS, SUMS
 from torchlint.rules.autograd.wording import operation
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
-from torchlint.trace.provenance import origin, upstream
-from torchlint.trace.trace import Trace, identity
 
 _COMPARISONS = frozenset({"gt", "ge", "lt", "le", "eq", "ne"})
 _LOGARITHMS = frozenset({"log", "log2", "log10", "rsqrt", "reciprocal"})

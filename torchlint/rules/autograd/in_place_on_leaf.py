@@ -2,9 +2,14 @@ import textwrap
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
+from torchlint.facts.graph import carries_graph, sources
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import MUTATION, Trace
 from torchlint.fixes.build import indent_of, make_fix, replace
 from torchlint.fixes.edit import Fix
 from torchlint.fixes.imports import spell
+from torchlint.libraries.pytorch.autograd import READ_GRAD
+from torchlint.libraries.pytorch.results import IN_PLACE_ON_LEAF
 from torchlint.rules.autograd.statements import dedented, out_of_place
 from torchlint.rules.autograd.wording import subject
 from torchlint.rules.finding import Finding
@@ -12,11 +17,6 @@ from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import statement_of
-from torchlint.torchapi.autograd import READ_GRAD
-from torchlint.torchapi.results import IN_PLACE_ON_LEAF
-from torchlint.trace.graph import carries_graph, sources
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import MUTATION, Trace
 
 
 @rule(

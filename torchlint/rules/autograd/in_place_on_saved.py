@@ -4,8 +4,14 @@ from collections.abc import Iterator
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Tensor, data_in
 from torchlint.domain.values import FALSE, NONE, Cell, Const, Symbol
+from torchlint.facts.control import always_with, calls_around, drawn_from, passes_around
+from torchlint.facts.graph import graph_behind, likely_carries_graph, sources
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import MUTATION, Trace, identity
 from torchlint.fixes.build import insert, make_fix, rename_attribute, replace
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.autograd import BACKWARD, DATA, GRAD
+from torchlint.libraries.pytorch.nn.module import MODULE
 from torchlint.rules.autograd.statements import out_of_place
 from torchlint.rules.autograd.updates import forward_around, in_same_run
 from torchlint.rules.autograd.wording import operation, subject
@@ -13,12 +19,6 @@ from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises_later
 from torchlint.syntax import ir
-from torchlint.torchapi.autograd import BACKWARD, DATA, GRAD
-from torchlint.torchapi.nn.module import MODULE
-from torchlint.trace.control import always_with, calls_around, drawn_from, passes_around
-from torchlint.trace.graph import graph_behind, likely_carries_graph, sources
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import MUTATION, Trace, identity
 
 _EVAL = f"{MODULE}.eval"
 

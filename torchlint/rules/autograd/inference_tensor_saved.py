@@ -2,15 +2,15 @@ from collections.abc import Iterator
 
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import TRUE, Cell
+from torchlint.facts.control import always_with
+from torchlint.facts.graph import carries_graph
+from torchlint.facts.provenance import KEEPS_VALUES, origin
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.autograd import INFERENCE_MODE
 from torchlint.rules.autograd.wording import named, operation
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises
-from torchlint.torchapi.autograd import INFERENCE_MODE
-from torchlint.trace.control import always_with
-from torchlint.trace.graph import carries_graph
-from torchlint.trace.provenance import KEEPS_VALUES, origin
-from torchlint.trace.trace import Trace
 
 
 @file_rule(

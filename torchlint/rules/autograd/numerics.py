@@ -3,15 +3,15 @@
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import data_in
 from torchlint.domain.values import NONE, Symbol, Value, as_number
+from torchlint.facts.control import calls_around
+from torchlint.facts.graph import carries_graph, graph_behind, likely_carries_graph
+from torchlint.facts.provenance import KEEPS_VALUES, origin, roots
+from torchlint.facts.trace import Trace, identity
 from torchlint.fixes.build import make_fix, operand, replace_expression
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.autograd import BACKWARD, GRAD
 from torchlint.rules.autograd.updates import forward_around, in_same_run
 from torchlint.rules.autograd.wording import subject_node
-from torchlint.torchapi.autograd import BACKWARD, GRAD
-from torchlint.trace.control import calls_around
-from torchlint.trace.graph import carries_graph, graph_behind, likely_carries_graph
-from torchlint.trace.provenance import KEEPS_VALUES, origin, roots
-from torchlint.trace.trace import Trace, identity
 
 _TINY = 1e-3
 

@@ -4,6 +4,16 @@ from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.join import members
 from torchlint.domain.tensors import Place, presumed
 from torchlint.domain.values import Value
+from torchlint.facts.exports import exports
+from torchlint.facts.graph import (
+    callee_of,
+    carries_graph,
+    follows_test_of_graph,
+    is_model_call,
+    is_opaque,
+)
+from torchlint.facts.provenance import KEEPS_VALUES, origin, roots
+from torchlint.facts.trace import Trace, identity
 from torchlint.fixes.build import append, make_fix
 from torchlint.rules.autograd.reuse import is_trained
 from torchlint.rules.autograd.updates import backward_passes
@@ -12,16 +22,6 @@ from torchlint.rules.finding import Finding, Step
 from torchlint.rules.quoting import quoted
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises
-from torchlint.trace.exports import exports
-from torchlint.trace.graph import (
-    callee_of,
-    carries_graph,
-    follows_test_of_graph,
-    is_model_call,
-    is_opaque,
-)
-from torchlint.trace.provenance import KEEPS_VALUES, origin, roots
-from torchlint.trace.trace import Trace, identity
 
 _KEEPS_GRAPH = KEEPS_VALUES | {"getitem", "softmax", "sigmoid", "exp", "mean", "sum", "clamp"}
 

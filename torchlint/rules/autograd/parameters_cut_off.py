@@ -4,6 +4,17 @@ from dataclasses import replace
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Array, Tensor
 from torchlint.domain.values import Cell, Value
+from torchlint.facts.graph import (
+    Graph,
+    carries_graph,
+    graph_behind,
+    graph_of,
+    is_opaque,
+    outputs_of,
+)
+from torchlint.facts.provenance import origin, upstream
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.autograd import BACKWARD, GRAD, READ_GRAD, SET_GRAD
 from torchlint.rules.autograd.reattach import reattach
 from torchlint.rules.autograd.terms import is_data, is_deliberate, is_scalar, real_cuts, terms_of
 from torchlint.rules.autograd.updates import (
@@ -19,17 +30,6 @@ from torchlint.rules.autograd.wording import cause, named, owner_of
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
-from torchlint.torchapi.autograd import BACKWARD, GRAD, READ_GRAD, SET_GRAD
-from torchlint.trace.graph import (
-    Graph,
-    carries_graph,
-    graph_behind,
-    graph_of,
-    is_opaque,
-    outputs_of,
-)
-from torchlint.trace.provenance import origin, upstream
-from torchlint.trace.trace import Trace
 
 
 @file_rule(

@@ -2,15 +2,7 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.values import Value
-from torchlint.rules.autograd.term_without_gradient import dead_term_finding
-from torchlint.rules.autograd.terms import SUMS, is_deliberate, terms_of
-from torchlint.rules.autograd.updates import backward_passes
-from torchlint.rules.finding import Finding
-from torchlint.rules.rule import Severity, file_rule
-from torchlint.rules.symptom import shows
-from torchlint.torchapi.autograd import GRAD
-from torchlint.torchapi.saved import CONVOLUTIONS, PRODUCTS
-from torchlint.trace.graph import (
+from torchlint.facts.graph import (
     arguments_of,
     carries_graph,
     graph_behind,
@@ -19,8 +11,16 @@ from torchlint.trace.graph import (
     is_parameter,
     outputs_of,
 )
-from torchlint.trace.provenance import origin, upstream
-from torchlint.trace.trace import Trace
+from torchlint.facts.provenance import origin, upstream
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.autograd import GRAD
+from torchlint.libraries.pytorch.saved import CONVOLUTIONS, PRODUCTS
+from torchlint.rules.autograd.term_without_gradient import dead_term_finding
+from torchlint.rules.autograd.terms import SUMS, is_deliberate, terms_of
+from torchlint.rules.autograd.updates import backward_passes
+from torchlint.rules.finding import Finding
+from torchlint.rules.rule import Severity, file_rule
+from torchlint.rules.symptom import shows
 
 
 @file_rule(

@@ -2,6 +2,7 @@
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import Instance, items_of
+from torchlint.facts.trace import Trace
 from torchlint.fixes.build import (
     add_argument,
     make_fix,
@@ -11,9 +12,8 @@ from torchlint.fixes.build import (
 )
 from torchlint.fixes.edit import Fix
 from torchlint.fixes.imports import spell
+from torchlint.libraries.pytorch.autograd import GRAD
 from torchlint.syntax import ir
-from torchlint.torchapi.autograd import GRAD
-from torchlint.trace.trace import Trace
 
 
 def reattach(trace: Trace, cut: Event) -> Fix | None:

@@ -6,8 +6,11 @@ from torchlint.domain.events import ASSIGN, Event
 from torchlint.domain.join import members
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import Cell, Const, Symbol, as_text, kind_of
+from torchlint.facts.trace import Trace
 from torchlint.fixes.build import make_fix, rename_attribute, replace
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.autograd import SET_REQUIRES_GRAD
+from torchlint.libraries.pytorch.nn.module import is_module, parameters
 from torchlint.rules.autograd.updates import cells_of, in_same_run
 from torchlint.rules.finding import Finding
 from torchlint.rules.quoting import quoted
@@ -15,9 +18,6 @@ from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import statement_of
-from torchlint.torchapi.autograd import SET_REQUIRES_GRAD
-from torchlint.torchapi.nn.module import is_module, parameters
-from torchlint.trace.trace import Trace
 
 _FLAG = "requires_grad"
 _SPELLINGS = re.compile(r"_?re[qg]\w{1,6}?_?g[ra]{1,2}d(s|ient|ients)?_?", re.IGNORECASE)

@@ -3,17 +3,17 @@ from collections.abc import Iterator
 from torchlint.domain import guards
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import presumed
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace
 from torchlint.fixes.build import make_fix, replace
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.autograd import FLAG_OF_INTEGERS, FLAG_OF_NON_LEAF
 from torchlint.rules.autograd.wording import operation, subject, subject_node
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import statement_of
-from torchlint.torchapi.autograd import FLAG_OF_INTEGERS, FLAG_OF_NON_LEAF
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import Trace
 
 
 @rule(

@@ -2,12 +2,12 @@
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import Cell
+from torchlint.facts.graph import carries_graph, is_model_call, likely_carries_graph
+from torchlint.facts.passes import is_pasted
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.nn.module import MODULE, parameters
+from torchlint.libraries.pytorch.optim import STEP
 from torchlint.rules.autograd.updates import cells_held, cells_of, in_same_run
-from torchlint.torchapi.nn.module import MODULE, parameters
-from torchlint.torchapi.optim import STEP
-from torchlint.trace.graph import carries_graph, is_model_call, likely_carries_graph
-from torchlint.trace.passes import is_pasted
-from torchlint.trace.trace import Trace
 
 # These keep something that no table of saved tensors names: indices, or their inner states.
 _KEEP_MORE = frozenset({"embedding", "cross_entropy", "nll_loss", "log_prob", "rsample"})

@@ -2,6 +2,10 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import NONE, Value, as_int
+from torchlint.facts.graph import carries_graph
+from torchlint.facts.provenance import origin, roots
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.saved import CONVOLUTIONS
 from torchlint.rules.autograd.numerics import (
     guard_root,
     is_differentiated,
@@ -11,10 +15,6 @@ from torchlint.rules.autograd.numerics import (
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
-from torchlint.torchapi.saved import CONVOLUTIONS
-from torchlint.trace.graph import carries_graph
-from torchlint.trace.provenance import origin, roots
-from torchlint.trace.trace import Trace
 
 
 @rule(

@@ -2,6 +2,8 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import NONE, Items, Value
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace, identity
 from torchlint.rules.autograd.numerics import (
     guard_root,
     is_differentiated,
@@ -11,8 +13,6 @@ from torchlint.rules.autograd.numerics import (
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import Trace, identity
 
 _SPREADS = frozenset({"unsqueeze", "expand", "expand_as", "repeat"})
 

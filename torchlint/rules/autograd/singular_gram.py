@@ -2,6 +2,10 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import Value, as_text
+from torchlint.facts.graph import carries_graph
+from torchlint.facts.order import during
+from torchlint.facts.provenance import KEEPS_VALUES, origin, roots, upstream
+from torchlint.facts.trace import MUTATION, Trace, identity
 from torchlint.fixes.build import make_fix, replace_expression
 from torchlint.fixes.edit import Fix
 from torchlint.fixes.imports import spell
@@ -11,10 +15,6 @@ from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
 from torchlint.syntax import ir
-from torchlint.trace.graph import carries_graph
-from torchlint.trace.order import during
-from torchlint.trace.provenance import KEEPS_VALUES, origin, roots, upstream
-from torchlint.trace.trace import MUTATION, Trace, identity
 
 _AT_SINGULAR = {
     "det": "its gradient vanishes",

@@ -2,6 +2,11 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import Cell
+from torchlint.facts.control import always_with, written_in
+from torchlint.facts.graph import graph_behind, is_model_call
+from torchlint.facts.passes import surely_run
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.optim import STEP
 from torchlint.rules.autograd.backward_twice import freed_before
 from torchlint.rules.autograd.updates import (
     backward_passes,
@@ -15,11 +20,6 @@ from torchlint.rules.autograd.wording import named, owner_of
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises_later
-from torchlint.torchapi.optim import STEP
-from torchlint.trace.control import always_with, written_in
-from torchlint.trace.graph import graph_behind, is_model_call
-from torchlint.trace.passes import surely_run
-from torchlint.trace.trace import Trace
 
 
 @file_rule(

@@ -3,6 +3,10 @@ from collections.abc import Iterator
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import presumed
 from torchlint.domain.values import Value
+from torchlint.facts.control import written_in
+from torchlint.facts.graph import carries_graph, graph_behind, outputs_of, sources
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.autograd import GRAD
 from torchlint.rules.autograd.reattach import reattach
 from torchlint.rules.autograd.terms import real_cuts, terms_of
 from torchlint.rules.autograd.updates import backward_passes, region_around
@@ -10,10 +14,6 @@ from torchlint.rules.autograd.wording import cause
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
-from torchlint.torchapi.autograd import GRAD
-from torchlint.trace.control import written_in
-from torchlint.trace.graph import carries_graph, graph_behind, outputs_of, sources
-from torchlint.trace.trace import Trace
 
 
 @file_rule(

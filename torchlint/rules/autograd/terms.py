@@ -7,8 +7,7 @@ from torchlint.domain.join import members
 from torchlint.domain.shapes import SCALAR
 from torchlint.domain.tensors import presumed
 from torchlint.domain.values import Choice, Guard, Reason, Symbol, Value
-from torchlint.torchapi.autograd import DATA, DETACH, GRAD
-from torchlint.trace.graph import (
+from torchlint.facts.graph import (
     callee_of,
     carries_graph,
     cuts_behind,
@@ -16,8 +15,9 @@ from torchlint.trace.graph import (
     is_opaque,
     likely_carries_graph,
 )
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import identity
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import identity
+from torchlint.libraries.pytorch.autograd import DATA, DETACH, GRAD
 
 SUMS = frozenset({"add", "sub"})
 SCALINGS = frozenset({"mul", "div", "truediv", "neg", "scale"})

@@ -2,8 +2,14 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.values import Cell
+from torchlint.facts.control import always_with, written_in
+from torchlint.facts.graph import carries_graph, graph_behind
+from torchlint.facts.trace import Trace
 from torchlint.fixes.build import delete_statement, insert_after, insert_before, make_fix
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.autograd import BACKWARD, READ_GRAD
+from torchlint.libraries.pytorch.nn.module import MODULE_CALL
+from torchlint.libraries.pytorch.optim import STEP
 from torchlint.rules.autograd.statements import dedented, siblings
 from torchlint.rules.autograd.toggles import Toggle, read_by, toggles_around, uses_of
 from torchlint.rules.autograd.updates import (
@@ -20,12 +26,6 @@ from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import LATER_GRAPH_ERROR, shows
 from torchlint.syntax import ir
-from torchlint.torchapi.autograd import BACKWARD, READ_GRAD
-from torchlint.torchapi.nn.module import MODULE_CALL
-from torchlint.torchapi.optim import STEP
-from torchlint.trace.control import always_with, written_in
-from torchlint.trace.graph import carries_graph, graph_behind
-from torchlint.trace.trace import Trace
 
 
 @file_rule(

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from torchlint.domain import guards
 from torchlint.domain.events import Event
 from torchlint.domain.values import Cell
+from torchlint.facts.graph import hidden_parameters, outputs_of, sources
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.autograd import SET_REQUIRES_GRAD
+from torchlint.libraries.pytorch.nn.module import MODULE, parameters
 from torchlint.rules.autograd.updates import cells_of, in_same_run
-from torchlint.torchapi.autograd import SET_REQUIRES_GRAD
-from torchlint.torchapi.nn.module import MODULE, parameters
-from torchlint.trace.graph import hidden_parameters, outputs_of, sources
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import Trace
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from torchlint.domain.events import Event, Region
 from torchlint.domain.join import members
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import Cell, Items, Value
-from torchlint.torchapi.autograd import BACKWARD
-from torchlint.torchapi.nn.module import MODULE
-from torchlint.torchapi.optim import STEP, ZERO_GRAD
-from torchlint.trace.control import always_with, calls_around, may_coincide
-from torchlint.trace.trace import Trace
+from torchlint.facts.control import always_with, calls_around, may_coincide
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.autograd import BACKWARD
+from torchlint.libraries.pytorch.nn.module import MODULE
+from torchlint.libraries.pytorch.optim import STEP, ZERO_GRAD
 
 
 def cells_of(values: Iterable[Value]) -> set[Cell]:

@@ -4,12 +4,12 @@ from collections.abc import Set
 
 from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.values import Cell, Value
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.nn.module import MODULE_CALL, parameters
 from torchlint.rules.autograd.updates import cells_of
 from torchlint.rules.finding import Step
 from torchlint.rules.quoting import quoted
 from torchlint.syntax import ir
-from torchlint.torchapi.nn.module import MODULE_CALL, parameters
-from torchlint.trace.trace import Trace
 
 
 def subject_node(event: Event) -> ir.Node | None:

@@ -1,15 +1,15 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
+from torchlint.facts.trace import Trace
 from torchlint.fixes.build import insert, make_fix
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.functions import WRONG_GRADIENT_COUNT
+from torchlint.libraries.pytorch.wrappers import COMPILE
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises_later
 from torchlint.syntax import ir
-from torchlint.torchapi.functions import WRONG_GRADIENT_COUNT
-from torchlint.torchapi.wrappers import COMPILE
-from torchlint.trace.trace import Trace
 
 
 @rule(

@@ -3,13 +3,13 @@ from collections.abc import Iterator
 from torchlint.domain import guards
 from torchlint.domain.events import Event
 from torchlint.domain.values import Instance, Reason, Symbol, Value
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
+from torchlint.libraries.pytorch.wrappers import HIDDEN_ATTRIBUTE
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
 from torchlint.syntax import ir
-from torchlint.torchapi.wrappers import HIDDEN_ATTRIBUTE
-from torchlint.trace.trace import Trace
 
 
 @rule(

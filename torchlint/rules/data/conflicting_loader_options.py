@@ -3,15 +3,15 @@ from collections.abc import Iterator
 from torchlint.domain.events import Event
 from torchlint.domain.join import members
 from torchlint.domain.values import TRUE, Api, Const, Container, Instance, Value, as_int
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.data import ITERABLE_DATASET, LOADER
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
 from torchlint.syntax import ir
-from torchlint.torchapi.data import ITERABLE_DATASET, LOADER
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import Trace
 
 
 @rule(

@@ -3,15 +3,15 @@ from collections.abc import Iterator
 from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.library import LIBRARY
 from torchlint.domain.values import NONE, Api, Instance, Value, as_int
+from torchlint.facts.absence import called_name
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.data import ITERABLE_DATASET, LOADER
 from torchlint.rules.data.project_datasets import classes_of, methods_of
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.quoting import where
 from torchlint.rules.rule import Severity, rule
 from torchlint.syntax import ir
-from torchlint.torchapi.data import ITERABLE_DATASET, LOADER
-from torchlint.trace.absence import called_name
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import Trace
 
 # Each worker has its own seed.
 _RANDOM = frozenset({

@@ -2,15 +2,15 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import NONE, Class, Instance
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.data import ITERABLE_DATASET, LOADER, RANDOM_SPLIT
 from torchlint.rules.data.project_datasets import classes_of, methods_of
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.quoting import where
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises_later
-from torchlint.torchapi.data import ITERABLE_DATASET, LOADER, RANDOM_SPLIT
-from torchlint.trace.trace import Trace
 
 
 @rule(

@@ -4,15 +4,15 @@ from itertools import takewhile
 
 from torchlint.domain.events import ASSIGN, Event, Loop, Region
 from torchlint.domain.values import NONE, TRUE, Instance, Symbol, Value
+from torchlint.facts.order import happens_every_pass, held_by, rounds_around, span_of
+from torchlint.facts.provenance import origin, upstream
+from torchlint.facts.trace import Trace, identity
+from torchlint.libraries.pytorch.autograd import BACKWARD
+from torchlint.libraries.pytorch.data import LOADER
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
 from torchlint.syntax import ir
-from torchlint.torchapi.autograd import BACKWARD
-from torchlint.torchapi.data import LOADER
-from torchlint.trace.order import happens_every_pass, held_by, rounds_around, span_of
-from torchlint.trace.provenance import origin, upstream
-from torchlint.trace.trace import Trace, identity
 
 _MEASURES = re.compile(r"len\(|\.shape\[0\]|\.size\(0\)")
 

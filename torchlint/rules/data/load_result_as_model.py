@@ -1,8 +1,11 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.checkpoints import LOAD_STATE_DICT
 from torchlint.rules.data.saved_files import LOADS_OF_STATE, uses_as_module
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.quoting import where
@@ -10,9 +13,6 @@ from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises_later
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
-from torchlint.torchapi.checkpoints import LOAD_STATE_DICT
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import Trace
 
 
 @file_rule(

@@ -2,11 +2,11 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import Api, Instance
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.data import LOADER
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
-from torchlint.torchapi.data import LOADER
-from torchlint.trace.trace import Trace
 
 
 @rule(

@@ -5,18 +5,18 @@ from torchlint.domain import guards
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Array, data_in
 from torchlint.domain.values import NONE, Api, Guard, Passed, Symbol, Value
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
+from torchlint.libraries.pytorch.arrays.layout import FLIPS, index_parts, steps_backward
+from torchlint.libraries.pytorch.collation import SAMPLE
+from torchlint.libraries.pytorch.data import COLLATE
+from torchlint.libraries.pytorch.vision.transforms import TO_TENSOR
+from torchlint.libraries.stdlib.containers import is_slice
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.quoting import where
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
-from torchlint.stdlib.containers import is_slice
-from torchlint.torchapi.arrays.layout import FLIPS, index_parts, steps_backward
-from torchlint.torchapi.collation import SAMPLE
-from torchlint.torchapi.data import COLLATE
-from torchlint.torchapi.vision.transforms import TO_TENSOR
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import Trace
 
 _VIEWS = frozenset({"transpose", "T", "swapaxes", "moveaxis", "expand_dims", "squeeze", "asarray"})
 _CONVERSIONS = ("torch.from_numpy", "torch.tensor", "torch.as_tensor", "torch.Tensor", *TO_TENSOR)

@@ -2,9 +2,15 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import Arguments, Symbol, Value, kind_of
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace
+from torchlint.facts.uses import is_tested
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
 from torchlint.fixes.imports import spell
+from torchlint.libraries.pytorch.checkpoints import CONTENTS, LOAD, LOAD_STATE_DICT
+from torchlint.libraries.pytorch.nn.module import is_module
+from torchlint.libraries.pytorch.optim import OPTIMIZER
 from torchlint.rules.data.saved_files import (
     LOADS_OF_STATE,
     as_saved,
@@ -17,12 +23,6 @@ from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises, shows
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
-from torchlint.torchapi.checkpoints import CONTENTS, LOAD, LOAD_STATE_DICT
-from torchlint.torchapi.nn.module import is_module
-from torchlint.torchapi.optim import OPTIMIZER
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import Trace
-from torchlint.trace.uses import is_tested
 
 
 @rule(

@@ -1,8 +1,8 @@
 """The user's own dataset classes."""
 
 from torchlint.domain.values import Api, Class, Instance, Value
+from torchlint.libraries.pytorch.data import DATASET, ITERABLE_DATASET
 from torchlint.syntax import ir
-from torchlint.torchapi.data import DATASET, ITERABLE_DATASET
 
 _BASES_WITHOUT_METHODS = (DATASET, ITERABLE_DATASET, "abc.ABC", "typing.Generic")
 

@@ -4,7 +4,11 @@ from torchlint.domain.events import Event
 from torchlint.domain.join import members
 from torchlint.domain.tensors import Array
 from torchlint.domain.values import NONE, TRUE, Class, Function, Instance, Items, Value
+from torchlint.facts.control import may_coincide
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
+from torchlint.libraries.pytorch.checkpoints import CONTENTS, LOAD
+from torchlint.libraries.pytorch.nn.module import is_module
 from torchlint.rules.data.saved_files import (
     as_saved,
     is_path_object,
@@ -18,10 +22,6 @@ from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises
 from torchlint.rules.versions.uses import survey
 from torchlint.syntax import ir
-from torchlint.torchapi.checkpoints import CONTENTS, LOAD
-from torchlint.torchapi.nn.module import is_module
-from torchlint.trace.control import may_coincide
-from torchlint.trace.trace import Trace
 
 _DEFAULT_SINCE = (2, 6)
 

@@ -2,12 +2,12 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import Instance
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.collation import UNCOLLATABLE
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.quoting import where
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
-from torchlint.torchapi.collation import UNCOLLATABLE
-from torchlint.trace.trace import Trace
 
 
 @rule(

@@ -8,15 +8,22 @@ from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.join import members
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import Api, Bound, Const, Items, Symbol, Value, as_text, kind_of
+from torchlint.facts.absence import called_name
+from torchlint.facts.order import in_order
+from torchlint.facts.provenance import origin, roots
+from torchlint.facts.trace import Trace, identity
+from torchlint.facts.uses import is_tested
+from torchlint.libraries.pytorch.checkpoints import (
+    CONTENTS,
+    DICT,
+    LOAD,
+    LOAD_STATE_DICT,
+    SAVE,
+    STATE_DICT,
+)
+from torchlint.libraries.pytorch.nn.module import MODULE, MODULE_CALL
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
-from torchlint.torchapi.checkpoints import CONTENTS, DICT, LOAD, LOAD_STATE_DICT, SAVE, STATE_DICT
-from torchlint.torchapi.nn.module import MODULE, MODULE_CALL
-from torchlint.trace.absence import called_name
-from torchlint.trace.order import in_order
-from torchlint.trace.provenance import origin, roots
-from torchlint.trace.trace import Trace, identity
-from torchlint.trace.uses import is_tested
 
 _BUILDS_PATHS = frozenset(
     {"os.path.join", "operator.add", "operator.truediv", "operator.mod", "str.format", "str"}

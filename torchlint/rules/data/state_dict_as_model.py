@@ -1,5 +1,8 @@
 from collections.abc import Iterator
 
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.checkpoints import SAVE
 from torchlint.rules.data.saved_files import (
     TAKES_OF_STATE,
     as_saved,
@@ -12,9 +15,6 @@ from torchlint.rules.finding import Finding, Step
 from torchlint.rules.quoting import where
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises
-from torchlint.torchapi.checkpoints import SAVE
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import Trace
 
 
 @file_rule(

@@ -3,15 +3,15 @@ from collections.abc import Iterator
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Array, Device, Tensor
 from torchlint.domain.values import Const, Value
+from torchlint.facts.provenance import KEEPS_VALUES, origin
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
+from torchlint.libraries.pytorch.arrays.values import is_from_table
+from torchlint.libraries.pytorch.collation import stacked_sample
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.quoting import where
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
-from torchlint.torchapi.arrays.values import is_from_table
-from torchlint.torchapi.collation import stacked_sample
-from torchlint.trace.provenance import KEEPS_VALUES, origin
-from torchlint.trace.trace import Trace
 
 _LAYERS = tuple(f"torch.nn.functional.{each}" for each in ("linear", "conv1d", "conv2d"))
 _CONVERSIONS = frozenset({"from_numpy", "tensor", "as_tensor"})

@@ -3,14 +3,14 @@ from collections.abc import Iterator
 from torchlint.domain.events import Event
 from torchlint.domain.library import LIBRARY
 from torchlint.domain.values import Api, Value, items_of
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
+from torchlint.libraries.pytorch.vision.datasets import DATASETS
+from torchlint.libraries.pytorch.vision.transforms import PACKAGE, V2
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises_later
 from torchlint.syntax import ir
-from torchlint.torchapi.vision.datasets import DATASETS
-from torchlint.torchapi.vision.transforms import PACKAGE, V2
-from torchlint.trace.trace import Trace
 
 _COMPOSE = (f"{PACKAGE}.Compose", f"{V2}.Compose")
 _NEEDS_NO_ARGUMENTS = ("ToTensor", "ToPILImage", "RandomHorizontalFlip", "RandomVerticalFlip")

@@ -3,18 +3,18 @@ from collections.abc import Iterator
 from torchlint.domain import guards
 from torchlint.domain.events import Event
 from torchlint.domain.values import FALSE, Bound, Cell, Instance, Value
+from torchlint.facts.absence import called_name, unseen_calls
+from torchlint.facts.control import may_coincide
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.checkpoints import LOAD_STATE_DICT
+from torchlint.libraries.pytorch.wrappers import COMPILE, is_parallel
 from torchlint.rules.data.saved_files import as_saved, taken_by
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.quoting import where
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises, shows
-from torchlint.torchapi.checkpoints import LOAD_STATE_DICT
-from torchlint.torchapi.wrappers import COMPILE, is_parallel
-from torchlint.trace.absence import called_name, unseen_calls
-from torchlint.trace.control import may_coincide
-from torchlint.trace.trace import Trace
 
 _INNER = {"module.": ".module", "_orig_mod.": "._orig_mod"}
 

@@ -2,11 +2,11 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import Instance
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.vision.transforms import WRONG_IMAGE_TYPE
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises_later
-from torchlint.torchapi.vision.transforms import WRONG_IMAGE_TYPE
-from torchlint.trace.trace import Trace
 
 
 @rule(

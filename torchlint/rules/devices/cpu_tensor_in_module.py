@@ -3,8 +3,12 @@ from collections.abc import Iterator
 from torchlint.domain.events import ASSIGN, Event
 from torchlint.domain.tensors import Place, presumed
 from torchlint.domain.values import Cell, Const, Value
+from torchlint.facts.control import calls_around
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.legacy import CONSTRUCTOR
+from torchlint.libraries.pytorch.nn.module import STAND_IN, is_module, parameters
 from torchlint.rules.devices.mismatches import Cause, Mismatch, mismatches, written_as
 from torchlint.rules.devices.spelling import device_of
 from torchlint.rules.finding import Finding, Step
@@ -12,10 +16,6 @@ from torchlint.rules.quoting import quoted, where
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import LATER_DEVICE_ERROR
 from torchlint.syntax import ir
-from torchlint.torchapi.legacy import CONSTRUCTOR
-from torchlint.torchapi.nn.module import STAND_IN, is_module, parameters
-from torchlint.trace.control import calls_around
-from torchlint.trace.trace import Trace
 
 
 @file_rule(

@@ -3,13 +3,13 @@ from collections.abc import Iterator
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Place, Tensor, data_in
 from torchlint.domain.values import NONE, TRUE, Instance, as_int
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.collation import SAMPLE
+from torchlint.libraries.pytorch.data import COLLATE
 from torchlint.rules.devices.mismatches import arrival
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
-from torchlint.torchapi.collation import SAMPLE
-from torchlint.torchapi.data import COLLATE
-from torchlint.trace.trace import Trace
 
 
 @rule(

@@ -19,18 +19,18 @@ from torchlint.domain.values import (
     Symbol,
     Value,
 )
+from torchlint.facts.absence import called_name
+from torchlint.facts.control import calls_around
+from torchlint.facts.order import during
+from torchlint.facts.provenance import origin, upstream
+from torchlint.facts.trace import Trace, identity
+from torchlint.libraries.pytorch.data import COLLATE
+from torchlint.libraries.pytorch.legacy import CONSTRUCTOR
+from torchlint.libraries.pytorch.nn.module import BUFFERS, MODULE, MODULE_CALL, is_module
+from torchlint.libraries.pytorch.placement import DEVICE_MISMATCH, asks_for_device
 from torchlint.rules.finding import Step
 from torchlint.rules.modules.instances import forward_around
 from torchlint.syntax import ir
-from torchlint.torchapi.data import COLLATE
-from torchlint.torchapi.legacy import CONSTRUCTOR
-from torchlint.torchapi.nn.module import BUFFERS, MODULE, MODULE_CALL, is_module
-from torchlint.torchapi.placement import DEVICE_MISMATCH, asks_for_device
-from torchlint.trace.absence import called_name
-from torchlint.trace.control import calls_around
-from torchlint.trace.order import during
-from torchlint.trace.provenance import origin, upstream
-from torchlint.trace.trace import Trace, identity
 
 TENSOR_MOVES = ("torch.Tensor.to", "torch.Tensor.cuda")
 MODULE_MOVES = (f"{MODULE}.to", f"{MODULE}.cuda")

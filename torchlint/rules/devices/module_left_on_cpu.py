@@ -2,8 +2,11 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import Cell, Instance, Reason, Symbol
+from torchlint.facts.control import calls_around
+from torchlint.facts.trace import Trace, identity
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.nn.module import MODULE_CALL, STAND_IN, is_module, modules
 from torchlint.rules.devices.mismatches import (
     MODULE_MOVES,
     Cause,
@@ -18,9 +21,6 @@ from torchlint.rules.quoting import quoted, where
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import DEVICE_ERROR
 from torchlint.syntax import ir
-from torchlint.torchapi.nn.module import MODULE_CALL, STAND_IN, is_module, modules
-from torchlint.trace.control import calls_around
-from torchlint.trace.trace import Trace, identity
 
 
 @file_rule(

@@ -2,8 +2,11 @@ from collections.abc import Iterator
 
 from torchlint.domain import guards
 from torchlint.domain.tensors import Place
+from torchlint.facts.exports import Export, exports
+from torchlint.facts.trace import Trace, identity
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.placement import asks_for_device
 from torchlint.rules.devices.mismatches import arrival
 from torchlint.rules.finding import Finding
 from torchlint.rules.quoting import quoted
@@ -11,9 +14,6 @@ from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
-from torchlint.torchapi.placement import asks_for_device
-from torchlint.trace.exports import Export, exports
-from torchlint.trace.trace import Trace, identity
 
 
 @file_rule(

@@ -3,16 +3,16 @@ from collections.abc import Iterator
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Place, presumed
 from torchlint.domain.values import Cell, Instance
+from torchlint.facts.absence import may_be_touched
+from torchlint.facts.order import first_after
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.nn.module import parameters
+from torchlint.libraries.pytorch.optim import OPTIMIZER
 from torchlint.rules.devices.mismatches import MODULE_MOVES
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.quoting import where
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
-from torchlint.torchapi.nn.module import parameters
-from torchlint.torchapi.optim import OPTIMIZER
-from torchlint.trace.absence import may_be_touched
-from torchlint.trace.order import first_after
-from torchlint.trace.trace import Trace
 
 
 @rule(

@@ -3,11 +3,11 @@
 from torchlint.domain.events import Event, Region
 from torchlint.domain.tensors import Device, Place, presumed
 from torchlint.domain.values import NONE, Symbol, as_text
+from torchlint.facts.control import always_with, calls_around
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.devices import may_be_dtype
 from torchlint.rules.devices.mismatches import MODULE_MOVES, TENSOR_MOVES
 from torchlint.syntax import ir
-from torchlint.torchapi.devices import may_be_dtype
-from torchlint.trace.control import always_with, calls_around
-from torchlint.trace.trace import Trace
 
 
 def first_name(node: ir.Node | None) -> str | None:

@@ -2,8 +2,11 @@ from collections.abc import Iterator
 
 from torchlint.domain import guards
 from torchlint.domain.events import Event
+from torchlint.facts.trace import Trace, identity
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.nn.module import MODULE_CALL
+from torchlint.libraries.pytorch.wrappers import is_parallel
 from torchlint.rules.devices.mismatches import (
     Cause,
     Mismatch,
@@ -18,9 +21,6 @@ from torchlint.rules.quoting import quoted
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import DEVICE_ERROR
 from torchlint.syntax import ir
-from torchlint.torchapi.nn.module import MODULE_CALL
-from torchlint.torchapi.wrappers import is_parallel
-from torchlint.trace.trace import Trace, identity
 
 
 @file_rule(

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import MISSING, Class
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
 from torchlint.rules.devices.mismatches import Cause, mismatches
@@ -12,7 +13,6 @@ from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import LATER_DEVICE_ERROR
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
-from torchlint.trace.trace import Trace
 
 
 @file_rule(

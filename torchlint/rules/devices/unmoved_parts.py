@@ -10,16 +10,16 @@ from dataclasses import dataclass
 from torchlint.domain.events import ASSIGN, UNKNOWN_CALL, Event
 from torchlint.domain.tensors import Device, Place, Tensor
 from torchlint.domain.values import Api, Reason, Symbol, Value
+from torchlint.facts.control import always_with
+from torchlint.facts.provenance import KEEPS_VALUES, origin, roots, upstream
+from torchlint.facts.trace import Trace, identity
+from torchlint.libraries.pytorch.nn.losses import LOSSES
+from torchlint.libraries.pytorch.nn.module import MODULE_CALL
+from torchlint.libraries.pytorch.placement import DESTINATION
+from torchlint.libraries.pytorch.wrappers import DATA_PARALLEL, DISTRIBUTED
 from torchlint.rules.devices.mismatches import TENSOR_MOVES, has_dropped_move
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
-from torchlint.torchapi.nn.losses import LOSSES
-from torchlint.torchapi.nn.module import MODULE_CALL
-from torchlint.torchapi.placement import DESTINATION
-from torchlint.torchapi.wrappers import DATA_PARALLEL, DISTRIBUTED
-from torchlint.trace.control import always_with
-from torchlint.trace.provenance import KEEPS_VALUES, origin, roots, upstream
-from torchlint.trace.trace import Trace, identity
 
 _KEEPS_DEVICE = KEEPS_VALUES - {"to", "cuda", "cpu", "type_as", "__getitem__"} | {
     "long", "data", "detach", "Variable",

@@ -1,14 +1,14 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
+from torchlint.facts.layers import title, written
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.nn.attention import MASK_DTYPE
+from torchlint.libraries.pytorch.nn.checks import dtype_of
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.shapes.layer_story import typed
 from torchlint.rules.symptom import raises
-from torchlint.torchapi.nn.attention import MASK_DTYPE
-from torchlint.torchapi.nn.checks import dtype_of
-from torchlint.trace.layers import title, written
-from torchlint.trace.trace import Trace
 
 
 @rule(

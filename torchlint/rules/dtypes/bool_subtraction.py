@@ -2,14 +2,14 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import Const
+from torchlint.facts.trace import Trace
 from torchlint.fixes.build import append, make_fix, operand, replace_expression
+from torchlint.libraries.pytorch.ops.elementwise import BOOL_ARITHMETIC
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.shapes.operands import origins, quoted
 from torchlint.rules.symptom import DTYPE_ERROR
 from torchlint.syntax import ir
-from torchlint.torchapi.ops.elementwise import BOOL_ARITHMETIC
-from torchlint.trace.trace import Trace
 
 
 @rule(

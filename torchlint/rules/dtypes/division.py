@@ -3,11 +3,11 @@
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import is_floating, presumed
 from torchlint.domain.values import Const, Value, number_kind
+from torchlint.facts.provenance import KEEPS_VALUES, origin, roots
+from torchlint.facts.trace import Trace
 from torchlint.fixes.build import make_fix, splice
 from torchlint.fixes.edit import Fix
 from torchlint.syntax import ir
-from torchlint.trace.provenance import KEEPS_VALUES, origin, roots
-from torchlint.trace.trace import Trace
 
 
 def true_division(value: Value, trace: Trace) -> Event | None:

@@ -1,13 +1,13 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.dtypes import NEEDS_FLOATS
+from torchlint.libraries.pytorch.nn.losses import CLASS_LOSSES
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.shapes.operands import operation_in, origins, quoted, suffixed
 from torchlint.rules.symptom import DTYPE_ERROR
-from torchlint.torchapi.dtypes import NEEDS_FLOATS
-from torchlint.torchapi.nn.losses import CLASS_LOSSES
-from torchlint.trace.trace import Trace
 
 
 @rule(

@@ -1,16 +1,16 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
+from torchlint.facts.layers import title, written
+from torchlint.facts.scores import are_swapped
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.nn.checks import dtype_of
+from torchlint.libraries.pytorch.nn.losses import TARGET_DTYPE
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.shapes.layer_story import typed
 from torchlint.rules.shapes.operand_repairs import cast
 from torchlint.rules.symptom import raises
-from torchlint.torchapi.nn.checks import dtype_of
-from torchlint.torchapi.nn.losses import TARGET_DTYPE
-from torchlint.trace.layers import title, written
-from torchlint.trace.scores import are_swapped
-from torchlint.trace.trace import Trace
 
 
 @rule(

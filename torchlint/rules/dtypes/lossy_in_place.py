@@ -1,14 +1,14 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
+from torchlint.facts.trace import Trace
 from torchlint.fixes.build import make_fix, operand, replace
+from torchlint.libraries.pytorch.dtypes import LOSSY_IN_PLACE
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.shapes.operands import operation_in, origins, quoted
 from torchlint.rules.symptom import DTYPE_ERROR
 from torchlint.syntax import ir
-from torchlint.torchapi.dtypes import LOSSY_IN_PLACE
-from torchlint.trace.trace import Trace
 
 
 @rule(

@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.dtypes import MIXED_DTYPES
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.shapes.operands import operation_in, origins, quoted, suffixed
 from torchlint.rules.symptom import DTYPE_ERROR
-from torchlint.torchapi.dtypes import MIXED_DTYPES
-from torchlint.trace.trace import Trace
 
 
 @rule(

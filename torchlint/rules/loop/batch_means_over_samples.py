@@ -13,21 +13,21 @@ from torchlint.domain.values import (
     as_number,
     as_text,
 )
+from torchlint.facts.batches import batch_round, loaders_of, sources_of
+from torchlint.facts.control import passes_around
+from torchlint.facts.graph import graph_behind, graph_of
+from torchlint.facts.order import during, is_counting, rounds_around, span_of
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace
 from torchlint.fixes.build import make_fix, replace
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.autograd import BACKWARD
+from torchlint.libraries.pytorch.data import DATASET
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.loop.metrics import operands_of, plain_values, terms_of
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
 from torchlint.syntax import ir
-from torchlint.torchapi.autograd import BACKWARD
-from torchlint.torchapi.data import DATASET
-from torchlint.trace.batches import batch_round, loaders_of, sources_of
-from torchlint.trace.control import passes_around
-from torchlint.trace.graph import graph_behind, graph_of
-from torchlint.trace.order import during, is_counting, rounds_around, span_of
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import Trace
 
 
 @rule(

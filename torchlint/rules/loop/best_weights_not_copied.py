@@ -3,9 +3,17 @@ from collections.abc import Iterator
 from torchlint.domain.events import ASSIGN, Event
 from torchlint.domain.join import members
 from torchlint.domain.values import Cell, Const, Container, Scope, Value, kind_of, pairs
+from torchlint.facts.absence import called_name
+from torchlint.facts.control import always_with
+from torchlint.facts.order import during, held_by, rounds_around, span_of
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace
 from torchlint.fixes.build import make_fix, wrap
 from torchlint.fixes.edit import Fix
 from torchlint.fixes.imports import spell
+from torchlint.libraries.pytorch.autograd import BACKWARD
+from torchlint.libraries.pytorch.checkpoints import STATE_DICT
+from torchlint.libraries.pytorch.nn.module import is_module
 from torchlint.rules.finding import Finding
 from torchlint.rules.loop.metrics import operands_of, orderings_in, without_margin
 from torchlint.rules.loop.updates import function_of
@@ -13,14 +21,6 @@ from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
-from torchlint.torchapi.autograd import BACKWARD
-from torchlint.torchapi.checkpoints import STATE_DICT
-from torchlint.torchapi.nn.module import is_module
-from torchlint.trace.absence import called_name
-from torchlint.trace.control import always_with
-from torchlint.trace.order import during, held_by, rounds_around, span_of
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import Trace
 
 
 @rule(

@@ -2,12 +2,12 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Tensor
+from torchlint.facts.trace import Trace
 from torchlint.fixes.build import append, make_fix, wrap
+from torchlint.libraries.pytorch.optim import CANNOT_OPTIMIZE
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
-from torchlint.torchapi.optim import CANNOT_OPTIMIZE
-from torchlint.trace.trace import Trace
 
 
 @rule(

@@ -1,16 +1,16 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
+from torchlint.facts.control import always_with
+from torchlint.facts.order import held_by
+from torchlint.facts.trace import Trace
 from torchlint.fixes.build import insert_before, make_fix, operand
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.gradients import CLIPS, SCALER_STEP
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.loop.scaling import scaled_backward
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
-from torchlint.torchapi.gradients import CLIPS, SCALER_STEP
-from torchlint.trace.control import always_with
-from torchlint.trace.order import held_by
-from torchlint.trace.trace import Trace
 
 
 @rule(

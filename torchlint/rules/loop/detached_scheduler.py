@@ -2,14 +2,19 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import Instance, Value
+from torchlint.facts.control import always_with
+from torchlint.facts.order import during, happens_every_pass, held_by, rounds_around, span_of
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch import optim
+from torchlint.libraries.pytorch.schedulers import (
+    CONSTRUCTORS,
+    PLATEAU_STEP,
+    SCHEDULER,
+    SCHEDULER_STEP,
+)
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.loop.updates import identities, optimizer_name
 from torchlint.rules.rule import Severity, rule
-from torchlint.torchapi import optim
-from torchlint.torchapi.schedulers import CONSTRUCTORS, PLATEAU_STEP, SCHEDULER, SCHEDULER_STEP
-from torchlint.trace.control import always_with
-from torchlint.trace.order import during, happens_every_pass, held_by, rounds_around, span_of
-from torchlint.trace.trace import Trace
 
 _STATELESS = ("ExponentialLR", "MultiplicativeLR")  # each step only scales the current rate
 

@@ -1,7 +1,24 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event, Region
+from torchlint.facts.control import always_with
+from torchlint.facts.order import (
+    during,
+    first_after,
+    happens_every_pass,
+    held_by,
+    is_periodic,
+    last_before,
+    round_with,
+    rounds_around,
+    span_of,
+)
+from torchlint.facts.trace import Trace
 from torchlint.fixes.build import make_fix
+from torchlint.libraries.pytorch.autograd import BACKWARD, GRAD, READ_GRAD
+from torchlint.libraries.pytorch.gradients import UNKNOWN_STEP
+from torchlint.libraries.pytorch.nn.module import MODULE_CALL
+from torchlint.libraries.pytorch.optim import STEP, ZERO_GRAD
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.loop.moving import move
 from torchlint.rules.loop.updates import (
@@ -17,23 +34,6 @@ from torchlint.rules.loop.updates import (
 )
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
-from torchlint.torchapi.autograd import BACKWARD, GRAD, READ_GRAD
-from torchlint.torchapi.gradients import UNKNOWN_STEP
-from torchlint.torchapi.nn.module import MODULE_CALL
-from torchlint.torchapi.optim import STEP, ZERO_GRAD
-from torchlint.trace.control import always_with
-from torchlint.trace.order import (
-    during,
-    first_after,
-    happens_every_pass,
-    held_by,
-    is_periodic,
-    last_before,
-    round_with,
-    rounds_around,
-    span_of,
-)
-from torchlint.trace.trace import Trace
 
 
 @file_rule(

@@ -5,6 +5,17 @@ from dataclasses import replace
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import data_in
 from torchlint.domain.values import NONE, TRUE, Api, Cell, Const, Instance, Symbol
+from torchlint.facts.absence import called_name
+from torchlint.facts.batches import batch_round
+from torchlint.facts.control import calls_around, may_coincide
+from torchlint.facts.graph import arguments_of
+from torchlint.facts.order import during, is_periodic, last_before, rounds_around, span_of
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace, identity
+from torchlint.libraries.pytorch import optim
+from torchlint.libraries.pytorch.autograd import BACKWARD, GRAD
+from torchlint.libraries.pytorch.checkpoints import LOAD_STATE_DICT
+from torchlint.libraries.pytorch.nn.module import modules
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.loop.forwards import (
     EVAL,
@@ -25,17 +36,6 @@ from torchlint.rules.loop.updates import has_unseen_backward
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
 from torchlint.syntax import ir
-from torchlint.torchapi import optim
-from torchlint.torchapi.autograd import BACKWARD, GRAD
-from torchlint.torchapi.checkpoints import LOAD_STATE_DICT
-from torchlint.torchapi.nn.module import modules
-from torchlint.trace.absence import called_name
-from torchlint.trace.batches import batch_round
-from torchlint.trace.control import calls_around, may_coincide
-from torchlint.trace.graph import arguments_of
-from torchlint.trace.order import during, is_periodic, last_before, rounds_around, span_of
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import Trace, identity
 
 _SIZES = re.compile(r"\.(shape|size)\b")
 

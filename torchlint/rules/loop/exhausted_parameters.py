@@ -2,18 +2,18 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import Container
+from torchlint.facts.control import always_with
+from torchlint.facts.order import during
+from torchlint.facts.trace import Trace
 from torchlint.fixes.build import make_fix, wrap
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch import optim
+from torchlint.libraries.pytorch.gradients import CLIPS
+from torchlint.libraries.stdlib.iteration import ITERATE
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises, shows
-from torchlint.stdlib.iteration import ITERATE
 from torchlint.syntax import ir
-from torchlint.torchapi import optim
-from torchlint.torchapi.gradients import CLIPS
-from torchlint.trace.control import always_with
-from torchlint.trace.order import during
-from torchlint.trace.trace import Trace
 
 _TAKES_PARAMETERS = (*CLIPS, *optim.CONSTRUCTORS)
 _DRAINS = (*_TAKES_PARAMETERS, "list", "tuple", "sorted", "set")

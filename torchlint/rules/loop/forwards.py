@@ -8,15 +8,15 @@ from torchlint.domain.events import UNKNOWN_CALL, Event, Region
 from torchlint.domain.join import members
 from torchlint.domain.tensors import data_in
 from torchlint.domain.values import Const, Instance, Symbol, Value
+from torchlint.facts.absence import called_name
+from torchlint.facts.graph import arguments_of, outputs_of, sources
+from torchlint.facts.order import during, held_by, in_order, is_counting, rounds_around
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.autograd import BACKWARD, GRAD
+from torchlint.libraries.pytorch.nn.mode import MODE_OPS, depends_on_mode
+from torchlint.libraries.pytorch.nn.module import MODULE, MODULE_CALL, TRAINING, is_module
 from torchlint.syntax import ir
-from torchlint.torchapi.autograd import BACKWARD, GRAD
-from torchlint.torchapi.nn.mode import MODE_OPS, depends_on_mode
-from torchlint.torchapi.nn.module import MODULE, MODULE_CALL, TRAINING, is_module
-from torchlint.trace.absence import called_name
-from torchlint.trace.graph import arguments_of, outputs_of, sources
-from torchlint.trace.order import during, held_by, in_order, is_counting, rounds_around
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import Trace
 
 TRAIN, EVAL = f"{MODULE}.train", f"{MODULE}.eval"
 _SCORES = frozenset({"argmax", "argmin", "max", "topk", "eq", "ne", "gt", "ge", "round", "sub"})

@@ -1,15 +1,15 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
+from torchlint.facts.absence import may_be_touched, reachable
+from torchlint.facts.order import during, rounds_around
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch import optim, schedulers
+from torchlint.libraries.pytorch.gradients import UNKNOWN_STEP
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.loop.updates import has_unreached
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
-from torchlint.torchapi import optim, schedulers
-from torchlint.torchapi.gradients import UNKNOWN_STEP
-from torchlint.trace.absence import may_be_touched, reachable
-from torchlint.trace.order import during, rounds_around
-from torchlint.trace.trace import Trace
 
 
 @rule(

@@ -2,14 +2,14 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import Instance
+from torchlint.facts.trace import Trace
 from torchlint.fixes.build import make_fix, remove_argument
+from torchlint.libraries.pytorch.schedulers import SCHEDULER_STEP
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.loop.metrics import is_accuracy, is_loss
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
 from torchlint.syntax import ir
-from torchlint.torchapi.schedulers import SCHEDULER_STEP
-from torchlint.trace.trace import Trace
 
 
 @rule(

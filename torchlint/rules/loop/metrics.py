@@ -15,9 +15,9 @@ from torchlint.domain.values import (
     content,
     number_kind,
 )
-from torchlint.torchapi.autograd import BACKWARD
-from torchlint.trace.provenance import KEEPS_VALUES, origin, roots
-from torchlint.trace.trace import Trace
+from torchlint.facts.provenance import KEEPS_VALUES, origin, roots
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.autograd import BACKWARD
 
 ORDERINGS = {"lt": "<", "le": "<", "gt": ">", "ge": ">"}
 _CONVERSIONS = KEEPS_VALUES | {"item", "detach", "data", "numpy", "tolist"}

@@ -2,17 +2,17 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import NONE, as_number
+from torchlint.facts.control import always_with
+from torchlint.facts.order import during, first_after, held_by, in_order, last_before, round_with
+from torchlint.facts.trace import Trace
 from torchlint.fixes.build import make_fix
+from torchlint.libraries.pytorch.autograd import BACKWARD
+from torchlint.libraries.pytorch.gradients import CLIPS, SCALE
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.loop.moving import move
 from torchlint.rules.loop.updates import clearings_in, has_unseen_backward, may_overlap, steps_in
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
-from torchlint.torchapi.autograd import BACKWARD
-from torchlint.torchapi.gradients import CLIPS, SCALE
-from torchlint.trace.control import always_with
-from torchlint.trace.order import during, first_after, held_by, in_order, last_before, round_with
-from torchlint.trace.trace import Trace
 
 _ONLY_MEASURES = 1e5  # with a limit this high, the call is there for the norm that it returns
 

@@ -2,6 +2,13 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event, Region
 from torchlint.domain.values import NONE
+from torchlint.facts.absence import unseen_calls
+from torchlint.facts.control import always_with
+from torchlint.facts.graph import carries_graph
+from torchlint.facts.order import during, first_after, held_by, last_before, rounds_around
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch import optim
+from torchlint.libraries.pytorch.autograd import BACKWARD, GRAD, READ_GRAD
 from torchlint.rules.finding import Finding
 from torchlint.rules.loop.updates import (
     computes_anew,
@@ -14,13 +21,6 @@ from torchlint.rules.loop.updates import (
 )
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
-from torchlint.torchapi import optim
-from torchlint.torchapi.autograd import BACKWARD, GRAD, READ_GRAD
-from torchlint.trace.absence import unseen_calls
-from torchlint.trace.control import always_with
-from torchlint.trace.graph import carries_graph
-from torchlint.trace.order import during, first_after, held_by, last_before, rounds_around
-from torchlint.trace.trace import Trace
 
 
 @file_rule(

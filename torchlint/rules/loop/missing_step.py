@@ -3,8 +3,15 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event, Region
 from torchlint.domain.values import Instance, Scope, Value
+from torchlint.facts.graph import graph_behind
+from torchlint.facts.order import during, first_after, held_by, last_before, rounds_around
+from torchlint.facts.trace import Trace
 from torchlint.fixes.build import insert_after, make_fix, operand
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch import optim
+from torchlint.libraries.pytorch.autograd import BACKWARD, READ_GRAD
+from torchlint.libraries.pytorch.gradients import CLIPS, UNKNOWN_STEP
+from torchlint.libraries.pytorch.nn.module import MODULE_CALL
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.loop.updates import (
     MODULE_ZERO_GRAD,
@@ -19,13 +26,6 @@ from torchlint.rules.loop.updates import (
 )
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
-from torchlint.torchapi import optim
-from torchlint.torchapi.autograd import BACKWARD, READ_GRAD
-from torchlint.torchapi.gradients import CLIPS, UNKNOWN_STEP
-from torchlint.torchapi.nn.module import MODULE_CALL
-from torchlint.trace.graph import graph_behind
-from torchlint.trace.order import during, first_after, held_by, last_before, rounds_around
-from torchlint.trace.trace import Trace
 
 _READS_GRADIENTS = re.compile(r"(?<!zero_)(?<!no_)(?<!requires_)(?<!clip_)(?<!set_)grad|hook")
 

@@ -3,8 +3,28 @@ from collections.abc import Iterator, Sequence
 from torchlint.domain.events import Event, Loop
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import Api, Instance, Symbol, Value
+from torchlint.facts.control import always_with, may_coincide
+from torchlint.facts.graph import graph_behind
+from torchlint.facts.order import (
+    changing_tests,
+    during,
+    happens_every_pass,
+    held_by,
+    is_periodic,
+    last_before,
+    may_leave_early,
+    repeats,
+    round_with,
+    rounds_around,
+    span_of,
+)
+from torchlint.facts.provenance import origin, upstream
+from torchlint.facts.trace import MUTATION, Trace, identity
 from torchlint.fixes.build import insert_after, insert_before, make_fix, operand
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.autograd import BACKWARD, READ_GRAD
+from torchlint.libraries.pytorch.nn.module import MODULE
+from torchlint.libraries.pytorch.optim import STEP
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.loop.updates import (
     MODULE_ZERO_GRAD,
@@ -21,26 +41,6 @@ from torchlint.rules.loop.updates import (
 )
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
-from torchlint.torchapi.autograd import BACKWARD, READ_GRAD
-from torchlint.torchapi.nn.module import MODULE
-from torchlint.torchapi.optim import STEP
-from torchlint.trace.control import always_with, may_coincide
-from torchlint.trace.graph import graph_behind
-from torchlint.trace.order import (
-    changing_tests,
-    during,
-    happens_every_pass,
-    held_by,
-    is_periodic,
-    last_before,
-    may_leave_early,
-    repeats,
-    round_with,
-    rounds_around,
-    span_of,
-)
-from torchlint.trace.provenance import origin, upstream
-from torchlint.trace.trace import MUTATION, Trace, identity
 
 
 @file_rule(

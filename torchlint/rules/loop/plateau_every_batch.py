@@ -2,18 +2,18 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import NONE, Cell, Symbol, as_number
+from torchlint.facts.batches import is_over_batches
+from torchlint.facts.order import happens_every_pass, held_by, rounds_around
+from torchlint.facts.trace import Trace, identity
+from torchlint.libraries.pytorch.autograd import BACKWARD
+from torchlint.libraries.pytorch.gradients import UNKNOWN_STEP
+from torchlint.libraries.pytorch.schedulers import PLATEAU_STEP, SCHEDULER_STEP
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.loop.metrics import operands_of, plain_values
 from torchlint.rules.loop.updates import steps_in
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
 from torchlint.syntax import ir
-from torchlint.torchapi.autograd import BACKWARD
-from torchlint.torchapi.gradients import UNKNOWN_STEP
-from torchlint.torchapi.schedulers import PLATEAU_STEP, SCHEDULER_STEP
-from torchlint.trace.batches import is_over_batches
-from torchlint.trace.order import happens_every_pass, held_by, rounds_around
-from torchlint.trace.trace import Trace, identity
 
 _PATIENCE_IN_BATCHES = 50  # nobody waits this many epochs
 

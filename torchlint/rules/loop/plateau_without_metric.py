@@ -2,11 +2,11 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import Instance
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.schedulers import NO_METRIC
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
-from torchlint.torchapi.schedulers import NO_METRIC
-from torchlint.trace.trace import Trace
 
 
 @rule(

@@ -2,11 +2,11 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import NONE, Instance, as_text
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.schedulers import PLATEAU_STEP
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.loop.metrics import is_accuracy, is_loss
 from torchlint.rules.rule import Severity, rule
-from torchlint.torchapi.schedulers import PLATEAU_STEP
-from torchlint.trace.trace import Trace
 
 
 @rule(

@@ -2,20 +2,20 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event, Loop, Region
 from torchlint.domain.values import NONE, as_number
+from torchlint.facts.absence import is_mentioned, unseen_calls
+from torchlint.facts.batches import is_over_batches
+from torchlint.facts.order import happens_every_pass, held_by, is_counting, repeats, rounds_around
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch import optim, schedulers
+from torchlint.libraries.pytorch.autograd import SET_REQUIRES_GRAD
+from torchlint.libraries.pytorch.checkpoints import LOAD_STATE_DICT
+from torchlint.libraries.pytorch.nn.module import MODULE, is_module
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.loop.metrics import operands_of
 from torchlint.rules.loop.updates import identities
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
 from torchlint.syntax import ir
-from torchlint.torchapi import optim, schedulers
-from torchlint.torchapi.autograd import SET_REQUIRES_GRAD
-from torchlint.torchapi.checkpoints import LOAD_STATE_DICT
-from torchlint.torchapi.nn.module import MODULE, is_module
-from torchlint.trace.absence import is_mentioned, unseen_calls
-from torchlint.trace.batches import is_over_batches
-from torchlint.trace.order import happens_every_pass, held_by, is_counting, repeats, rounds_around
-from torchlint.trace.trace import Trace
 
 # After any of these, training starts afresh on purpose.
 _RESETS = (LOAD_STATE_DICT, SET_REQUIRES_GRAD, f"{MODULE}.requires_grad_", f"{MODULE}.apply")

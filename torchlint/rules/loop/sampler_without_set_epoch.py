@@ -5,18 +5,18 @@ from torchlint.domain import guards
 from torchlint.domain.events import Event, Loop
 from torchlint.domain.join import members
 from torchlint.domain.values import TRUE, Instance
+from torchlint.facts.absence import is_mentioned, may_be_touched
+from torchlint.facts.batches import loaders_of
+from torchlint.facts.order import rounds_around, span_of
+from torchlint.facts.trace import Trace
 from torchlint.fixes.build import insert_before, make_fix
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.autograd import BACKWARD
+from torchlint.libraries.pytorch.data import DISTRIBUTED_SAMPLER
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
 from torchlint.syntax import ir
-from torchlint.torchapi.autograd import BACKWARD
-from torchlint.torchapi.data import DISTRIBUTED_SAMPLER
-from torchlint.trace.absence import is_mentioned, may_be_touched
-from torchlint.trace.batches import loaders_of
-from torchlint.trace.order import rounds_around, span_of
-from torchlint.trace.trace import Trace
 
 
 @rule(

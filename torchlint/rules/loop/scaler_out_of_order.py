@@ -2,17 +2,9 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import Instance
-from torchlint.fixes.build import insert_after, make_fix, operand
-from torchlint.rules.finding import Finding, Step
-from torchlint.rules.loop.scaling import may_be_enabled
-from torchlint.rules.loop.updates import has_unseen_backward, optimizer_name
-from torchlint.rules.rule import Severity, rule
-from torchlint.rules.symptom import raises_later
-from torchlint.torchapi.autograd import BACKWARD
-from torchlint.torchapi.gradients import SCALE, SCALER_STEP, UNSCALE, UPDATE
-from torchlint.trace.absence import may_be_touched
-from torchlint.trace.control import always_with
-from torchlint.trace.order import (
+from torchlint.facts.absence import may_be_touched
+from torchlint.facts.control import always_with
+from torchlint.facts.order import (
     during,
     first_after,
     happens_every_pass,
@@ -23,7 +15,15 @@ from torchlint.trace.order import (
     rounds_around,
     span_of,
 )
-from torchlint.trace.trace import Trace
+from torchlint.facts.trace import Trace
+from torchlint.fixes.build import insert_after, make_fix, operand
+from torchlint.libraries.pytorch.autograd import BACKWARD
+from torchlint.libraries.pytorch.gradients import SCALE, SCALER_STEP, UNSCALE, UPDATE
+from torchlint.rules.finding import Finding, Step
+from torchlint.rules.loop.scaling import may_be_enabled
+from torchlint.rules.loop.updates import has_unseen_backward, optimizer_name
+from torchlint.rules.rule import Severity, rule
+from torchlint.rules.symptom import raises_later
 
 
 @rule(

@@ -2,13 +2,13 @@
 
 from torchlint.domain import guards
 from torchlint.domain.events import Event
-from torchlint.torchapi.autograd import BACKWARD
-from torchlint.torchapi.gradients import SCALE, SCALER_STEP, UNSCALE
-from torchlint.trace.absence import is_mentioned, may_be_touched
-from torchlint.trace.control import may_coincide
-from torchlint.trace.order import during, round_with
-from torchlint.trace.provenance import produced_by
-from torchlint.trace.trace import Trace
+from torchlint.facts.absence import is_mentioned, may_be_touched
+from torchlint.facts.control import may_coincide
+from torchlint.facts.order import during, round_with
+from torchlint.facts.provenance import produced_by
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.autograd import BACKWARD
+from torchlint.libraries.pytorch.gradients import SCALE, SCALER_STEP, UNSCALE
 
 
 def may_be_enabled(use: Event, at: Event) -> bool:

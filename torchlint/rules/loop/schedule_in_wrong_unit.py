@@ -2,15 +2,15 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event, Loop
 from torchlint.domain.values import Instance, Value, as_int, items_of
+from torchlint.facts.batches import is_over_batches, sources_of
+from torchlint.facts.order import happens_every_pass, held_by, rounds_around
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.schedulers import SCHEDULER_STEP
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.loop.metrics import operands_of
 from torchlint.rules.loop.updates import steps_in
 from torchlint.rules.rule import Severity, rule
-from torchlint.torchapi.schedulers import SCHEDULER_STEP
-from torchlint.trace.batches import is_over_batches, sources_of
-from torchlint.trace.order import happens_every_pass, held_by, rounds_around
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import Trace
 
 _LENGTHS = (
     "T_max",

@@ -2,20 +2,20 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.values import Const, Instance, Predicate, Reason, Symbol, Value
+from torchlint.facts.batches import batch_round
+from torchlint.facts.control import calls_around, written_in
+from torchlint.facts.order import changing_tests, first_after, held_by, last_before, rounds_around
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace
 from torchlint.fixes.build import make_fix
+from torchlint.libraries.pytorch.gradients import UNKNOWN_STEP
+from torchlint.libraries.pytorch.schedulers import SCHEDULER_STEP
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.loop.metrics import operands_of
 from torchlint.rules.loop.moving import move
 from torchlint.rules.loop.updates import function_of, has_unseen_handler, optimizer_name, steps_in
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import warns
-from torchlint.torchapi.gradients import UNKNOWN_STEP
-from torchlint.torchapi.schedulers import SCHEDULER_STEP
-from torchlint.trace.batches import batch_round
-from torchlint.trace.control import calls_around, written_in
-from torchlint.trace.order import changing_tests, first_after, held_by, last_before, rounds_around
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import Trace
 
 _ORDER_CHANGED = (1, 1)
 

@@ -3,6 +3,13 @@ from collections.abc import Iterator, Sequence
 from torchlint.domain.events import ASSIGN, Event
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import Cell, Instance, Value
+from torchlint.facts.control import may_coincide
+from torchlint.facts.graph import graph_behind, is_opaque, is_parameter
+from torchlint.facts.order import during, last_before, rounds_around
+from torchlint.facts.trace import Trace, identity
+from torchlint.libraries.pytorch import optim
+from torchlint.libraries.pytorch.autograd import BACKWARD
+from torchlint.libraries.pytorch.nn.module import MODULE_CALL, is_module, parameters
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.loop.metrics import operands_of
 from torchlint.rules.loop.updates import (
@@ -14,13 +21,6 @@ from torchlint.rules.loop.updates import (
 )
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
-from torchlint.torchapi import optim
-from torchlint.torchapi.autograd import BACKWARD
-from torchlint.torchapi.nn.module import MODULE_CALL, is_module, parameters
-from torchlint.trace.control import may_coincide
-from torchlint.trace.graph import graph_behind, is_opaque, is_parameter
-from torchlint.trace.order import during, last_before, rounds_around
-from torchlint.trace.trace import Trace, identity
 
 _SET_MEMBER = [
     f"torch.nn.{each}.__setitem__" for each in ("Sequential", "ModuleList", "ModuleDict")

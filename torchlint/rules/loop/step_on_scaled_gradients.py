@@ -1,13 +1,13 @@
 from collections.abc import Iterator
 
+from torchlint.facts.control import always_with
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.gradients import SCALE
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.loop.scaling import scaled_backward
 from torchlint.rules.loop.updates import optimizer_name, steps_in
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
-from torchlint.torchapi.gradients import SCALE
-from torchlint.trace.control import always_with
-from torchlint.trace.trace import Trace
 
 
 @file_rule(

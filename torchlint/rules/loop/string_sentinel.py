@@ -5,13 +5,13 @@ from torchlint.domain.events import Event
 from torchlint.domain.join import members
 from torchlint.domain.tensors import Array, Tensor
 from torchlint.domain.values import Const, Symbol, Value, kind_of, number_kind
+from torchlint.facts.trace import Trace
 from torchlint.fixes.build import make_fix, wrap
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.loop.metrics import ORDERINGS, first_value, operands_of
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises_later
 from torchlint.syntax import ir
-from torchlint.trace.trace import Trace
 
 _INFINITE = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE)
 _FINITE = re.compile(r"[+-]?\d+\.?\d*(e[+-]?\d+)?", re.IGNORECASE)

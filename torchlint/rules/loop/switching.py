@@ -1,14 +1,14 @@
 """Edits that set a model's mode where it is run."""
 
 from torchlint.domain.events import Event
+from torchlint.facts.order import during, rounds_around, span_of
+from torchlint.facts.trace import Trace
 from torchlint.fixes.build import insert_after, insert_before, make_fix
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.autograd import BACKWARD
 from torchlint.rules.loop.forwards import Forward, is_in_training_loop
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors, statement_of
-from torchlint.torchapi.autograd import BACKWARD
-from torchlint.trace.order import during, rounds_around, span_of
-from torchlint.trace.trace import Trace
 
 
 def _surroundings(trace: Trace, forward: Forward, other: list[Event]) -> ir.Node | None:

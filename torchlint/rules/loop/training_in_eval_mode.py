@@ -3,6 +3,27 @@ from collections.abc import Iterator
 from torchlint.domain.events import ASSIGN, UNKNOWN_CALL, Event
 from torchlint.domain.join import members
 from torchlint.domain.values import FALSE, Cell, Const, Instance, Predicate, Reason, Symbol, Value
+from torchlint.facts.absence import may_be_touched
+from torchlint.facts.batches import batch_round
+from torchlint.facts.control import calls_around, may_coincide
+from torchlint.facts.order import (
+    changing_tests,
+    during,
+    first_after,
+    held_by,
+    in_order,
+    is_periodic,
+    may_leave_early,
+    remainders_tested,
+    round_with,
+    rounds_around,
+    span_of,
+)
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.autograd import BACKWARD
+from torchlint.libraries.pytorch.checkpoints import LOAD_STATE_DICT
+from torchlint.libraries.pytorch.nn.module import MODULE_CALL, TRAINING, modules, parameters
+from torchlint.libraries.pytorch.optim import ZERO_GRAD
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.loop.forwards import (
     EVAL,
@@ -26,27 +47,6 @@ from torchlint.rules.loop.updates import (
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
 from torchlint.syntax import ir
-from torchlint.torchapi.autograd import BACKWARD
-from torchlint.torchapi.checkpoints import LOAD_STATE_DICT
-from torchlint.torchapi.nn.module import MODULE_CALL, TRAINING, modules, parameters
-from torchlint.torchapi.optim import ZERO_GRAD
-from torchlint.trace.absence import may_be_touched
-from torchlint.trace.batches import batch_round
-from torchlint.trace.control import calls_around, may_coincide
-from torchlint.trace.order import (
-    changing_tests,
-    during,
-    first_after,
-    held_by,
-    in_order,
-    is_periodic,
-    may_leave_early,
-    remainders_tested,
-    round_with,
-    rounds_around,
-    span_of,
-)
-from torchlint.trace.trace import Trace
 
 
 @file_rule(

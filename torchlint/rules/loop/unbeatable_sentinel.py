@@ -3,6 +3,8 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import ASSIGN, Event
 from torchlint.domain.values import Const, Symbol, Value
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace, identity
 from torchlint.fixes.build import make_fix, replace
 from torchlint.fixes.edit import Fix
 from torchlint.rules.finding import Finding, Step
@@ -19,8 +21,6 @@ from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import Trace, identity
 
 
 @rule(

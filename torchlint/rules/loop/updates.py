@@ -12,16 +12,16 @@ from torchlint.domain.join import members
 from torchlint.domain.library import LIBRARY
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import Function, Instance, Items, Reason, Symbol, Value
+from torchlint.facts.absence import called_name, could_touch, unseen_calls
+from torchlint.facts.order import during, first_after, held_by, in_order, last_before, round_with
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import MUTATION, Trace
+from torchlint.libraries.pytorch import optim
+from torchlint.libraries.pytorch.autograd import BACKWARD, READ_GRAD
+from torchlint.libraries.pytorch.frameworks import ENGINE
+from torchlint.libraries.pytorch.gradients import UNKNOWN_STEP
+from torchlint.libraries.pytorch.nn.module import MODULE, MODULE_CALL, is_module, parameters
 from torchlint.syntax import ir
-from torchlint.torchapi import optim
-from torchlint.torchapi.autograd import BACKWARD, READ_GRAD
-from torchlint.torchapi.frameworks import ENGINE
-from torchlint.torchapi.gradients import UNKNOWN_STEP
-from torchlint.torchapi.nn.module import MODULE, MODULE_CALL, is_module, parameters
-from torchlint.trace.absence import called_name, could_touch, unseen_calls
-from torchlint.trace.order import during, first_after, held_by, in_order, last_before, round_with
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import MUTATION, Trace
 
 MODULE_ZERO_GRAD = f"{MODULE}.zero_grad"
 _NEVER_TRAIN = frozenset(

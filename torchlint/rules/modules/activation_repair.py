@@ -3,15 +3,15 @@
 from collections.abc import Collection
 
 from torchlint.domain.events import Event
+from torchlint.facts.scores import KEEPS_SCALE, Scale, scores_in
+from torchlint.facts.trace import Trace
+from torchlint.facts.uses import consumers
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
 from torchlint.rules.modules.wording import written_at
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
 from torchlint.syntax.names import names_in
-from torchlint.trace.scores import KEEPS_SCALE, Scale, scores_in
-from torchlint.trace.trace import Trace
-from torchlint.trace.uses import consumers
 
 # These give the same answer before and after a softmax.
 _BLIND_TO_SCALE = frozenset({"argmax", "argsort", "size", "shape", "dim", "len", "device", "dtype"})

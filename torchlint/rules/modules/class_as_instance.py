@@ -4,8 +4,12 @@ from torchlint.domain import guards
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Place, presumed
 from torchlint.domain.values import Api, Class, Instance, Passed, Symbol, Value
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.nn.module import MODULE
+from torchlint.libraries.pytorch.operands import NOT_A_TENSOR
 from torchlint.rules.finding import Finding
 from torchlint.rules.modules.instances import (
     as_module,
@@ -17,10 +21,6 @@ from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises, raises_later
 from torchlint.syntax import ir
 from torchlint.syntax.names import names_in
-from torchlint.torchapi.nn.module import MODULE
-from torchlint.torchapi.operands import NOT_A_TENSOR
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import Trace
 
 _LOSS = "torch.nn._Loss"
 # Each with the number of positional arguments that leaves none for `self`.

@@ -2,7 +2,10 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import NOT_CALLABLE, Event
 from torchlint.domain.values import Items, items_of
+from torchlint.facts.trace import Trace
+from torchlint.facts.uses import is_tested
 from torchlint.fixes import build
+from torchlint.libraries.pytorch.nn.module import is_module
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.modules.instances import as_module
 from torchlint.rules.modules.tuple_repair import drop_comma
@@ -10,9 +13,6 @@ from torchlint.rules.quoting import quoted
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises
 from torchlint.syntax import ir
-from torchlint.torchapi.nn.module import is_module
-from torchlint.trace.trace import Trace
-from torchlint.trace.uses import is_tested
 
 
 @file_rule(

@@ -3,17 +3,17 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import Class, Const, Instance
+from torchlint.facts.control import calls_around
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.nn.activations import DROPOUTS
 from torchlint.rules.finding import Finding
 from torchlint.rules.modules.instances import Method, forward_around, methods_around
 from torchlint.rules.modules.wording import operation_name
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
 from torchlint.syntax import ir
-from torchlint.torchapi.nn.activations import DROPOUTS
-from torchlint.trace.control import calls_around
-from torchlint.trace.trace import Trace
 
 _ATTENTION = "torch.nn.functional.scaled_dot_product_attention"
 _SAMPLES = re.compile("MCD|MC_|MonteCarlo|Bayes|Always")  # in the names of classes that mean it

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from torchlint.domain.values import Const, Value
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
 from torchlint.rules.finding import Finding, Step
@@ -9,7 +10,6 @@ from torchlint.rules.modules.misplaced import refused_values
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises_later, shows
 from torchlint.syntax import ir
-from torchlint.trace.trace import Trace
 
 _MESSAGE = "`forward` ends without returning its result"
 

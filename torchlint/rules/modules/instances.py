@@ -8,9 +8,9 @@ from torchlint.domain.events import Event, Region
 from torchlint.domain.library import LIBRARY
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import Api, Instance, Value
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.nn.module import MODULE, STAND_IN, modules
 from torchlint.syntax import ir
-from torchlint.torchapi.nn.module import MODULE, STAND_IN, modules
-from torchlint.trace.trace import Trace
 
 
 class Method(NamedTuple):

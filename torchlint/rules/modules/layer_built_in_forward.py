@@ -3,6 +3,10 @@ from collections.abc import Iterator
 from torchlint.domain.events import Event, Region
 from torchlint.domain.library import LIBRARY
 from torchlint.domain.values import Instance, Value
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.nn.containers import SEQUENTIAL
+from torchlint.libraries.pytorch.nn.module import MODULE, MODULE_CALL, children, parameters
 from torchlint.rules.finding import Finding
 from torchlint.rules.modules.instances import (
     as_module,
@@ -14,10 +18,6 @@ from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
-from torchlint.torchapi.nn.containers import SEQUENTIAL
-from torchlint.torchapi.nn.module import MODULE, MODULE_CALL, children, parameters
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import Trace
 
 # Code that names one of these gives the new layer weights of its own, as for a fixed filter.
 _SETS_WEIGHTS = frozenset({"weight", "load_state_dict", "parameters", "from_pretrained", "apply"})

@@ -3,15 +3,15 @@ from collections.abc import Iterator
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import Value
+from torchlint.facts.graph import graph_behind
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace, identity
+from torchlint.libraries.pytorch.autograd import BACKWARD
+from torchlint.libraries.pytorch.nn.losses import POINTWISE_LOSSES
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.modules.wording import operation_name
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
-from torchlint.torchapi.autograd import BACKWARD
-from torchlint.torchapi.nn.losses import POINTWISE_LOSSES
-from torchlint.trace.graph import graph_behind
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import Trace, identity
 
 _SHARE_MEMORY = ("detach", "data")
 

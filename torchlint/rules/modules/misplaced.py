@@ -6,16 +6,16 @@ from typing import NamedTuple
 from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.tensors import Tensor, presumed
 from torchlint.domain.values import Items, Reason, Symbol, Value, items_of
+from torchlint.facts.graph import arguments_of, callee_of
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace
+from torchlint.facts.uses import is_tested
+from torchlint.libraries.pytorch.doubts import may_be_for_other_callers
+from torchlint.libraries.pytorch.nn.layer import F
+from torchlint.libraries.pytorch.nn.module import MODULE_CALL
+from torchlint.libraries.pytorch.operands import NOT_A_TENSOR
 from torchlint.rules.modules.wording import operation_name
 from torchlint.syntax import ir
-from torchlint.torchapi.doubts import may_be_for_other_callers
-from torchlint.torchapi.nn.layer import F
-from torchlint.torchapi.nn.module import MODULE_CALL
-from torchlint.torchapi.operands import NOT_A_TENSOR
-from torchlint.trace.graph import arguments_of, callee_of
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import Trace
-from torchlint.trace.uses import is_tested
 
 # What a pasted fragment calls a loss that it never defines.
 _CRITERIA = frozenset({"criterion", "loss_fn", "loss_func", "loss_function"})

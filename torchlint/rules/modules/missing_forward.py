@@ -3,6 +3,8 @@ from collections.abc import Iterator
 from torchlint.domain import guards
 from torchlint.domain.events import Event
 from torchlint.domain.values import Api, Class, Instance, as_text
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.nn.module import MODULE, MODULE_CALL
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.modules.instances import as_module, header
 from torchlint.rules.modules.misspelt_method import misspelt_forward
@@ -10,8 +12,6 @@ from torchlint.rules.modules.wording import module_name
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
 from torchlint.syntax import ir
-from torchlint.torchapi.nn.module import MODULE, MODULE_CALL
-from torchlint.trace.trace import Trace
 
 _HOLDERS = (Api("torch.nn.ModuleList"), Api("torch.nn.ModuleDict"))
 

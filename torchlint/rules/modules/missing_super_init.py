@@ -4,17 +4,17 @@ from torchlint.domain.events import ASSIGN, Event
 from torchlint.domain.library import LIBRARY
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import Api, Class, Instance, Value
+from torchlint.facts.absence import called_name, unseen_calls
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.nn.module import MODULE, is_module
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.modules.instances import Method, constructions, header, runs_of
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises_later
 from torchlint.syntax import ir
 from torchlint.syntax.names import names_in
-from torchlint.torchapi.nn.module import MODULE, is_module
-from torchlint.trace.absence import called_name, unseen_calls
-from torchlint.trace.trace import Trace
 
 
 @file_rule(

@@ -2,15 +2,15 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 
 from torchlint.domain.values import Api, Class
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
+from torchlint.libraries.pytorch.nn.module import MODULE
 from torchlint.rules.finding import Finding
 from torchlint.rules.modules.instances import as_module, header
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises_later
 from torchlint.syntax import ir
 from torchlint.syntax.names import names_in
-from torchlint.torchapi.nn.module import MODULE
-from torchlint.trace.trace import Trace
 
 _SIMILAR = 0.8
 _ENTRANCES = frozenset({"forward", "__call__"})

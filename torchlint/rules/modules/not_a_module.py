@@ -4,16 +4,16 @@ from torchlint.domain.events import Event
 from torchlint.domain.library import LIBRARY
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import Api, Class, Container, Function, Items, Value, items_of
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.nn.containers import MODULE_LIST, SEQUENTIAL
 from torchlint.rules.finding import Finding
 from torchlint.rules.modules.instances import as_module
 from torchlint.rules.quoting import quoted
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
 from torchlint.syntax import ir
-from torchlint.torchapi.nn.containers import MODULE_LIST, SEQUENTIAL
-from torchlint.trace.trace import Trace
 
 
 @rule(

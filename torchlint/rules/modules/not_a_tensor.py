@@ -3,6 +3,9 @@ from collections.abc import Iterator
 from torchlint.domain import guards
 from torchlint.domain.tensors import Array
 from torchlint.domain.values import NONE, Const, Container, Instance, Symbol, Value, as_text
+from torchlint.facts.provenance import made_at
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.operands import MAPPING
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.modules.class_as_instance import is_given_data
 from torchlint.rules.modules.forward_without_return import silent_function
@@ -11,9 +14,6 @@ from torchlint.rules.quoting import quoted
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises
 from torchlint.syntax import ir
-from torchlint.torchapi.operands import MAPPING
-from torchlint.trace.provenance import made_at
-from torchlint.trace.trace import Trace
 
 
 @file_rule(

@@ -2,6 +2,8 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import ASSIGN, Event
 from torchlint.domain.tensors import Tensor
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
 from torchlint.rules.finding import Finding
@@ -10,8 +12,6 @@ from torchlint.rules.modules.parameters import is_copy
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
 from torchlint.syntax import ir
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import Trace
 
 _PARAMETER = "torch.nn.Parameter"
 

@@ -2,13 +2,13 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import ASSIGN, Event
 from torchlint.domain.tensors import Tensor
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace
 from torchlint.rules.finding import Finding
 from torchlint.rules.modules.instances import as_module
 from torchlint.rules.modules.parameters import is_copy, wrap_in_parameter
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import Trace
 
 # Ways to take a parameter off a module first.
 _REMOVERS = frozenset({"_parameters", "delattr", "__setattr__", "__dict__", "remove_weight_norm"})

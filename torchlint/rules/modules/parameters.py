@@ -2,12 +2,12 @@
 
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Place, Tensor
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
 from torchlint.fixes.imports import spell
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
-from torchlint.trace.trace import Trace
 
 _CONVERSIONS = ("to", "cuda", "cpu", "float", "double", "half", "bfloat16", "type", "type_as")
 

@@ -2,17 +2,17 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event, Loop
 from torchlint.domain.values import Container, Instance, Value, content, items_of
+from torchlint.facts.control import calls_around
+from torchlint.facts.order import repeats
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.nn.containers import MODULE_LIST, SEQUENTIAL
 from torchlint.rules.finding import Finding
 from torchlint.rules.modules.instances import as_module, has_weights
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
 from torchlint.syntax import ir
-from torchlint.torchapi.nn.containers import MODULE_LIST, SEQUENTIAL
-from torchlint.trace.control import calls_around
-from torchlint.trace.order import repeats
-from torchlint.trace.trace import Trace
 
 _SHARING = ("shar", "tie", "tying", "deepcopy", "clones")
 _APPENDS = (f"{MODULE_LIST}.append", f"{SEQUENTIAL}.append")

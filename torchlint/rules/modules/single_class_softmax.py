@@ -3,14 +3,14 @@ from collections.abc import Iterator
 from torchlint.domain import guards
 from torchlint.domain.events import Event
 from torchlint.domain.values import NONE, Const, as_int
+from torchlint.facts.provenance import produced_by
+from torchlint.facts.scores import CROSS_ENTROPY, LOG_SOFTMAX, SOFTMAX
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.shaping import shape_of
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.modules.wording import operation_name
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
-from torchlint.torchapi.shaping import shape_of
-from torchlint.trace.provenance import produced_by
-from torchlint.trace.scores import CROSS_ENTROPY, LOG_SOFTMAX, SOFTMAX
-from torchlint.trace.trace import Trace
 
 _LINEAR, _CONVOLUTION = "torch.nn.functional.linear", "torch.nn.functional.conv2d"
 _KEEPS_AXES = ("relu", "dropout", "sigmoid", "tanh", "float", "to")

@@ -3,19 +3,19 @@ from collections.abc import Iterator
 from torchlint.domain.events import Event
 from torchlint.domain.shapes import BATCH, Shape
 from torchlint.domain.values import NONE, Symbol, as_int
+from torchlint.facts import scores
+from torchlint.facts.batches import batch_round
+from torchlint.facts.provenance import produced_by
+from torchlint.facts.trace import Trace
+from torchlint.facts.uses import consumers
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.shaping import shape_of
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.modules.wording import operation_name, written_at
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
 from torchlint.syntax import ir
-from torchlint.torchapi.shaping import shape_of
-from torchlint.trace import scores
-from torchlint.trace.batches import batch_round
-from torchlint.trace.provenance import produced_by
-from torchlint.trace.trace import Trace
-from torchlint.trace.uses import consumers
 
 _SOFTMAXES = (scores.SOFTMAX, scores.LOG_SOFTMAX)
 _CLASS_LOSSES = (scores.NLL, scores.CROSS_ENTROPY)

@@ -3,15 +3,15 @@ from collections.abc import Iterator
 from torchlint.domain.events import ASSIGN
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import Class, Instance, as_text
+from torchlint.facts.provenance import roots
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.nn.module import MODULE, modules
 from torchlint.rules.finding import Finding
 from torchlint.rules.modules.instances import as_module, constructions
 from torchlint.rules.modules.parameters import wrap_in_parameter
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
 from torchlint.syntax import ir
-from torchlint.torchapi.nn.module import MODULE, modules
-from torchlint.trace.provenance import roots
-from torchlint.trace.trace import Trace
 
 
 @file_rule(

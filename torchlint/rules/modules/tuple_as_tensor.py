@@ -3,6 +3,9 @@ from itertools import pairwise
 
 from torchlint.domain import guards
 from torchlint.domain.values import ALWAYS, Api, Instance, Items
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.doubts import is_surely_tensor
+from torchlint.libraries.pytorch.nn.containers import SEQUENTIAL
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.modules.instances import runs_of
 from torchlint.rules.modules.misplaced import Misplaced, misplaced_values, producer
@@ -12,9 +15,6 @@ from torchlint.rules.quoting import quoted
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises
 from torchlint.syntax import ir
-from torchlint.torchapi.doubts import is_surely_tensor
-from torchlint.torchapi.nn.containers import SEQUENTIAL
-from torchlint.trace.trace import Trace
 
 _RETURN_PAIRS = ("RNN", "GRU", "LSTM")
 

@@ -5,18 +5,18 @@ from collections.abc import Callable
 from torchlint.domain.shapes import differ
 from torchlint.domain.tensors import Tensor, is_integral, presumed
 from torchlint.domain.values import Items, Scope, Symbol, Value
+from torchlint.facts import scores
+from torchlint.facts.graph import is_opaque
+from torchlint.facts.provenance import origin, roots, upstream
+from torchlint.facts.scores import Scale
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.non_tensors import VALUES_AND_INDICES
 from torchlint.rules.modules.misplaced import Misplaced, producer
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
 from torchlint.syntax.names import names_in
-from torchlint.torchapi.non_tensors import VALUES_AND_INDICES
-from torchlint.trace import scores
-from torchlint.trace.graph import is_opaque
-from torchlint.trace.provenance import origin, roots, upstream
-from torchlint.trace.scores import Scale
-from torchlint.trace.trace import Trace
 
 _WANTED = {
     scores.CROSS_ENTROPY: (Scale.LOGITS, Scale.LOG_PROBABILITIES),

@@ -15,19 +15,19 @@ from torchlint.domain.values import (
     kind_of,
     pairs,
 )
+from torchlint.facts.absence import reachable, unseen_calls
+from torchlint.facts.trace import Trace, identity
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
 from torchlint.fixes.imports import spell
+from torchlint.libraries.pytorch.nn.containers import MODULE_LIST, SEQUENTIAL
+from torchlint.libraries.pytorch.nn.module import MODULE, modules
 from torchlint.rules.finding import Finding
 from torchlint.rules.modules.instances import Method, as_module, constructions, has_weights
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
-from torchlint.torchapi.nn.containers import MODULE_LIST, SEQUENTIAL
-from torchlint.torchapi.nn.module import MODULE, modules
-from torchlint.trace.absence import reachable, unseen_calls
-from torchlint.trace.trace import Trace, identity
 
 _PREPARES = tuple(f"{MODULE}.{each}" for each in ("load_state_dict", "requires_grad_"))
 

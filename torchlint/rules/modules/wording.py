@@ -2,8 +2,8 @@
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import Instance
+from torchlint.facts.trace import Trace
 from torchlint.syntax import ir
-from torchlint.trace.trace import Trace
 
 
 def operation_name(event: Event) -> str:

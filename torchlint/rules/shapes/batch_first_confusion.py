@@ -3,20 +3,20 @@ from collections.abc import Iterator
 from torchlint.domain.events import Event
 from torchlint.domain.shapes import BATCH, Dim
 from torchlint.domain.values import FALSE, NONE, TRUE, Const, Items, Symbol, Value
+from torchlint.facts.elements import is_batch_of_one
+from torchlint.facts.layers import construction, shape_given, title
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace, identity
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.nn.attention import ATTENDING
+from torchlint.libraries.pytorch.nn.recurrent import RECURRENT
+from torchlint.libraries.stdlib.containers import is_slice
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.shapes.layer_story import built
 from torchlint.rules.symptom import shows
-from torchlint.stdlib.containers import is_slice
 from torchlint.syntax import ir
-from torchlint.torchapi.nn.attention import ATTENDING
-from torchlint.torchapi.nn.recurrent import RECURRENT
-from torchlint.trace.elements import is_batch_of_one
-from torchlint.trace.layers import construction, shape_given, title
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import Trace, identity
 
 _LAST, _FIRST, _SECOND = Const(-1), Const(0), Const(1)
 _KEEPS_LAYOUT = ("dropout", "relu", "tanh", "layer_norm", "contiguous", "linear")

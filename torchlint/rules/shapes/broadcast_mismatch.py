@@ -2,14 +2,14 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.shapes import differ
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.operation import DOES_NOT_FIT
+from torchlint.libraries.pytorch.shaping import NO_BROADCAST
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.shapes.lost_dimension import keep_dimension, lost_dimension
 from torchlint.rules.shapes.operands import amount, operation_in, origins
 from torchlint.rules.symptom import SIZE_ERROR
-from torchlint.torchapi.operation import DOES_NOT_FIT
-from torchlint.torchapi.shaping import NO_BROADCAST
-from torchlint.trace.trace import Trace
 
 
 @rule(

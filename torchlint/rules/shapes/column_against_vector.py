@@ -4,15 +4,15 @@ from torchlint.domain.events import Event
 from torchlint.domain.shapes import BATCH, differ, same, show
 from torchlint.domain.tensors import presumed
 from torchlint.domain.values import FALSE, NONE, TRUE, Value, as_int
+from torchlint.facts.elements import ADD_A_DIMENSION, ON_EACH_ELEMENT, earlier_forms, later_uses
+from torchlint.facts.provenance import KEEPS_VALUES, origin, upstream
+from torchlint.facts.trace import Trace, identity
+from torchlint.libraries.pytorch.shaping import shape_of
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.shapes.operand_repairs import has_spare_channel
 from torchlint.rules.shapes.operands import operation_in, origins, quoted, suffixed
 from torchlint.rules.symptom import shows
-from torchlint.torchapi.shaping import shape_of
-from torchlint.trace.elements import ADD_A_DIMENSION, ON_EACH_ELEMENT, earlier_forms, later_uses
-from torchlint.trace.provenance import KEEPS_VALUES, origin, upstream
-from torchlint.trace.trace import Trace, identity
 
 _ARITHMETIC = [f"torch.{name}" for name in ("add", "sub", "mul", "div", "eq", "ne")]
 _PRODUCTS = ("matmul", "mm", "einsum", "inner", "linear", "outer", "cdist")

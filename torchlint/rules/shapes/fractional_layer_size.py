@@ -2,15 +2,15 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import Const, Reason, Symbol, as_number
+from torchlint.facts.layers import written
+from torchlint.facts.provenance import upstream
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.nn.sizes import FRACTIONAL_SIZE
 from torchlint.rules.dtypes.division import floor_division, true_division
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
 from torchlint.syntax.names import names_in
-from torchlint.torchapi.nn.sizes import FRACTIONAL_SIZE
-from torchlint.trace.layers import written
-from torchlint.trace.provenance import upstream
-from torchlint.trace.trace import Trace
 
 
 @rule(

@@ -3,16 +3,16 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import NONE, Api, Const, Instance, Value, items_of
+from torchlint.facts.layers import shape_given, title, written
+from torchlint.facts.provenance import KEEPS_VALUES, produced_by
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.data import COLLATE
+from torchlint.libraries.pytorch.nn.losses import CLASS_LOSSES
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.shapes.layer_story import built, shaped
 from torchlint.rules.symptom import may_raise
 from torchlint.syntax import ir
-from torchlint.torchapi.data import COLLATE
-from torchlint.torchapi.nn.losses import CLASS_LOSSES
-from torchlint.trace.layers import shape_given, title, written
-from torchlint.trace.provenance import KEEPS_VALUES, produced_by
-from torchlint.trace.trace import Trace
 
 _EMBEDDING = "torch.nn.functional.embedding"
 _SOURCES = ("torch.randint", "torch.arange", "torch.tensor")

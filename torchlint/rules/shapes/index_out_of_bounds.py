@@ -1,13 +1,13 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.ops.indexing import MASK_MISMATCH
+from torchlint.libraries.pytorch.ops.reductions import OUT_OF_BOUNDS
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.shapes.operands import origins, quoted
 from torchlint.rules.symptom import SIZE_ERROR
-from torchlint.torchapi.ops.indexing import MASK_MISMATCH
-from torchlint.torchapi.ops.reductions import OUT_OF_BOUNDS
-from torchlint.trace.trace import Trace
 
 
 @rule(

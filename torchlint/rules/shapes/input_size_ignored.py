@@ -3,14 +3,14 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import Instance
+from torchlint.facts.control import calls_around
+from torchlint.facts.layers import construction, title, written
+from torchlint.facts.provenance import roots
+from torchlint.facts.trace import Trace, identity
 from torchlint.fixes import build
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.syntax import ir
-from torchlint.trace.control import calls_around
-from torchlint.trace.layers import construction, title, written
-from torchlint.trace.provenance import roots
-from torchlint.trace.trace import Trace, identity
 
 _FEATURES = re.compile(r"(n|num)_(inputs?|features)|in(put)?_(features|dim|size)")
 _CHANNELS = re.compile(r"in(put)?_(channels?|chans|ch|nc)")

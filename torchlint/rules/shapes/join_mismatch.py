@@ -2,15 +2,15 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.shapes import Shape, differ
+from torchlint.facts.trace import Trace
 from torchlint.fixes.build import add_argument, make_fix
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.ops.joining import NO_JOIN, WRONG_SPLIT
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.shapes.operands import operation_in, origins
 from torchlint.rules.symptom import SIZE_ERROR
 from torchlint.syntax import ir
-from torchlint.torchapi.ops.joining import NO_JOIN, WRONG_SPLIT
-from torchlint.trace.trace import Trace
 
 
 @rule(

@@ -2,13 +2,13 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import Items, Symbol, Value
+from torchlint.facts.layers import construction, title
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.nn.checks import ASSUMED_EQUAL
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.shapes.layer_story import built
 from torchlint.rules.symptom import may_raise
-from torchlint.torchapi.nn.checks import ASSUMED_EQUAL
-from torchlint.trace.layers import construction, title
-from torchlint.trace.trace import Trace
 
 _COMPARISONS = ("operator.eq", "operator.ne")
 

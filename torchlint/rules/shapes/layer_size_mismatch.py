@@ -2,8 +2,11 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.shapes import product, same, show
+from torchlint.facts.layers import construction, shape_given, title, written
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.nn.checks import LAYER_SIZE
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.shapes.layer_story import built, shaped
@@ -11,9 +14,6 @@ from torchlint.rules.shapes.operand_repairs import appended
 from torchlint.rules.shapes.operands import amount
 from torchlint.rules.symptom import raises
 from torchlint.syntax import ir
-from torchlint.torchapi.nn.checks import LAYER_SIZE
-from torchlint.trace.layers import construction, shape_given, title, written
-from torchlint.trace.trace import Trace
 
 _CHANNELS = ("in_channels", "num_channels", "num_features")
 

@@ -2,9 +2,9 @@
 
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import presumed
+from torchlint.facts.layers import shape_given, source_of, title
+from torchlint.facts.trace import Trace
 from torchlint.rules.finding import Step
-from torchlint.trace.layers import shape_given, source_of, title
-from torchlint.trace.trace import Trace
 
 
 def built(event: Event, trace: Trace) -> tuple[Step, ...]:

@@ -3,18 +3,18 @@ from collections.abc import Iterator
 from torchlint.domain.events import Event
 from torchlint.domain.shapes import Shape, differ
 from torchlint.domain.values import FALSE, Const, Value
+from torchlint.facts.elements import ADD_A_DIMENSION, is_batch_of_one
+from torchlint.facts.layers import shape_given, title
+from torchlint.facts.provenance import origin, produced_by, upstream
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.nn.layer import F
+from torchlint.libraries.pytorch.nn.losses import POINTWISE_LOSSES
+from torchlint.libraries.pytorch.shaping import shape_of
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.shapes.layer_story import shaped
 from torchlint.rules.shapes.operand_repairs import appended, column_fix, has_spare_channel
 from torchlint.rules.symptom import shows
-from torchlint.torchapi.nn.layer import F
-from torchlint.torchapi.nn.losses import POINTWISE_LOSSES
-from torchlint.torchapi.shaping import shape_of
-from torchlint.trace.elements import ADD_A_DIMENSION, is_batch_of_one
-from torchlint.trace.layers import shape_given, title
-from torchlint.trace.provenance import origin, produced_by, upstream
-from torchlint.trace.trace import Trace
 
 _SUMS = ("add", "sub", "mul", "detach")
 

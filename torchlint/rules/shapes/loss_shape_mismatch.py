@@ -2,15 +2,15 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.shapes import Shape, show
+from torchlint.facts.layers import shape_given, title
+from torchlint.facts.scores import are_swapped
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.nn.losses import CLASS_LOSSES, CLASS_WEIGHTS, LOSS_SHAPE
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.shapes.layer_story import shaped
 from torchlint.rules.shapes.operand_repairs import appended, column_fix, fits
 from torchlint.rules.symptom import raises
-from torchlint.torchapi.nn.losses import CLASS_LOSSES, CLASS_WEIGHTS, LOSS_SHAPE
-from torchlint.trace.layers import shape_given, title
-from torchlint.trace.scores import are_swapped
-from torchlint.trace.trace import Trace
 
 
 @rule(

@@ -3,13 +3,13 @@
 from torchlint.domain.events import Event
 from torchlint.domain.shapes import Shape
 from torchlint.domain.values import FALSE, Value
+from torchlint.facts.elements import earlier_forms
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import identity
 from torchlint.fixes.build import add_argument, make_fix
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.shaping import integers, shape_of
 from torchlint.syntax import ir
-from torchlint.torchapi.shaping import integers, shape_of
-from torchlint.trace.elements import earlier_forms
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import identity
 
 
 def _reduction_behind(value: Value) -> Event | None:

@@ -2,13 +2,13 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Tensor
+from torchlint.facts.trace import Trace
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.ops.algebra import NO_PRODUCT, NOT_SQUARE
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.shapes.operands import operation_in, origins, suffixed
 from torchlint.rules.symptom import SIZE_ERROR
-from torchlint.torchapi.ops.algebra import NO_PRODUCT, NOT_SQUARE
-from torchlint.trace.trace import Trace
 
 
 @rule(

@@ -1,15 +1,15 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
+from torchlint.facts.trace import Trace
 from torchlint.fixes.build import make_fix, operand, replace
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.ops.indexing import NEGATIVE_STEP
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.shapes.operands import quoted
 from torchlint.rules.symptom import raises
 from torchlint.syntax import ir
-from torchlint.torchapi.ops.indexing import NEGATIVE_STEP
-from torchlint.trace.trace import Trace
 
 
 @rule(

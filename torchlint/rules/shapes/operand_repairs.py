@@ -2,9 +2,9 @@
 
 from torchlint.domain.events import Event
 from torchlint.domain.shapes import Shape, differ
+from torchlint.facts.layers import shape_given, written
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
-from torchlint.trace.layers import shape_given, written
 
 _CASTS = {"float32": "float", "float64": "double", "float16": "half", "int64": "long"}
 

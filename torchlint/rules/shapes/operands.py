@@ -4,15 +4,15 @@ from torchlint.domain.events import Event
 from torchlint.domain.shapes import Dim, factors, show
 from torchlint.domain.tensors import presumed
 from torchlint.domain.values import Value
+from torchlint.facts.layers import written
+from torchlint.facts.provenance import made_at
+from torchlint.facts.trace import Trace, identity
 from torchlint.fixes.build import append, make_fix
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.shaping import terms_of
 from torchlint.rules import quoting
 from torchlint.rules.finding import Step
 from torchlint.syntax import ir
-from torchlint.torchapi.shaping import terms_of
-from torchlint.trace.layers import written
-from torchlint.trace.provenance import made_at
-from torchlint.trace.trace import Trace, identity
 
 _IMPLICIT = {"__getitem__": "indexing", "__setitem__": "the assignment", "__iter__": "iteration"}
 

@@ -1,13 +1,13 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
+from torchlint.facts.layers import source_of, written
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
+from torchlint.libraries.pytorch.nn.recurrent import LENGTHS_ON_GPU
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
-from torchlint.torchapi.nn.recurrent import LENGTHS_ON_GPU
-from torchlint.trace.layers import source_of, written
-from torchlint.trace.trace import Trace
 
 
 @rule(

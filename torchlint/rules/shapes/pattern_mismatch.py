@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.ops.einsum import PATTERN_MISMATCH
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.shapes.operands import origins, quoted
 from torchlint.rules.symptom import SIZE_ERROR
-from torchlint.torchapi.ops.einsum import PATTERN_MISMATCH
-from torchlint.trace.trace import Trace
 
 
 @rule(

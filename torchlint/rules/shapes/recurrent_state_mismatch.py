@@ -2,13 +2,13 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import TRUE
+from torchlint.facts.layers import source_of, title, written
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.nn.recurrent import STATE_FORM, STATE_SHAPE
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.shapes.layer_story import built
 from torchlint.rules.symptom import raises
-from torchlint.torchapi.nn.recurrent import STATE_FORM, STATE_SHAPE
-from torchlint.trace.layers import source_of, title, written
-from torchlint.trace.trace import Trace
 
 
 @rule(

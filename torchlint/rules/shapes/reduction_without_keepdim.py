@@ -1,14 +1,14 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
+from torchlint.facts.elements import ADD_A_DIMENSION, is_batch_of_one, later_uses
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.shaping import shape_of
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.shapes.lost_dimension import keep_dimension, lost_dimension
 from torchlint.rules.shapes.operands import operation_in, quoted
 from torchlint.rules.symptom import SIZE_ERROR, shows
-from torchlint.torchapi.shaping import shape_of
-from torchlint.trace.elements import ADD_A_DIMENSION, is_batch_of_one, later_uses
-from torchlint.trace.trace import Trace
 
 _COMBINING = ("torch.Tensor.expand_as", "torch.sub", "torch.div", "torch.eq")
 

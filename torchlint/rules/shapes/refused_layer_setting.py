@@ -1,14 +1,14 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
+from torchlint.facts.describe import describe
+from torchlint.facts.layers import title, written
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.nn.sizes import REFUSED_SETTING
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.shapes.layer_story import built
 from torchlint.rules.symptom import raises
-from torchlint.torchapi.nn.sizes import REFUSED_SETTING
-from torchlint.trace.describe import describe
-from torchlint.trace.layers import title, written
-from torchlint.trace.trace import Trace
 
 
 @rule(

@@ -3,13 +3,13 @@ from collections.abc import Iterator
 from torchlint.domain.events import Event
 from torchlint.domain.shapes import BATCH, Shape, product
 from torchlint.domain.values import Symbol
+from torchlint.facts.elements import later_uses
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.shaping import as_shape, shape_of
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.shapes.operands import origins, quoted
 from torchlint.rules.symptom import SIZE_ERROR, shows
-from torchlint.torchapi.shaping import as_shape, shape_of
-from torchlint.trace.elements import later_uses
-from torchlint.trace.trace import Trace
 
 
 @rule(

@@ -2,12 +2,12 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.shapes import product
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.ops.views import WRONG_COUNT
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.shapes.operands import operation_in, origins, quoted
 from torchlint.rules.symptom import SIZE_ERROR
-from torchlint.torchapi.ops.views import WRONG_COUNT
-from torchlint.trace.trace import Trace
 
 
 @rule(

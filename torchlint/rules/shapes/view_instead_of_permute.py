@@ -3,17 +3,17 @@ from collections.abc import Iterator
 from torchlint.domain.events import Event
 from torchlint.domain.shapes import Dim, Shape, differ, exceeds_one, factors, product, same
 from torchlint.domain.values import Reason, Symbol
+from torchlint.facts.elements import later_uses
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace
 from torchlint.fixes.build import make_fix, splice
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.shaping import quotient, shape_of
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.shapes.operands import method_of, operation_in, origins
 from torchlint.rules.symptom import shows
 from torchlint.syntax import ir
-from torchlint.torchapi.shaping import quotient, shape_of
-from torchlint.trace.elements import later_uses
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import Trace
 
 _UNORDERED = frozenset({"rand", "randn", "zeros", "ones", "empty", "full", "randint"})
 _RESHAPES = frozenset({"view", "view_as", "reshape"})

@@ -3,14 +3,14 @@ from collections.abc import Iterator
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import presumed
 from torchlint.domain.values import NONE, Value
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace
 from torchlint.fixes.build import make_fix, rename_attribute
+from torchlint.libraries.pytorch.ops.views import NOT_CONTIGUOUS
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.shapes.operands import method_of, operation_in, quoted
 from torchlint.rules.symptom import raises
-from torchlint.torchapi.ops.views import NOT_CONTIGUOUS
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import Trace
 
 
 @rule(

@@ -2,13 +2,13 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import Items, as_int, number_kind
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.ops.facts import SIZES, UNPACK
+from torchlint.libraries.pytorch.shaping import NO_SUCH_DIM, WRONG_RANK, shape_of
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.shapes.operands import operation_in, origins, quoted
 from torchlint.rules.symptom import SIZE_ERROR
-from torchlint.torchapi.ops.facts import SIZES, UNPACK
-from torchlint.torchapi.shaping import NO_SUCH_DIM, WRONG_RANK, shape_of
-from torchlint.trace.trace import Trace
 
 
 @rule(

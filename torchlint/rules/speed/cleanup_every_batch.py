@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.speed.every_batch import calls_of, loop_step, on_every_batch
 from torchlint.rules.symptom import shows
-from torchlint.trace.trace import Trace
 
 _CLEANUPS = ("gc.collect", *(f"torch.{each}.empty_cache" for each in ("cuda", "mps", "xpu")))
 

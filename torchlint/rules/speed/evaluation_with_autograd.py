@@ -3,20 +3,20 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import FALSE, Instance
+from torchlint.facts.absence import is_mentioned
+from torchlint.facts.control import calls_around
+from torchlint.facts.graph import carries_graph, outputs_of, sources
+from torchlint.facts.order import last_before
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.autograd import BACKWARD, GRAD
+from torchlint.libraries.pytorch.nn.module import MODULE, MODULE_CALL, modules
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.modules.instances import forward_around
 from torchlint.rules.quoting import quoted
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
 from torchlint.syntax import ir
-from torchlint.torchapi.autograd import BACKWARD, GRAD
-from torchlint.torchapi.nn.module import MODULE, MODULE_CALL, modules
-from torchlint.trace.absence import is_mentioned
-from torchlint.trace.control import calls_around
-from torchlint.trace.graph import carries_graph, outputs_of, sources
-from torchlint.trace.order import last_before
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import Trace
 
 
 @file_rule(

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import UNKNOWN_CALL, Event, Loop
 from torchlint.domain.values import Api
+from torchlint.facts.batches import batch_round
+from torchlint.facts.order import changing_tests, held_by, repeats
+from torchlint.facts.trace import Trace
 from torchlint.rules.finding import Step
 from torchlint.syntax import ir
-from torchlint.trace.batches import batch_round
-from torchlint.trace.order import changing_tests, held_by, repeats
-from torchlint.trace.trace import Trace
 
 
 def calls_of(trace: Trace, *names: str) -> list[Event]:

@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 
+from torchlint.facts.trace import Trace
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.speed.formulas import applications, is_one, rewrite
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
-from torchlint.trace.trace import Trace
 
 
 @file_rule("TL921", "exp-minus-one", Severity.ADVICE, remedy="use `torch.expm1`", opt_in=True)

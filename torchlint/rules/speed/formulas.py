@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
 from torchlint.fixes.imports import spell
 from torchlint.syntax import ir
 from torchlint.syntax.names import names_in
-from torchlint.trace.trace import Trace
 
 
 def applications(trace: Trace, name: str) -> Iterator[tuple[ir.Call, ir.Node]]:

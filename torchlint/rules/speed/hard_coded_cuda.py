@@ -1,16 +1,16 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
+from torchlint.facts.control import calls_around
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.nn.module import MODULE
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
 from torchlint.syntax.names import names_in
-from torchlint.torchapi.nn.module import MODULE
-from torchlint.trace.control import calls_around
-from torchlint.trace.trace import Trace
 
 _GPU_WORDS = ("cuda", "gpu", "device")
 

@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.data import LOADER
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.syntax import ir
 from torchlint.syntax.names import names_in
-from torchlint.torchapi.data import LOADER
-from torchlint.trace.trace import Trace
 
 _NAMES = (LOADER, "torch.utils.data.dataloader.DataLoader")
 _POSITION = 5

@@ -1,10 +1,10 @@
 from collections.abc import Iterator
 
+from torchlint.facts.trace import Trace
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.speed.formulas import applications, is_one, rewrite
 from torchlint.syntax import ir
-from torchlint.trace.trace import Trace
 
 
 @file_rule("TL920", "log-of-one-plus", Severity.ADVICE, remedy="use `torch.log1p`", opt_in=True)

@@ -1,10 +1,10 @@
 from collections.abc import Iterator
 
+from torchlint.facts.trace import Trace
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.speed.formulas import applications, rewrite, settings_of, subject_of
 from torchlint.syntax import ir
-from torchlint.trace.trace import Trace
 
 
 @file_rule(

@@ -2,14 +2,14 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Place, Tensor
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
 from torchlint.fixes.imports import spell
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.syntax import ir
-from torchlint.trace.provenance import origin
-from torchlint.trace.trace import Trace
 
 _CONSTANT = frozenset({"zeros", "ones", "empty", "full", "eye"})
 _OTHERS = frozenset({"arange", "linspace", "rand", "randn", "randint", "randperm"})

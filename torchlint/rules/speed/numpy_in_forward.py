@@ -1,10 +1,10 @@
 from collections.abc import Iterator
 
+from torchlint.facts.exports import exports
+from torchlint.facts.trace import Trace
 from torchlint.rules.finding import Finding
 from torchlint.rules.modules.instances import forward_around
 from torchlint.rules.rule import Severity, file_rule
-from torchlint.trace.exports import exports
-from torchlint.trace.trace import Trace
 
 
 @file_rule(

@@ -2,13 +2,13 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import ASSIGN
 from torchlint.domain.values import Class
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.nn.module import MODULE
 from torchlint.rules.finding import Finding
 from torchlint.rules.modules.instances import as_module, constructions, has_weights
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.syntax import ir
 from torchlint.syntax.names import names_in
-from torchlint.torchapi.nn.module import MODULE
-from torchlint.trace.trace import Trace
 
 # Ways to reach a layer without naming it.
 _INDIRECT = frozenset({"getattr", "children", "named_children", "_modules", "get_submodule"})

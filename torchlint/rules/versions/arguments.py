@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.versions.signature import Signature
+from torchlint.libraries.pytorch.versions.status import CLASSES
+from torchlint.libraries.pytorch.versions.table import Entry, lookup
 from torchlint.rules.versions.uses import Use, survey
 from torchlint.syntax import ir
-from torchlint.torchapi.versions.signature import Signature
-from torchlint.torchapi.versions.status import CLASSES
-from torchlint.torchapi.versions.table import Entry, lookup
-from torchlint.trace.trace import Trace
 
 _ABSTRACT = frozenset({"torch.optim.Optimizer.step"})  # each subclass has its own signature
 

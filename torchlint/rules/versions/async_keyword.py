@@ -1,13 +1,13 @@
 import re
 from collections.abc import Iterator
 
+from torchlint.facts.trace import Trace
 from torchlint.fixes.build import make_fix, rename_keyword
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises
 from torchlint.syntax import ir
 from torchlint.syntax.names import names_in
-from torchlint.trace.trace import Trace
 
 _ASYNC_KEYWORD = re.compile(r"async\s*=")
 _COPYING_METHODS = ("cuda", "to", "type", "copy_")

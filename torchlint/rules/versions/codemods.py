@@ -6,6 +6,7 @@ from functools import partial
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
 from torchlint.fixes.imports import remove_unused_import
+from torchlint.libraries.pytorch.versions.status import Standing, Status
 from torchlint.rules.versions.arguments import has_no_effect
 from torchlint.rules.versions.codemods_linalg import OPERATIONS
 from torchlint.rules.versions.rewrite import Codemod, Declined, Rewrite, fix_by
@@ -13,7 +14,6 @@ from torchlint.rules.versions.uses import Use
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
 from torchlint.syntax.names import names_in
-from torchlint.torchapi.versions.status import Standing, Status
 
 # Names whose successor takes the same arguments and gives the same result.
 _RENAMED = (

@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
@@ -10,7 +11,6 @@ from torchlint.rules.versions.rewrite import Declined, Rewrite, choice, fix_by
 from torchlint.rules.versions.uses import Use
 from torchlint.rules.versions.wording import shown
 from torchlint.syntax import ir
-from torchlint.trace.trace import Trace
 
 _VERBOSE_DEPRECATED = (2, 2)
 _SCALAR_FIRST_DEPRECATED = (1, 5)

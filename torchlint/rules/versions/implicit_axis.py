@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
 from torchlint.rules.finding import Finding
@@ -9,7 +10,6 @@ from torchlint.rules.versions.arguments import is_absent
 from torchlint.rules.versions.uses import Survey, survey
 from torchlint.rules.versions.wording import shown
 from torchlint.syntax import ir
-from torchlint.trace.trace import Trace
 
 _SOFTMAXES = (
     "torch.nn.functional.softmax", "torch.nn.functional.log_softmax",

@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
@@ -7,7 +8,6 @@ from torchlint.rules.symptom import warns
 from torchlint.rules.versions.arguments import is_absent
 from torchlint.rules.versions.uses import survey
 from torchlint.rules.versions.wording import shown
-from torchlint.trace.trace import Trace
 
 _WARNS_SINCE = {
     "torch.utils.checkpoint.checkpoint": (2, 1),

@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from torchlint.facts.trace import Trace
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.versions.unsafe_load import (
@@ -8,7 +9,6 @@ from torchlint.rules.versions.unsafe_load import (
     loads_without_weights_only,
 )
 from torchlint.rules.versions.uses import survey
-from torchlint.trace.trace import Trace
 
 
 @file_rule(

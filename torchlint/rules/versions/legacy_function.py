@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, file_rule
@@ -7,7 +8,6 @@ from torchlint.rules.symptom import raises_later
 from torchlint.rules.versions.uses import survey
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
-from torchlint.trace.trace import Trace
 
 _FUNCTION = ("torch.autograd.Function", "torch.autograd.function.Function")
 _REFUSED_SINCE = (1, 5)

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 from functools import partial
 
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
@@ -9,7 +10,6 @@ from torchlint.rules.versions.rewrite import Declined, Rewrite, choice, fix_by, 
 from torchlint.rules.versions.uses import survey
 from torchlint.rules.versions.wording import shown
 from torchlint.syntax import ir
-from torchlint.trace.trace import Trace
 
 _HAS_WEIGHTS = (1, 12)  # torchvision 0.13
 _MODELS = "torchvision.models."

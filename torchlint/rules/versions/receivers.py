@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from torchlint.domain.join import members
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import Api, Class, Instance, Symbol, Value
+from torchlint.libraries.pytorch.versions.status import CLASSES
+from torchlint.libraries.pytorch.versions.table import lookup
 from torchlint.syntax import ir
-from torchlint.torchapi.versions.status import CLASSES
-from torchlint.torchapi.versions.table import lookup
 
 TENSOR = "torch.Tensor"
 # No other library has a method of these names, so the receiver need not be known.

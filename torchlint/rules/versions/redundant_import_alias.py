@@ -1,10 +1,10 @@
 from collections.abc import Iterator
 
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.syntax.names import names_in
-from torchlint.trace.trace import Trace
 
 
 @file_rule(

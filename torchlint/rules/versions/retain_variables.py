@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from torchlint.facts.trace import Trace
 from torchlint.fixes.build import make_fix, rename_keyword
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
@@ -7,7 +8,6 @@ from torchlint.rules.symptom import raises
 from torchlint.rules.versions.uses import survey
 from torchlint.syntax import ir
 from torchlint.syntax.names import names_in
-from torchlint.trace.trace import Trace
 
 _REMOVED = (0, 4)
 

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
 from torchlint.fixes.imports import spell
+from torchlint.libraries.pytorch.versions.signature import Arguments, parse_signature
+from torchlint.libraries.pytorch.versions.status import is_available
+from torchlint.libraries.pytorch.versions.table import lookup
 from torchlint.rules.versions.uses import Use
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
 from torchlint.syntax.names import names_in
-from torchlint.torchapi.versions.signature import Arguments, parse_signature
-from torchlint.torchapi.versions.status import is_available
-from torchlint.torchapi.versions.table import lookup
 
 
 class Declined(Exception):

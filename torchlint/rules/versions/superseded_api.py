@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.versions.status import Standing
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.versions.uses import survey
 from torchlint.rules.versions.wording import in_release, outdated
-from torchlint.torchapi.versions.status import Standing
-from torchlint.trace.trace import Trace
 
 
 @file_rule("TL950", "superseded-api", Severity.ADVICE, remedy="move to the successor", opt_in=True)

@@ -1,7 +1,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
+from torchlint.libraries.pytorch.versions.status import nearest
+from torchlint.libraries.pytorch.versions.table import Entry, label, newest
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises
@@ -11,9 +14,6 @@ from torchlint.rules.versions.guards import tests_versions
 from torchlint.rules.versions.uses import Use, survey
 from torchlint.rules.versions.wording import shown
 from torchlint.syntax import ir
-from torchlint.torchapi.versions.status import nearest
-from torchlint.torchapi.versions.table import Entry, label, newest
-from torchlint.trace.trace import Trace
 
 _HAVE_OWN_RULES = ("retain_variables", "async")
 _NEVER_MATTERED = ("verbose", "data_source")  # to what is computed

@@ -1,15 +1,15 @@
 from collections.abc import Iterator
 
+from torchlint.facts.trace import Trace
 from torchlint.fixes.build import make_fix, rename_attribute
+from torchlint.libraries.pytorch.versions.curated import NUMPY_METHODS
+from torchlint.libraries.pytorch.versions.status import Standing, Status
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises
 from torchlint.rules.versions.codemods import named_part
 from torchlint.rules.versions.uses import Use, survey
 from torchlint.syntax import ir
-from torchlint.torchapi.versions.curated import NUMPY_METHODS
-from torchlint.torchapi.versions.status import Standing, Status
-from torchlint.trace.trace import Trace
 
 
 @file_rule(

@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
+from torchlint.libraries.pytorch.versions.table import label
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.versions.arguments import is_absent
 from torchlint.rules.versions.uses import survey
-from torchlint.torchapi.versions.table import label
-from torchlint.trace.trace import Trace
 
 HAS_WEIGHTS_ONLY = (1, 13)
 SAFE_BY_DEFAULT = (2, 6)

@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 
+from torchlint.facts.trace import Trace
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.versions.uses import survey
 from torchlint.rules.versions.wording import shown
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
-from torchlint.trace.trace import Trace
 
 _HAS_SCOPED_LIBRARY = (2, 3)
 

@@ -8,20 +8,20 @@ from functools import cached_property
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Tensor, presumed
 from torchlint.domain.values import Instance, Passed
-from torchlint.rules.versions.guards import is_guarded
-from torchlint.rules.versions.receivers import class_called
-from torchlint.syntax import ir
-from torchlint.syntax.names import Imported, names_in, root_name
-from torchlint.torchapi.target import Version
-from torchlint.torchapi.versions.status import (
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.target import Version
+from torchlint.libraries.pytorch.versions.status import (
     Standing,
     Status,
     status_of,
     status_of_call,
     status_of_method,
 )
-from torchlint.torchapi.versions.table import newest
-from torchlint.trace.trace import Trace
+from torchlint.libraries.pytorch.versions.table import newest
+from torchlint.rules.versions.guards import is_guarded
+from torchlint.rules.versions.receivers import class_called
+from torchlint.syntax import ir
+from torchlint.syntax.names import Imported, names_in, root_name
 
 _PACKAGES = ("torch.", "torchvision.", "functorch.")
 _PUBLIC_NAMES = {"torch.optim.lr_scheduler._LRScheduler": "torch.optim.lr_scheduler.LRScheduler"}

@@ -2,6 +2,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.fixes.imports import is_unused, remove_unused_import
 from torchlint.rules.finding import Finding
@@ -11,7 +12,6 @@ from torchlint.rules.versions.uses import Survey, survey
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
 from torchlint.syntax.names import names_in
-from torchlint.trace.trace import Trace
 
 VARIABLE = ("torch.autograd.Variable", "torch.autograd.variable.Variable")
 MERGED_WITH_TENSOR = (0, 4)

@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
@@ -9,7 +10,6 @@ from torchlint.rules.versions.inference_block import is_without_grad, wrap_in_no
 from torchlint.rules.versions.uses import Use, survey
 from torchlint.rules.versions.variable_wrapper import MERGED_WITH_TENSOR, VARIABLE
 from torchlint.syntax import ir
-from torchlint.trace.trace import Trace
 
 _NO_EFFECT = "`volatile` has no effect since torch 0.4"
 

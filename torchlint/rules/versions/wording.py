@@ -1,11 +1,11 @@
 """Findings about a name's standing, in one voice."""
 
+from torchlint.libraries.pytorch.target import Version
+from torchlint.libraries.pytorch.versions.status import Status
+from torchlint.libraries.pytorch.versions.table import ALWAYS, label
 from torchlint.rules.finding import Finding
 from torchlint.rules.versions.codemods import migration, named_part
 from torchlint.rules.versions.uses import Use
-from torchlint.torchapi.target import Version
-from torchlint.torchapi.versions.status import Status
-from torchlint.torchapi.versions.table import ALWAYS, label
 
 
 def shown(use: Use, name: str | None = None) -> str:

@@ -1,5 +1,8 @@
 from collections.abc import Iterator
 
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.versions.signature import Arguments
+from torchlint.libraries.pytorch.versions.table import newest
 from torchlint.rules.finding import Finding
 from torchlint.rules.modules.class_as_instance import built_from_data
 from torchlint.rules.rule import Severity, file_rule
@@ -8,9 +11,6 @@ from torchlint.rules.versions.arguments import signed_calls
 from torchlint.rules.versions.codemods_arguments import drop_lost_argument, fill_lost_default
 from torchlint.rules.versions.uses import survey
 from torchlint.rules.versions.wording import shown
-from torchlint.torchapi.versions.signature import Arguments
-from torchlint.torchapi.versions.table import newest
-from torchlint.trace.trace import Trace
 
 
 @file_rule(

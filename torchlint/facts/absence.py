@@ -1,0 +1,89 @@
+"""Whether code that was not seen could have done what was not found."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from torchlint.domain.events import UNKNOWN_CALL, Event, Region
+from torchlint.domain.join import members
+from torchlint.domain.library import LIBRARY
+from torchlint.domain.values import (
+    Bound,
+    Choice,
+    Container,
+    Function,
+    Instance,
+    Items,
+    Symbol,
+    Value,
+    content,
+)
+from torchlint.facts.order import during
+from torchlint.facts.trace import Trace
+from torchlint.syntax import ir
+
+# A function that is handed to unseen code matters if it could do part of a training step.
+_VERBS = frozenset({"backward", "step", "zero_grad", "update", "unscale_", "set_epoch"})
+
+
+def called_name(call: Event) -> str:
+    """The last name of what a call is written to call."""
+    callee = call.node.callee if isinstance(call.node, ir.Call) else None
+    return callee.name if isinstance(callee, (ir.Name, ir.Attribute)) else ""
+
+
+def unseen_calls(trace: Trace, start: int, stop: int) -> Iterator[Event]:
+    """The calls in a range of events whose effects are not known."""
+    for call in during(trace.find(UNKNOWN_CALL), start, stop):
+        if not LIBRARY.only_reads(call["callee"]):
+            yield call
+
+
+def reachable(values: Iterable[Value]) -> Iterator[Value]:
+    """Some values, and all that their attributes and elements hold."""
+    pending, seen = list(values), set()
+    while pending:
+        each = pending.pop()
+        if id(each) in seen:
+            continue
+        seen.add(id(each))
+        yield each
+        if isinstance(each, Items):
+            pending += each.values
+        elif isinstance(each, Container):
+            pending += content(each).values
+        elif isinstance(each, Bound):
+            pending.append(each.receiver)
+        elif isinstance(each, (Instance, Symbol)):
+            pending += (value for key, value in each.slots.items() if not key.startswith("<"))
+        elif isinstance(each, Choice):
+            pending += members(each)
+
+
+def could_touch(call: Event, is_target: Callable[[Value], bool]) -> bool:
+    """Whether an unseen call gets hold of a target, or is free to find one by itself."""
+    callee = call["callee"]
+    given = call.passed.values() if call.passed else []
+    callbacks = (each.node for each in given if isinstance(each, Function))
+    if isinstance(callee, Function) or any(each.mentions & _VERBS for each in callbacks):
+        return True
+    if isinstance(callee, Symbol) and not given and call.dropped:
+        return True  # a hook, or a method of a base class that was not found
+    holders = [*given, callee] if isinstance(callee, Bound) else given
+    return any(map(is_target, reachable(holders)))
+
+
+def may_be_touched(trace: Trace, start: int, stop: int, *targets: Value) -> bool:
+    """Whether an unseen call in a range of events could do anything to one of `targets`."""
+    wanted = set(map(id, targets))
+    calls = unseen_calls(trace, start, stop)
+    return any(could_touch(call, lambda each: id(each) in wanted) for call in calls)
+
+
+def is_mentioned(trace: Trace, region: Region, name: str) -> bool:
+    """Whether the code of a region, or of a function that it calls, has an attribute so named."""
+    if any(isinstance(each, ir.Attribute) and each.name == name for each in ir.walk(region.node)):
+        return True
+    return any(
+        each.function and name in each.function.node.mentions
+        for each in trace.regions
+        if region.start <= each.start < region.stop
+    )

@@ -1,0 +1,85 @@
+"""Which loops run over batches."""
+
+from torchlint.domain.events import ASSIGN, Event, Loop, Region
+from torchlint.domain.join import members
+from torchlint.domain.tensors import Array, Tensor
+from torchlint.domain.values import Container, Instance, Symbol, Value
+from torchlint.facts.control import drawn_from
+from torchlint.facts.order import held_by, rounds_around
+from torchlint.facts.provenance import origin, upstream
+from torchlint.facts.trace import Trace, identity
+from torchlint.syntax import ir
+
+_LOADER = "torch.utils.data.DataLoader"
+_USES_OF_A_BATCH = ("torch.nn.Module.__call__", "torch.Tensor.backward")
+
+
+def sources_of(loop: Loop) -> list[Value]:
+    """Each thing that a loop might draw from, with all that it wraps."""
+    outer = members(loop.iterable) if loop.iterable else []
+    return [each for one in outer for inner in drawn_from(one) for each in members(inner)]
+
+
+def loaders_of(loop: Loop) -> list[Instance]:
+    return [each for each in sources_of(loop) if isinstance(each, Instance) and each.is_a(_LOADER)]
+
+
+def is_over_batches(trace: Trace, loop: Loop) -> bool:
+    """It draws from a loader, or feeds a model its elements or the slices that they start."""
+    node = loop.node
+    if loaders_of(loop):
+        return True
+    if not isinstance(node, ir.For) or not loop.passes:
+        return False
+    region = loop.passes[0]
+    if any(each.function and each.function.node.name == "forward" for each in region.outward()):
+        return False
+    uses = [
+        each
+        for each in held_by(trace.find(*_USES_OF_A_BATCH), region)
+        if rounds_around(each)[0][0] is region
+    ]
+    elements = {
+        id(identity(each["value"]))
+        for each in held_by(trace.find(ASSIGN), region)
+        if node.target.contains(each.node) and _may_be_data(each["value"])
+    }
+    if not elements:
+        return bool(uses) and _slices_by_counter(node)
+
+    def is_recent(value: Value) -> bool:
+        made = origin(value)
+        return made is None or made.index >= region.start
+
+    return any(
+        id(identity(each)) in elements
+        for use in uses
+        for given in use.inputs
+        for each in upstream(given, is_recent)
+    )
+
+
+def _may_be_data(value: Value) -> bool:
+    if isinstance(value, Symbol):
+        return value.kind is None
+    return isinstance(value, (Tensor, Array, Container))
+
+
+def _slices_by_counter(node: ir.For) -> bool:
+    """`x[i : i + size]`, where the bounds may have been given names."""
+    counters = {node.target.text}
+
+    def counts(expression: ir.Node) -> bool:
+        return any(isinstance(n, ir.Name) and n.name in counters for n in ir.walk(expression))
+
+    for each in ir.walk(*node.body):
+        if isinstance(each, ir.Assign) and isinstance(each.value, ir.Binary) and counts(each.value):
+            counters.update(target.text for target in each.targets)
+        elif isinstance(each, ir.Slice) and each.lower and counts(each.lower):
+            return True
+    return False
+
+
+def batch_round(trace: Trace, event: Event) -> tuple[Region, Loop] | None:
+    """The innermost pass of a loop over batches that holds an event."""
+    return next((each for each in rounds_around(event) if is_over_batches(trace, each[1])), None)

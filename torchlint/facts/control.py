@@ -1,0 +1,49 @@
+"""When an event happens: in which loops and calls, and on which paths."""
+
+from torchlint.domain import guards
+from torchlint.domain.events import Event, Region
+from torchlint.domain.values import Container, Instance, Value
+from torchlint.libraries.stdlib.iteration import PROGRESS_BAR
+from torchlint.syntax import ir
+
+
+def passes_around(event: Event) -> list[Region]:
+    """The loop passes that hold an event, innermost first, through calls."""
+    return [region for region in event.region.outward() if region.loop]
+
+
+def calls_around(event: Event) -> list[Region]:
+    """The calls of project functions that hold an event, innermost first."""
+    return [region for region in event.region.outward() if region.function]
+
+
+def written_in(event: Event, region: Region) -> ir.Node:
+    """The event's own node, or the call by which the code of `region` leads to it."""
+    node = event.node
+    for each in event.region.outward():
+        if each is region:
+            break
+        if each.function:
+            node = each.node
+    return node
+
+
+def may_coincide(first: Event, second: Event) -> bool:
+    """Whether one run might go through both."""
+    return guards.compatible(first.guard, second.guard)
+
+
+def always_with(event: Event, other: Event) -> bool:
+    """Whether each run that goes through `event` goes through `other`."""
+    return guards.implies(event.guard, other.guard)
+
+
+def drawn_from(iterable: Value) -> list[Value]:
+    """An iterable and all that it wraps: the loader in `enumerate(tqdm(loader))`."""
+    found = [iterable]
+    for each in found:
+        if isinstance(each, Container):
+            found += (source for source in each.sources if source not in found)
+        elif isinstance(each, Instance) and each.is_a(PROGRESS_BAR) and "iterable" in each.slots:
+            found.append(each.slots["iterable"])
+    return found

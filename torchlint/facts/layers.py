@@ -1,0 +1,58 @@
+"""Questions about torch's layers and what flows into them."""
+
+from collections.abc import Callable
+
+from torchlint.domain.events import Event
+from torchlint.domain.shapes import UNKNOWN_SHAPE, Shape
+from torchlint.domain.tensors import Tensor, presumed
+from torchlint.domain.values import Api, Class, Value
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace
+from torchlint.syntax import ir
+
+_MAX_QUOTED = 48
+
+
+def construction(layer: Value | None, trace: Trace) -> Event | None:
+    """The call of torch's constructor: `nn.Linear(...)`, or a subclass's `super().__init__`."""
+    classes = [each.name for each in getattr(layer, "lineage", ()) if isinstance(each, Api)]
+    return next((each for each in trace.find(*classes) if each.receiver is layer), None)
+
+
+def title(event: Event, trace: Trace) -> str:
+    """What the user calls the layer or the function of an event, in backticks."""
+    layer = event.layer
+    if layer is None:
+        return f"`{event.name}`"
+    is_assigned = any(
+        each.node.contains(layer.node) or each.node.line == layer.node.line
+        for each in trace.assignments(layer)[:1]
+    )
+    if is_assigned:
+        return f"`{trace.name_of(layer)}`"
+    text = layer.node.text
+    is_short = len(text) <= _MAX_QUOTED and "\n" not in text and not isinstance(layer.cls, Class)
+    return f"`{text if is_short else layer.class_name}`"
+
+
+def shape_given(event: Event, parameter: str) -> Shape:
+    like = presumed(event[parameter])
+    return like.shape if like else UNKNOWN_SHAPE
+
+
+def written(event: Event, parameter: str) -> ir.Node | None:
+    """The expression of an argument, where the call of the event spells it out."""
+    node = event.given.get(parameter)
+    return node if node and event.node.contains(node) else None
+
+
+def source_of(value: Value, fact: Callable[[Tensor], object]) -> Event | None:
+    """The earliest event on the way to a tensor from which on a fact about it was as it is."""
+    like, found = presumed(value), origin(value)
+    while like and found:
+        earlier = (origin(e) for e in found.inputs if (t := presumed(e)) and fact(t) == fact(like))
+        before = next((each for each in earlier if each and each.index < found.index), None)
+        if before is None:
+            break
+        found = before
+    return found

@@ -1,0 +1,1 @@
+"""What the standard library, torch and its companions do, as rows."""

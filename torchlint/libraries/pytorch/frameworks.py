@@ -1,0 +1,162 @@
+"""Frameworks that own part of the loop: Accelerate, Fabric, Lightning, DeepSpeed and apex.
+
+Each of their calls becomes the event of the torch call that it stands for. Those that take the
+whole model, as the trainers of Transformers and Ignite do, need no row: a model given to unknown
+code is assumed to have been switched, moved and trained.
+"""
+
+from torchlint.domain.library import LIBRARY, Call, Host
+from torchlint.domain.store import GRAD_MODE
+from torchlint.domain.tensors import Device, Tensor, presumed
+from torchlint.domain.values import (
+    FALSE,
+    NONE,
+    TRUE,
+    Api,
+    Arguments,
+    Cell,
+    Function,
+    Instance,
+    Items,
+    Reason,
+    Symbol,
+    Value,
+    items_of,
+)
+from torchlint.libraries.pytorch import gradients, optim, schedulers
+from torchlint.libraries.pytorch import (
+    unknowns as unknowns,  # its role and entry hook are refined here
+)
+from torchlint.libraries.pytorch.autograd import BACKWARD
+from torchlint.libraries.pytorch.nn import module
+from torchlint.libraries.pytorch.operands import as_tensor
+from torchlint.libraries.pytorch.results import needs_grad
+
+ACCELERATOR, FABRIC = "accelerate.Accelerator", "lightning.Fabric"
+LIGHTNING_MODULE = "lightning.LightningModule"
+ENGINE = "<engine>"  # marks an unknown value that runs `backward` for its user
+_EVALUATION_HOOKS = frozenset({"validation_step", "test_step", "predict_step"})
+
+
+def _backward(call: Call) -> Value:
+    loss, *_ = *call.rest.values(), call.unknown()
+    call.invoke(BACKWARD, as_tensor(call.host, loss))
+    return NONE
+
+
+@LIBRARY.row("?.backward", "self")
+def _backward_of_unknown(call: Call) -> Value:
+    """What gets several losses weighs them in a way of its own, so it stands for no torch call."""
+    like = presumed(loss := next(iter(call.rest.values()), NONE))
+    is_several = items_of(loss) is not None or (like is not None and bool(like.shape.dims))
+    return gradients.stays_unknown(call) if is_several else _backward(call)
+
+
+def _placed(call: Call, value: Value) -> Value:
+    """It goes to a device that only the run knows, and a loader then moves its batches too."""
+    if isinstance(value, Cell) and module.is_module(value):
+        module.convert(call.host, value, {"device": None})
+        return value
+    is_kept = optim.is_optimizer(value) or schedulers.is_scheduler(value)
+    return value if is_kept else Symbol(Reason.CALL)
+
+
+def _prepare(call: Call) -> Value:
+    prepared = tuple(_placed(call, each.value) for each in call.rest.positional)
+    if call.rest.unplaced is not None:
+        return Symbol(Reason.CALL)
+    return prepared[0] if len(prepared) == 1 else Items(prepared)
+
+
+def _clip(call: Call) -> Value:
+    return call.host.call(Api(gradients.CLIP_NORM), call.rest, call.node)
+
+
+@LIBRARY.row("deepspeed.initialize", "args=None, model=None, optimizer=None")
+def _start_deepspeed(call: Call) -> Value:
+    call.host.escape(call["model"])
+    engine = Symbol(Reason.CALL, "module")
+    engine.slots[ENGINE] = NONE
+    return Items((engine, *(Symbol(Reason.CALL) for _ in range(3))))
+
+
+@LIBRARY.row("apex.amp.initialize", "models, optimizers=None")
+def _start_apex(call: Call) -> Value:
+    models = call["models"]
+    for each in call.iterate(models).values if not module.is_module(models) else (models,):
+        if isinstance(each, Cell) and module.is_module(each):
+            module.convert(call.host, each, {"dtype": None})
+    return models if call.is_none("optimizers") else Items((models, call["optimizers"]))
+
+
+def _runs_backward(host: Host, symbol: Symbol, arguments: Arguments) -> Value:
+    """In `x.backward(loss)`, an `x` that was not computed from tensors is no tensor."""
+    given = [each.value for each in arguments.positional]
+    is_computed = presumed(symbol) or (symbol.origin and symbol.origin.inputs) or symbol.merged
+    gets_losses = given and (items_of(given[0]) or needs_grad(given[0])) and not presumed(symbol)
+    if gets_losses or (given and _is_computed(given[0]) and not is_computed):
+        symbol.slots[ENGINE] = NONE
+        return symbol
+    return _as_tensor_role(host, symbol, arguments)
+
+
+def _is_computed(value: Value) -> bool:
+    made = value.origin if isinstance(value, (Tensor, Symbol)) else None
+    is_gradient = made is not None and (made.name.endswith("_like") or needs_grad(value) is False)
+    return made is not None and bool(made.inputs) and not is_gradient
+
+
+def _enter_hook(host: Host, function: Function, values: list[Value]) -> None:
+    """Lightning sets the mode before each of its hooks. An optimizer is made with autograd on."""
+    receiver, definition = next(iter(values), None), function.node
+    ambient = host.store.ambient
+    if "optim" in definition.mentions:
+        host.store.write(ambient, GRAD_MODE, TRUE)
+    if not (isinstance(receiver, Instance) and receiver.is_a(LIGHTNING_MODULE)):
+        return
+    if definition.name == "training_step" or definition.name in _EVALUATION_HOOKS:
+        mode = FALSE if definition.name in _EVALUATION_HOOKS else TRUE
+        module.set_mode(host, receiver, mode)
+        host.store.write(ambient, GRAD_MODE, mode)
+
+
+def _device_of_module(call: Call) -> Value:
+    return Device(module.parameters(call.owner)[0].device)
+
+
+for _class, _preparers in (
+    (ACCELERATOR, "prepare prepare_model prepare_optimizer prepare_data_loader"),
+    (FABRIC, "setup setup_module setup_optimizers setup_dataloaders"),
+):
+    LIBRARY.add_class(_class, transfer=lambda _: NONE)
+    LIBRARY.add(f"{_class}.backward", "self", _backward)
+    for _name in _preparers.split():
+        LIBRARY.add(f"{_class}.{_name}", "self", _prepare)
+    for _name in ("print", "log", "save", "gather", "gather_for_metrics", "all_gather"):
+        LIBRARY.add(f"{_class}.{_name}", "self", Call.unknown, keeps_choices=True)
+for _name in ("accumulate", "no_sync", "main_process_first"):
+    LIBRARY.add(
+        f"{ACCELERATOR}.{_name}", "self", lambda call: call.invoke("contextlib.nullcontext")
+    )
+LIBRARY.add(f"{ACCELERATOR}.clip_grad_norm_", "self", _clip)
+LIBRARY.add(f"{ACCELERATOR}.unwrap_model", "self, model", lambda call: call["model"])
+LIBRARY.add(f"{ACCELERATOR}.wait_for_everyone {FABRIC}.barrier", "self", lambda _: NONE)
+
+LIBRARY.add_class(LIGHTNING_MODULE, "", module.initialise, module.MODULE)
+LIBRARY.add(f"{LIGHTNING_MODULE}.manual_backward", "self", _backward)
+LIBRARY.add(f"{LIGHTNING_MODULE}.device", "self", _device_of_module, is_property=True)
+for _name in ("log", "log_dict", "print", "save_hyperparameters", "optimizers", "lr_schedulers"):
+    LIBRARY.add(f"{LIGHTNING_MODULE}.{_name}", "self", Call.unknown, keeps_choices=True)
+LIBRARY.aliases.update(dict.fromkeys(("lightning.pytorch", "lightning.fabric"), "lightning"))
+LIBRARY.aliases["pytorch_lightning.LightningModule"] = LIGHTNING_MODULE
+
+LIBRARY.add_class("apex.amp.scale_loss", "loss, optimizers")
+LIBRARY.add("apex.amp.scale_loss.__enter__", "self", lambda call: call.owner.slots["loss"])
+LIBRARY.add("apex.amp.scale_loss.__exit__", "self", lambda _: NONE)
+LIBRARY.add(
+    "apex.amp.master_params", "optimizer", lambda call: optim.held_parameters(call.receiver)
+)
+
+_as_tensor_role = LIBRARY.roles["backward"]
+LIBRARY.roles["backward"] = _runs_backward
+LIBRARY.on_entry.append(_enter_hook)

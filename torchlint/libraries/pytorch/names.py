@@ -1,0 +1,26 @@
+"""The other names that torch's modules go by, and the parts of torch that only read."""
+
+from torchlint.domain.library import LIBRARY
+from torchlint.libraries.stdlib.decorators import add_context, transparent
+
+# Each package offers the names of these submodules itself.
+_FLATTENED = {
+    "torch": "functional",
+    "torch.nn": "modules parameter module activation batchnorm container conv dropout flatten "
+    "instancenorm linear loss normalization padding pooling rnn sparse transformer upsampling",
+    "torch.nn.utils": "clip_grad",
+    "torch.autograd": "function grad_mode variable",
+    "torch.optim": "optimizer adam adamw sgd rmsprop adagrad",
+    "torch.utils.data": "dataloader dataset sampler distributed",
+}
+for _package, _submodules in _FLATTENED.items():
+    LIBRARY.aliases.update({f"{_package}.{each}": _package for each in _submodules.split()})
+
+_HARMLESS = """
+    Tensor save backends cuda mps xpu distributed distributions fft linalg special sparse onnx
+    manual_seed accelerator profiler nn.functional nn.init autograd.profiler utils.tensorboard
+"""
+LIBRARY.harmless.update(f"torch.{each}" for each in _HARMLESS.split())
+LIBRARY.packages.update(("torch", "torchvision", "einops"))
+LIBRARY.add("torch.jit.ignore torch.jit.export torch.jit.unused torch.fx.wrap", "", transparent)
+add_context("torch.cuda.device")

@@ -1,0 +1,294 @@
+"""`torch.nn.Module`: its tree of children, its parameters, its mode and its device."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from torchlint.domain import guards
+from torchlint.domain.join import inexact, members
+from torchlint.domain.library import LIBRARY, Call, Host, Transfer
+from torchlint.domain.tensors import Place, Tensor, current, is_floating
+from torchlint.domain.values import (
+    CONTENT,
+    FALSE,
+    NONE,
+    TRUE,
+    Api,
+    Bound,
+    Cell,
+    Choice,
+    Class,
+    Const,
+    Function,
+    Instance,
+    Items,
+    Predicate,
+    Reason,
+    Symbol,
+    Value,
+    Wrapped,
+    as_text,
+    content,
+)
+from torchlint.libraries.pytorch.operands import as_tensor
+from torchlint.libraries.pytorch.ops.conversions import TO, Changes, requested_changes
+from torchlint.libraries.stdlib.reflection import instance_test
+from torchlint.syntax import ir
+
+MODULE = "torch.nn.Module"
+MODULE_CALL = f"{MODULE}.__call__"
+TRAINING = "training"  # a `Const` whose node is the call that set it, or an unknown
+BUFFERS = "<buffers>"  # `Items` of their names
+_REWIRED = "<rewired>"  # set once a hook replaces its input or output
+STAND_IN = "<parameter>"  # stands for the parameters of a module whose inside is unknown
+_MAY_BE_MODULES = frozenset({Instance, Symbol, Choice})
+
+
+def is_module(value: Value) -> bool:
+    if isinstance(value, Symbol):
+        return value.kind == "module"
+    return isinstance(value, Instance) and value.is_a(MODULE)
+
+
+def _held(module: Cell) -> list[Value]:
+    """Its attributes, the members of a `Sequential`, or the modules that an unknown one may be."""
+    held = [v for key, v in module.slots.items() if type(v) is not Const and key[:1] != "<"]
+    if CONTENT in module.slots:
+        held += content(module).values
+    if isinstance(module, Symbol) and module.merged:
+        held += members(module)
+    return held
+
+
+def children(module: Cell) -> list[Cell]:
+    found: dict[Cell, None] = {}
+    for value in _held(module):
+        if type(value) in _MAY_BE_MODULES:
+            for each in members(value):
+                if isinstance(each, Cell) and is_module(each):
+                    found[each] = None
+    return list(found)
+
+
+def modules(root: Cell) -> list[Cell]:
+    """A module and all that are registered below it."""
+    found, pending = dict[Cell, None](), [root]
+    while pending:
+        if (each := pending.pop()) not in found:
+            found[each] = None
+            pending += reversed(children(each))
+    return list(found)
+
+
+def stand_in(module: Cell) -> Tensor:
+    """One parameter that stands for all those of an unknown module."""
+    if STAND_IN not in module.slots:
+        module.slots[STAND_IN] = Tensor(Cell(), is_leaf=True, is_parameter=True)
+    found = current(module.slots[STAND_IN])
+    return found if isinstance(found, Tensor) else Tensor(Cell(), is_parameter=True)
+
+
+def parameters(root: Cell) -> list[Tensor]:
+    return _parameters_of(modules(root))
+
+
+def buffers(root: Cell) -> list[Tensor]:
+    return _buffers_of(modules(root))
+
+
+def _parameters_of(tree: list[Cell]) -> list[Tensor]:
+    found: dict[Cell, Tensor] = {}
+    for module in tree:
+        for value in _held(module):
+            for each in members(value) if type(value) is not Instance else ():
+                if type(now := current(each)) is Tensor and now.is_parameter:
+                    found[now.identity] = now
+        if isinstance(module, Symbol) or STAND_IN in module.slots:
+            unknown = stand_in(module)
+            found[unknown.identity] = unknown
+    return list(found.values()) or [stand_in(tree[0])]
+
+
+def _buffers_of(tree: list[Cell]) -> list[Tensor]:
+    found: list[Value] = []
+    for module in (each for each in tree if BUFFERS in each.slots):
+        listings = [
+            each for each in members(module.slots.get(BUFFERS, NONE)) if type(each) is Items
+        ]
+        for name in filter(None, (as_text(key) for each in listings for key in each.values)):
+            held = module.slots.get(name, NONE)
+            found += map(current, dict.fromkeys((held, *members(held))))
+    return [each for each in found if isinstance(each, Tensor)]
+
+
+def set_mode(host: Host, root: Cell, mode: Value) -> None:
+    for each in modules(root):
+        host.store.write(each, TRAINING, mode)
+
+
+def convert(host: Host, root: Cell, changes: Changes) -> None:
+    """Move or cast the parameters and buffers. Plain attributes stay as they are."""
+    tree = modules(root)
+    held = (current(value) for module in tree for value in _held(module))
+    joined = [t for t in held if isinstance(t, Tensor) and t.is_parameter and t.merged]
+    for each in (*_parameters_of(tree), *_buffers_of(tree), *joined):
+        keeps_dtype = each.dtype is not None and not is_floating(each.dtype)
+        facts = {key: new for key, new in changes.items() if key == "device" or not keeps_dtype}
+        host.store.update(each, **facts)
+
+
+def initialise(call: Call) -> Value:
+    call.store.write(call.owner, TRAINING, Const(True, call.node))
+    if isinstance(module := call.receiver, Instance) and not LIBRARY.knows_all(module.lineage):
+        stand_in(module)  # for what its unknown base holds
+    return NONE
+
+
+@LIBRARY.row(MODULE_CALL, "self", keeps_choices=True)
+def _call(call: Call) -> Value:
+    module, mode = call.receiver, call.owner.slots.get(TRAINING)
+    call.event.args[TRAINING] = call.store.view(mode or Symbol(Reason.ATTRIBUTE))
+    if _REWIRED not in call.owner.slots and (forward := call.host.method(module, "forward")):
+        return call.host.call(forward, call.rest, call.node)
+    call.event.inputs = (*call.event.inputs, *parameters(call.owner))
+    return Symbol(Reason.CALL, origin=call.event)
+
+
+@LIBRARY.row(f"{MODULE}.train", "self, mode=True")
+@LIBRARY.row(f"{MODULE}.eval", "self, *, mode=False")
+def _train(call: Call) -> Value:
+    mode = guards.condition(call["mode"])
+    for each in _narrowed(call):
+        set_mode(call.host, each, Const(mode.value, call.node) if isinstance(mode, Const) else mode)
+    return call.receiver
+
+
+def _narrowed(call: Call) -> list[Cell]:
+    """The modules that a loop variable stands for, less those that an `isinstance` rules out."""
+    owner = call.owner
+    classes = [
+        test.operands[1]
+        for test, held in call.event.guard.items()
+        if held and isinstance(test, Predicate) and test.operator == "isinstance"
+        if test.operands[0] is owner
+    ]
+    if not classes or not (isinstance(owner, Symbol) and owner.merged):
+        return [owner]
+    ways = (each for each in members(owner) if isinstance(each, Cell))
+    return [v for v in ways if all(instance_test(v, cls) != FALSE for cls in classes)]
+
+
+def _converting(**changes: Place | str) -> Transfer:
+    def transfer(call: Call) -> Value:
+        convert(call.host, call.owner, dict(changes) or requested_changes(call))
+        return call.receiver
+
+    return transfer
+
+
+def _listing(find: Callable[[Cell], Sequence[Value]], *, named: bool) -> Transfer:
+    def transfer(call: Call) -> Value:
+        found = [*find(call.owner)]
+        if not found or find is modules:  # stock and unknown modules hold some that are not seen
+            found.append(Symbol(Reason.ELEMENT))
+        values = [Items((call.unknown("str"), each)) for each in found] if named else found
+        return call.container("iterator", Items(tuple(values), exact=False), call.receiver)
+
+    return transfer
+
+
+@LIBRARY.row(f"{MODULE}.register_buffer", "self, name, tensor")
+def _register_buffer(call: Call) -> Value:
+    listings = members(call.owner.slots.get(BUFFERS, NONE))
+    known = [name for each in listings if isinstance(each, Items) for name in each.values]
+    call.store.write(call.owner, BUFFERS, inexact((*known, call["name"])))
+    return call.invoke("setattr", call.receiver, call["name"], call["tensor"])
+
+
+@LIBRARY.row(f"{MODULE}.add_module {MODULE}.register_parameter", "self, name, value")
+def _register(call: Call) -> Value:
+    return call.invoke("setattr", call.receiver, call["name"], call["value"])
+
+
+@LIBRARY.row(f"{MODULE}.requires_grad_", "self, requires_grad=True")
+def _set_requires_grad(call: Call) -> Value:
+    for each in parameters(call.owner):
+        call.store.update(each, requires_grad=call.flag("requires_grad"))
+    return call.receiver
+
+
+@LIBRARY.row(f"{MODULE}.apply", "self, fn")
+def _apply(call: Call) -> Value:
+    """The function runs once, on an unknown module: it nearly always only initialises."""
+    function = call["fn"]
+    call.invoke(function, Symbol(Reason.ELEMENT, "module"))
+    if isinstance(function, Function) and function.node.mentions & {"eval", "train", TRAINING}:
+        set_mode(call.host, call.owner, Symbol(Reason.CALL, "bool"))
+    return call.receiver
+
+
+@LIBRARY.row(f"{MODULE}.register_forward_hook {MODULE}.register_forward_pre_hook", "self, hook")
+def _register_hook(call: Call) -> Value:
+    hook = call["hook"]
+    call.host.escape(hook)
+    function = hook.callee if isinstance(hook, Bound) else hook
+    if isinstance(function, Function) and any(map(_gives_value, ir.walk(*function.node.body))):
+        call.store.write(call.owner, _REWIRED, TRUE)
+    return call.unknown()
+
+
+def _gives_value(node: ir.Node) -> bool:
+    """A lambda that only appends or updates returns None."""
+    value = node.value if isinstance(node, ir.Return) else None
+    callee = value.callee if isinstance(value, ir.Call) else None
+    return value is not None and getattr(callee, "name", "") not in ("append", "update", "print")
+
+
+@LIBRARY.row("torch.nn.Parameter", "data, requires_grad=True")
+def _parameter(call: Call) -> Value:
+    return replace(
+        as_tensor(call.host, call["data"]),
+        identity=call.store.new(Cell()),
+        requires_grad=call.flag("requires_grad"),
+        is_leaf=True,
+        is_parameter=True,
+        base=None,
+        origin=call.event,
+        merged=(),
+    )
+
+
+def _forget(host: Host, cell: Cell) -> None:
+    """Unknown code may switch a module's mode, move it, cast it or freeze it."""
+    if is_module(cell):
+        if not isinstance(cell.slots.get(TRAINING), Symbol):
+            host.store.write(cell, TRAINING, Symbol(Reason.CALL, "bool", name=TRAINING))
+        for each in (*_held(cell), cell.slots.get(STAND_IN, NONE)):
+            if isinstance(now := current(each), Tensor) and now.device not in (None, Place.GPU):
+                host.store.update(now, device=None)
+
+
+def _is_plain_method(member: Value | None) -> bool:
+    return isinstance(member, Function) or (isinstance(member, Wrapped) and member.kind == "within")
+
+
+def _infer_base(cls: Class) -> None:
+    """A class with a `forward` and a base that is not known is taken for a module."""
+    if _is_plain_method(cls.slots.get("forward")) and not LIBRARY.knows_all(cls.lineage):
+        is_torch = "torch" in cls.node.source.text
+        if is_torch and Api(MODULE) not in cls.lineage:
+            cls.lineage = (*cls.lineage, Api(MODULE))
+
+
+LIBRARY.on_class.append(_infer_base)
+LIBRARY.add_class(MODULE, "", initialise)
+LIBRARY.on_escape.append(_forget)
+LIBRARY.add(f"{MODULE}.to", f"self, {TO}", _converting())
+LIBRARY.add(f"{MODULE}.cuda", "self", _converting(device=Place.GPU))
+LIBRARY.add(f"{MODULE}.cpu", "self", _converting(device=Place.CPU))
+_CASTS = {"float": "float32", "double": "float64", "half": "float16", "bfloat16": "bfloat16"}
+for _name, _dtype in _CASTS.items():
+    LIBRARY.add(f"{MODULE}.{_name}", "self", _converting(dtype=_dtype))
+for _find in (parameters, buffers, children, modules):
+    LIBRARY.add(f"{MODULE}.{_find.__name__}", "self", _listing(_find, named=False))
+    LIBRARY.add(f"{MODULE}.named_{_find.__name__}", "self", _listing(_find, named=True))
+LIBRARY.add(f"{MODULE}.zero_grad", "self", lambda _: NONE)

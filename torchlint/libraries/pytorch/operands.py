@@ -1,0 +1,106 @@
+"""What every tensor operation does first: check that it has tensors, and where they are.
+
+A mark in a signature says what a parameter takes: `tensor`; `operand`, a tensor or a number;
+`tensors`, a sequence of them; `index`, a tensor that may stay on the CPU.
+"""
+
+from torchlint.domain.library import Call, Host
+from torchlint.domain.tensors import Array, Tensor, current, data_in, presumed
+from torchlint.domain.values import (
+    NONE,
+    NOW,
+    Cell,
+    Const,
+    Container,
+    Instance,
+    Items,
+    Reason,
+    Symbol,
+    Value,
+    items_of,
+)
+from torchlint.libraries.pytorch.placement import check_devices
+
+NOT_A_TENSOR = "not a tensor"  # the fault's parameter holds a tuple, a list, None, an array...
+# A slot of an unknown value that is a mapping of tensors, and of a module that returns one.
+# It holds a name for the mapping: "a dict".
+MAPPING = "<mapping>"
+
+_NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
+
+
+def likeness(value: Value, identity: Cell) -> Tensor:
+    """A tensor with all that is presumed of an unknown value."""
+    like = presumed(value) or Tensor(identity)
+    if isinstance(value, Symbol):
+        return like.but(identity=identity, origin=value.origin, merged=value.merged)
+    return like
+
+
+def snapshot(value: Value) -> Tensor | None:
+    """A tensor, or what is presumed of an unknown value now, without taking it for one."""
+    return (
+        likeness(value, value) if isinstance(value, Symbol) and presumed(value) else presumed(value)
+    )
+
+
+def as_tensor(host: Host, value: Value) -> Tensor:
+    """Take a value for a tensor. An unknown one is then a tensor for all who hold it."""
+    value = current(value)
+    if isinstance(value, Tensor):
+        return value
+    if not isinstance(value, Symbol) or value.kind is not None:
+        return Tensor(Symbol(Reason.COMPUTED))
+    tensor = likeness(value, value)
+    host.store.write(value, NOW, tensor)
+    return tensor
+
+
+def tensor(call: Call, parameter: str = "input") -> Tensor:
+    """An argument that the signature marks as a tensor."""
+    return as_tensor(call.host, call[parameter])
+
+
+def tensors(call: Call, parameter: str = "tensors") -> list[Tensor]:
+    """The elements of an argument that the signature marks as a sequence of tensors."""
+    items = call[parameter]
+    return [as_tensor(call.host, each) for each in items.values] if isinstance(items, Items) else []
+
+
+def _is_surely_no_tensor(value: Value) -> bool:
+    if isinstance(value, Items):
+        return not value.fields or value.fields[0] != "data"  # a packed sequence
+    if isinstance(value, Instance):
+        return value.is_a("torch.nn.Module")
+    if isinstance(value, Symbol):
+        return MAPPING in value.slots
+    return isinstance(value, (Const, Container, Array))
+
+
+def prepare(call: Call, marks: dict[str, str], optional: frozenset[str]) -> None:
+    event, placed = call.event, list[Tensor]()
+    args = event.args
+    for theirs, ours in _NUMPY_SPELLINGS.items():
+        if theirs in event.given and ours in args:
+            args[ours], event.given[ours] = args.pop(theirs), event.given.pop(theirs)
+    for name, mark in marks.items():
+        value = args[name] = current(args[name])
+        if mark == "tensors":
+            items = items_of(value) or call.iterate(value)
+            found = [as_tensor(call.host, each) for each in items.values]
+            args[name] = Items(tuple(found), items.exact, items.length)
+            placed += found
+        elif mark == "operand":
+            if isinstance(value, Symbol) and value.kind is None:
+                value = likeness(value, value)
+            placed += [value] if isinstance(value, Tensor) else []
+        elif name not in optional or (value != NONE and name in event.given):
+            if _is_surely_no_tensor(value) and not (name in optional and isinstance(value, Const)):
+                call.fail(NOT_A_TENSOR, name)
+            if name not in optional or presumed(value):  # an optional unknown may be None
+                found_one = args[name] = as_tensor(call.host, value)
+                placed += [found_one] * (mark == "tensor")
+    event.inputs = data_in(
+        value for name, value in args.items() if name in marks or name in event.given
+    )
+    check_devices(call, placed)

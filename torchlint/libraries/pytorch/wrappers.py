@@ -1,0 +1,110 @@
+"""What wraps a module: data parallelism, compilation and scripting."""
+
+from dataclasses import replace
+
+from torchlint.domain.library import LIBRARY, Call
+from torchlint.domain.tensors import Place, Tensor, current, presumed
+from torchlint.domain.values import (
+    NONE,
+    PRESUMED,
+    Arguments,
+    Class,
+    Container,
+    Instance,
+    Items,
+    Passed,
+    Symbol,
+    Value,
+    content,
+)
+from torchlint.libraries.pytorch.data import held
+from torchlint.libraries.pytorch.nn.module import MODULE, convert, initialise, parameters
+from torchlint.libraries.stdlib.decorators import add_context, transparent
+
+DATA_PARALLEL = "torch.nn.DataParallel"
+DISTRIBUTED = "torch.nn.parallel.DistributedDataParallel"
+COMPILE = "torch.compile"
+HIDDEN_ATTRIBUTE = "attribute of the wrapped module"  # facts: `name`
+_NO_SYNC = f"{DISTRIBUTED}.no_sync"
+
+
+def is_parallel(value: Value) -> bool:
+    return isinstance(value, Instance) and (value.is_a(DATA_PARALLEL) or value.is_a(DISTRIBUTED))
+
+
+def _wrap(call: Call) -> Value:
+    inner = call["module"]
+    if isinstance(inner, Symbol) and inner.kind is None:
+        inner.kind = "module"
+    initialise(call)
+    call.keep()
+    is_on_cpu = any(each.device is Place.CPU for each in parameters(call.owner))
+    if call.event.op == DATA_PARALLEL and is_on_cpu:  # with a single GPU, it moves the module
+        convert(call.host, call.owner, {"device": None})
+    return NONE
+
+
+def _scattered(call: Call, value: Value, place: Place | None, depth: int = 0) -> Value:
+    value = current(value)
+    if isinstance(value, Tensor) and value.device is not place:
+        return replace(value, device=place)
+    if isinstance(value, Symbol) and (like := presumed(value)) and like.device is not place:
+        moved = Symbol(value.reason, origin=value.origin)
+        moved.slots[PRESUMED] = replace(like, device=place)
+        return moved
+    if isinstance(value, (Items, Container)) and depth < 4:
+        items = value if isinstance(value, Items) else content(value)
+        parts = tuple(_scattered(call, each, place, depth + 1) for each in items.values)
+        if parts != items.values:
+            items = replace(items, values=parts)
+            return items if isinstance(value, Items) else call.container(value.kind, items)
+    return value
+
+
+def _forward(call: Call) -> Value:
+    """The wrapper sends its inputs to the module's GPU."""
+    places = {each.device for each in parameters(call.owner)}
+    place, rest = Place.GPU if places == {Place.GPU} else None, call.rest
+
+    def sent(passed: Passed) -> Passed:
+        return Passed(_scattered(call, passed.value, place), passed.node)
+
+    arguments = Arguments(
+        list(map(sent, rest.positional)),
+        {name: sent(each) for name, each in rest.keywords.items()},
+        rest.unplaced and tuple(sent(Passed(each)).value for each in rest.unplaced),
+        rest.more_keywords,
+    )
+    return call.host.call(held(call, "module"), arguments, call.node)
+
+
+def _missing_attribute(call: Call) -> Value:
+    inner, name = held(call, "module"), call.text("name") or ""
+    if isinstance(inner, Instance) and not name.startswith("_"):
+        holders = (inner, *(each for each in inner.lineage if isinstance(each, Class)))
+        if any(name in each.slots for each in holders):
+            call.fail(HIDDEN_ATTRIBUTE, name=name)
+    return call.unknown()
+
+
+def _compile(call: Call) -> Value:
+    """The result shares its parameters and its mode with the original, so they count as one."""
+    model = call["model"]
+    return (
+        model
+        if isinstance(model, (Instance, Symbol)) and "model" in call.event.given
+        else transparent(call)
+    )
+
+
+for _name in (DATA_PARALLEL, DISTRIBUTED):
+    LIBRARY.add_class(_name, "module, device_ids=None", _wrap, MODULE)
+    LIBRARY.add(f"{_name}.forward", "self", _forward, keeps_choices=True)
+    LIBRARY.add(f"{_name}.__getattr__", "self, name", _missing_attribute)
+add_context(f"{_NO_SYNC}.Context")
+LIBRARY.add(_NO_SYNC, "self", lambda call: call.instance(f"{_NO_SYNC}.Context"))
+LIBRARY.aliases["torch.nn.parallel.DataParallel"] = DATA_PARALLEL
+for _name in ("data_parallel", "distributed"):
+    LIBRARY.aliases[f"torch.nn.parallel.{_name}"] = "torch.nn.parallel"
+for _name in (COMPILE, "torch.jit.script", "torch.nn.SyncBatchNorm.convert_sync_batchnorm"):
+    LIBRARY.add(_name, "model", _compile)

@@ -1,0 +1,200 @@
+"""Builtins that make or consume iterables, `itertools`, and progress bars."""
+
+from functools import reduce
+
+from torchlint.domain.join import any_of, inexact
+from torchlint.domain.library import LIBRARY, Call, Transfer
+from torchlint.domain.values import (
+    CONTENT,
+    NONE,
+    Arguments,
+    Const,
+    Container,
+    Instance,
+    Items,
+    Reason,
+    Symbol,
+    Value,
+    as_int,
+    content,
+    number_kind,
+)
+from torchlint.libraries.stdlib.containers import extended
+from torchlint.libraries.stdlib.operators import computed
+
+ITERATE = "iterator.__iter__"  # one event for each time that an iterator is drawn from
+PROGRESS_BAR = "tqdm.tqdm"
+_MAX_LISTED = 32
+
+
+def _rest(call: Call, parameter: str) -> Items:
+    return call.iterate(call[parameter])
+
+
+@LIBRARY.row("range xrange tqdm.trange", "*bounds")
+def _range(call: Call) -> Value:
+    bounds = _rest(call, "bounds")
+    numbers = [number for each in bounds.values if (number := as_int(each)) is not None]
+    length = None
+    if bounds.exact and 0 < len(numbers) == len(bounds.values) <= 3 and numbers[2:] != [0]:
+        span = range(*numbers)
+        is_fixed = all(isinstance(each, Const) for each in bounds.values)
+        listed = span[: _MAX_LISTED + 1]
+        # An option that defaults to one epoch says nothing about what a second would do.
+        if len(listed) <= _MAX_LISTED and (is_fixed or len(listed) > 1):
+            return Items(tuple(map(Const, span)), node=call.node)
+        length = len(span) if is_fixed else None
+    return Items((call.unknown("int"),), exact=False, length=length, node=call.node)
+
+
+@LIBRARY.row("enumerate", "iterable, start=0")
+def _enumerate(call: Call) -> Value:
+    items, start = _rest(call, "iterable"), call.integer("start")
+    known = items.exact and start is not None
+    values = (
+        Items((Const(number) if known else call.unknown("int"), each))
+        for number, each in enumerate(items.values, start or 0)
+    )
+    return call.container(
+        "iterator", Items(tuple(values), items.exact, items.length), call["iterable"]
+    )
+
+
+@LIBRARY.row("zip", "*iterables")
+def _zip(call: Call) -> Value:
+    sources = _rest(call, "iterables")
+    runs = [call.iterate(each) for each in sources.values]
+    if not sources.exact:
+        items = inexact([Symbol(Reason.ELEMENT)])
+    elif all(each.exact for each in runs):
+        items = Items(tuple(map(Items, zip(*(each.values for each in runs), strict=False))))
+    else:
+        items = inexact([Items(tuple(any_of(each.values) for each in runs))])
+    return call.container("iterator", items, *sources.values)
+
+
+@LIBRARY.row("map", "function, *iterables")
+def _map(call: Call) -> Value:
+    zipped = call.invoke("zip", *_rest(call, "iterables").values)
+    rows = content(zipped) if isinstance(zipped, Container) else inexact(())
+    if len(rows.values) > _MAX_LISTED:
+        rows = inexact([any_of(rows.values)])
+    results = (call.invoke(call["function"], *call.iterate(row).values) for row in rows.values)
+    return call.container("iterator", Items(tuple(results), rows.exact), zipped)
+
+
+def _some_of(parameter: str, kind: str = "iterator") -> Transfer:
+    def transfer(call: Call) -> Value:
+        return call.container(kind, inexact(_rest(call, parameter).values), call[parameter])
+
+    return transfer
+
+
+@LIBRARY.row("reversed", "iterable")
+def _reversed(call: Call) -> Value:
+    items = _rest(call, "iterable")
+    return call.container("iterator", Items(items.values[::-1], items.exact), call["iterable"])
+
+
+@LIBRARY.row("iter", "iterable")
+def _iter(call: Call) -> Value:
+    source = call["iterable"]
+    if isinstance(source, Container) and source.kind == "iterator":
+        return source
+    return call.container("iterator", call.iterate(source), source)
+
+
+@LIBRARY.row("next iterator.__next__", "self, default")
+def _next(call: Call) -> Value:
+    iterator = call.receiver
+    if isinstance(iterator, Instance) and (step := call.host.method(iterator, "__next__")):
+        return call.invoke(step)
+    if not isinstance(iterator, Container):
+        return Symbol(Reason.ELEMENT, origin=call.event)
+    values = content(iterator).values
+    call.store.write(iterator, CONTENT, inexact(values))
+    return call.store.view(
+        any_of((*values, call["default"]) if "default" in call.event.given else values)
+    )
+
+
+@LIBRARY.row("itertools.chain", "*iterables")
+def _chain(call: Call) -> Value:
+    sources = _rest(call, "iterables")
+    start = Items((), sources.exact)
+    items = reduce(extended, map(call.iterate, sources.values), start)
+    return call.container("iterator", items, *sources.values)
+
+
+def _collect(kind: str) -> Transfer:
+    def transfer(call: Call) -> Value:
+        items = _rest(call, "iterable")
+        if kind == "tuple":
+            return Items(items.values, items.exact, items.length, node=call.node)
+        if kind == "set" and items.values:
+            items = inexact(items.values)
+        return call.container(
+            kind, Items(items.values, items.exact, items.length), call["iterable"]
+        )
+
+    return transfer
+
+
+@LIBRARY.row("len", "sized")
+def _len(call: Call) -> Value:
+    sized = call["sized"]
+    if measure := call.host.method(sized, "__len__"):
+        length = call.host.call(measure, Arguments([]), call.node)
+        return length if number_kind(length) else call.unknown("int")
+    if isinstance(sized, (Items, Container)):
+        count = (sized if isinstance(sized, Items) else content(sized)).count
+        return call.unknown("int") if count is None else Const(count)
+    return computed(call, len, "int", sized)
+
+
+@LIBRARY.row("sum", "iterable, start=0")
+def _sum(call: Call) -> Value:
+    items = _rest(call, "iterable")
+    total = call["start"]
+    for each in items.values if items.exact else (any_of(items.values),):
+        total = call.host.operate("+", total, call.store.view(each), call.node)
+    if not items.exact and not isinstance(total, Symbol) and number_kind(total):
+        return call.unknown(number_kind(total))
+    if not items.exact and isinstance(total, Symbol):
+        total.default = None
+    return call.unknown() if isinstance(total, (Items, Container)) and not items.exact else total
+
+
+def _extreme(call: Call) -> Value:
+    items = _rest(call, "values")
+    if items.count == 1:
+        items = call.iterate(items.values[0])
+    kinds = {number_kind(each) for each in items.values}
+    if None in kinds or not kinds or "key" in call.event.args:
+        return Symbol(Reason.MERGE, origin=call.event)
+    kind = kinds.pop() if len(kinds) == 1 else "number"
+    if not items.exact:
+        return call.unknown(kind)
+    pick = min if call.event.op == "min" else max
+    return computed(call, lambda *each: pick(each), kind, *items.values)
+
+
+@LIBRARY.row(f"{PROGRESS_BAR}.__iter__", "self")
+def _iterate_bar(call: Call) -> Value:
+    return call.iterate(call.owner.slots.get("iterable", NONE))
+
+
+LIBRARY.add(ITERATE, "self", lambda call: content(call.owner))
+LIBRARY.add("filter", "function, iterable", _some_of("iterable"))
+LIBRARY.add("sorted", "iterable", _some_of("iterable", "list"))
+for _name in ("islice", "cycle"):
+    LIBRARY.add(f"itertools.{_name}", "iterable", _some_of("iterable"))
+LIBRARY.add("itertools.count", "", lambda call: inexact([call.unknown("int")]))
+for _name in ("list", "tuple", "set"):
+    LIBRARY.add(_name, "iterable=()", _collect(_name))
+for _name in ("min", "max"):
+    LIBRARY.add(_name, "*values", _extreme)
+LIBRARY.add_class(PROGRESS_BAR, "iterable=None")
+LIBRARY.add(f"{PROGRESS_BAR}.__enter__ {PROGRESS_BAR}.__exit__", "self", lambda call: call.receiver)
+LIBRARY.aliases.update(dict.fromkeys(("tqdm.auto", "tqdm.notebook", "tqdm.autonotebook"), "tqdm"))
+LIBRARY.aliases.update(dict.fromkeys(("tqdm.tqdm_notebook", "rich.progress.track"), PROGRESS_BAR))
