@@ -12,6 +12,7 @@ from torchlint.engine.catalog import diagnose
 from torchlint.engine.diagnostic import Confirmation, Location, Related
 from torchlint.report.formats import FORMATS, render
 from torchlint.report.text import Palette
+from torchlint.rules.finding import Finding
 
 
 def test_full_shows_the_span_the_steps_the_remedy_and_the_fix(torchlint):
@@ -83,6 +84,8 @@ def test_json(torchlint):
             "name": "made-up-TL990",
             "severity": "warning",
             "message": "`bad` is bad",
+            "help": "do better",
+            "assumptions": [],
             "related": [
                 span | {"cell": 1, "column": 1, "end_column": 6, "message": "it starts here"}
             ],
@@ -90,6 +93,25 @@ def test_json(torchlint):
             "confirmation": None,
         }
     ]
+
+
+def test_assumptions_are_shown_and_survive_the_cache(torchlint):
+    runs = []
+
+    def check(trace):
+        runs.append(trace)
+        assumed = (("gpu", "a GPU is present"), ("gpu", "`device` is a GPU"))
+        yield Finding(trace.module.body[0], "bad", assumptions=assumed)
+
+    torchlint.add_rule("TL990", check)
+    torchlint.write("a.py", "n = 1\n")
+    assert torchlint().out == "a.py:1:1: TL990 bad\n"
+    assert json.loads(torchlint(form="json").out)[0]["assumptions"] == ["gpu"]
+    [result] = json.loads(torchlint(form="sarif").out)["runs"][0]["results"]
+    assert result["properties"] == {"assumptions": ["gpu"]}
+    lines = "  = assuming: a GPU is present\n  = assuming: `device` is a GPU\n  = help"
+    assert lines in torchlint(form="full").out
+    assert len(runs) == 1
 
 
 @pytest.mark.parametrize("form", FORMATS)

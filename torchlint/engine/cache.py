@@ -18,6 +18,7 @@ from typing import Any
 import torchlint
 from torchlint.engine.diagnostic import (
     ANALYSIS_FAILED,
+    Assumed,
     Change,
     Diagnostic,
     Location,
@@ -143,7 +144,8 @@ def _diagnostic(stored: dict[str, Any], docs: dict[str, str]) -> Diagnostic:
     if fix := stored["fix"]:
         changes = tuple(Change(**_located(each)) for each in fix["changes"])
         fix = Repair(fix["title"], fix["safe"], changes)
-    rebuilt = {"related": related, "fix": fix, "doc": docs[stored["code"]]}
+    assumed = tuple(Assumed(**each) for each in stored["assumptions"])
+    rebuilt = {"related": related, "fix": fix, "doc": docs[stored["code"]], "assumptions": assumed}
     return Diagnostic(**_located(stored | rebuilt))
 
 

@@ -75,6 +75,14 @@ class Repair:
 
 
 @dataclass(frozen=True)
+class Assumed:
+    """Something that a finding takes to be true, and that the code does not show."""
+
+    name: str
+    text: str  # in the user's terms, to follow "assuming"
+
+
+@dataclass(frozen=True)
 class Confirmation:
     """What running the code showed."""
 
@@ -95,6 +103,11 @@ class Diagnostic:
     fix: Repair | None = None
     confirmation: Confirmation | None = None
     doc: str = ""  # the rule's page, so that no format has to load the rules
+    assumptions: tuple[Assumed, ...] = ()
+
+    @property
+    def assumption_names(self) -> list[str]:
+        return list(dict.fromkeys(each.name for each in self.assumptions))
 
     @property
     def is_confirmed(self) -> bool:

@@ -14,6 +14,7 @@ from torchlint.engine.diagnostic import (
     SYNTAX_ERROR,
     UNREADABLE,
     UNUSED_NOQA,
+    Assumed,
     Change,
     Diagnostic,
     Location,
@@ -125,7 +126,13 @@ def _diagnostic(rule: Rule, finding: Finding) -> Diagnostic:
         changes = (_change(node.source, (edit.start, edit.end, edit.text)) for edit in fix.edits)
         repair = Repair(fix.title, fix.safe, tuple(changes))
     plain = diagnose(rule.code, finding.message, Location.of(node.source, node.start, node.end))
-    return replace(plain, related=related, fix=repair, remedy=finding.remedy or plain.remedy)
+    return replace(
+        plain,
+        related=related,
+        fix=repair,
+        remedy=finding.remedy or plain.remedy,
+        assumptions=tuple(Assumed(name, text) for name, text in finding.assumptions),
+    )
 
 
 def _change(source: Source, replacement: Replacement) -> Change:

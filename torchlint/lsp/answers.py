@@ -51,11 +51,12 @@ def published(snapshot: Snapshot, found: list[Diagnostic]) -> dict[str, list[typ
 
 
 def _diagnostic(snapshot: Snapshot, found: Diagnostic) -> types.Diagnostic:
+    lines = [found.message, *(f"assuming: {each.text}" for each in found.assumptions)]
+    if found.code != ANALYSIS_FAILED:
+        lines.append(f"help: {found.remedy}")
     return types.Diagnostic(
         snapshot.location(found.location).range,
-        found.message
-        if found.code == ANALYSIS_FAILED
-        else f"{found.message}\nhelp: {found.remedy}",
+        "\n".join(lines),
         severity=_SEVERITIES[found.severity],
         code=found.code,
         source="torchlint",

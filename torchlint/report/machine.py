@@ -35,6 +35,8 @@ def _record(found: Diagnostic) -> dict[str, Any]:
         "name": found.name,
         "severity": found.severity,
         "message": found.message,
+        "help": found.remedy,
+        "assumptions": found.assumption_names,
         "related": [_span(each.location) | {"message": each.message} for each in found.related],
         "fix": fix,
         "confirmation": found.confirmation and asdict(found.confirmation),
@@ -68,6 +70,7 @@ def _annotation(found: Diagnostic) -> str:
             properties |= {"col": at.column, "endColumn": at.end_column}
     lines = [f"{place(at)}: {found.code} {found.message}"]
     lines += [f"  {place(step.location)}: {step.message}" for step in found.related]
+    lines += [f"assuming: {each.text}" for each in found.assumptions]
     lines += [f"run: {verdict(found.confirmation)}"] if found.confirmation else []
     lines.append(f"help: {found.remedy}")
     listed = ",".join(f"{key}={_property(str(value))}" for key, value in properties.items())

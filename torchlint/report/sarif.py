@@ -52,6 +52,7 @@ def _rule(found: Diagnostic) -> dict[str, Any]:
 
 
 def _result(found: Diagnostic, rule_index: int, fingerprint: str) -> dict[str, Any]:
+    properties: dict[str, Any] = {"assumptions": found.assumption_names}
     result = {
         "ruleId": found.code,
         "ruleIndex": rule_index,
@@ -63,9 +64,10 @@ def _result(found: Diagnostic, rule_index: int, fingerprint: str) -> dict[str, A
             for number, step in enumerate(found.related, 1)
         ],
         "partialFingerprints": {"torchlint/v1": fingerprint},
+        "properties": properties,
     }
     if found.confirmation:
-        result["properties"] = {"confirmation": asdict(found.confirmation)}
+        properties["confirmation"] = asdict(found.confirmation)
     if found.fix and found.location.cell is None:
         result["fixes"] = [_fix(found.location, found.fix)]
     return result

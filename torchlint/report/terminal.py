@@ -50,6 +50,8 @@ def _block(found: Diagnostic, paint: Palette) -> str:
     for number, step in enumerate(found.related, 1):
         lines += frame.note(f"step {number}" if len(found.related) > 1 else "because", step.message)
         lines += frame.step(step.location)
+    for assumed in found.assumptions:
+        lines += frame.note("assuming", assumed.text)
     if found.confirmation:
         lines += frame.note("run", verdict(found.confirmation))
     lines += frame.note("help", found.remedy)

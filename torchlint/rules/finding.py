@@ -31,3 +31,4 @@ class Finding:
     fix: Fix | None = None
     remedy: str | None = None  # for a case that the rule's own remedy does not fit
     symptom: Symptom | None = None  # likewise
+    assumptions: tuple[tuple[str, str], ...] = ()  # the name and the words of each that it rests on
