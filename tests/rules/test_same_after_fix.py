@@ -29,8 +29,6 @@ STILL_CHANGED = {
     "tl503-int",
     "tl503-list",
     "tl133-import-removed",
-    "tl423-hook",
-    "tl607-report",
     "tl133-isinstance",
     "tl503-state",
     "tl144-last-batch",
@@ -42,7 +40,6 @@ STILL_CHANGED = {
     "tl139-shared-leaf",
     "tl107-packed-lib",
     "tl107-written-later",
-    "tl421-mixin",
 }
 
 

@@ -9,8 +9,9 @@ from torchlint.facts.graph import graph_behind
 from torchlint.facts.passes import surely_run
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace
-from torchlint.fixes.build import insert_after, make_fix
+from torchlint.fixes.build import make_fix
 from torchlint.fixes.edit import Fix
+from torchlint.fixes.placing import add_after
 from torchlint.libraries.pytorch.autograd import BACKWARD, GRAD
 from torchlint.rules.autograd.reuse import keeps_tensors
 from torchlint.rules.autograd.updates import in_same_run, region_around
@@ -87,7 +88,7 @@ def _detach_state(trace: Trace, backward: Event, state: Value) -> Fix | None:
         is_beside = each.region is backward.region and each.index < backward.index
         if is_beside and isinstance(each.node, ir.Name) and isinstance(state, Tensor):
             name = each.node.name
-            edits = insert_after(trace.module, backward.node, f"{name} = {name}.detach()")
+            edits = add_after(trace.module, backward.node, f"{name} = {name}.detach()")
             return make_fix(f"detach `{name}` after each backward pass", edits, safe=False)
     return None
 

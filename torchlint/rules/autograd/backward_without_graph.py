@@ -73,7 +73,8 @@ def backward_without_graph(event: Event, trace: Trace) -> Iterator[Finding]:
         yield Finding(event.node, message, event, (cut_step(cuts[0]),), fix)
     elif not is_number and _is_all_seen(trace, event, sources(outputs)):
         message = f"{loss} has no graph: nothing that it is computed from requires grad"
-        yield Finding(event.node, message, event)
+        remedy = "set `requires_grad` on the tensors to train, before the loss is computed"
+        yield Finding(event.node, message, event, remedy=remedy)
 
 
 def _has_no_graph(trace: Trace, backward: Event, loss: Value) -> bool:

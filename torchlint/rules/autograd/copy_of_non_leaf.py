@@ -2,6 +2,8 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Tensor
+from torchlint.facts.callers import has_one_caller, is_same_for_all
+from torchlint.facts.provenance import KEEPS_VALUES, origin
 from torchlint.facts.trace import Trace
 from torchlint.fixes.build import make_fix, operand, replace
 from torchlint.rules.autograd.wording import subject, subject_node
@@ -43,6 +45,9 @@ def copy_of_non_leaf(event: Event, trace: Trace) -> Iterator[Finding]:
     if isinstance(tensor, Tensor) and tensor.requires_grad and tensor.is_leaf is False:
         edits = replace(event.node, f"{operand(written)}.detach().clone()") if written else None
         message = f"{subject(event)} has a graph behind it, which `deepcopy` cannot copy"
-        yield Finding(
-            event.node, message, event, fix=make_fix("detach and clone", edits, safe=True)
-        )
+        made = origin(tensor)  # a conversion that changes nothing gives the leaf itself
+        is_computed = made is not None and made.name not in KEEPS_VALUES
+        is_proven = is_computed and is_same_for_all(trace, event, written)
+        fix = make_fix("detach and clone", edits, safe=is_proven)
+        is_shared = not is_proven and not has_one_caller(trace, event)
+        yield Finding(event.node, message, event, fix=None if is_shared else fix)

@@ -18,7 +18,7 @@ _FLAT = tuple(f"torch.{name}" for name in ("round", "floor", "ceil", "trunc", "s
     "TL214",
     "loss-through-flat-operation",
     Severity.WARNING,
-    remedy="compute the loss before rounding, or use `x + (x.round() - x).detach()`",
+    remedy="compute the loss before this operation `f`, or use `x + (f(x) - x).detach()`",
     symptom=shows("zero_gradient"),
 )
 def flat_operation(trace: Trace) -> Iterator[Finding]:

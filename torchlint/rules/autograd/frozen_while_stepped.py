@@ -7,8 +7,9 @@ from torchlint.domain.values import Cell, Symbol
 from torchlint.facts.control import passes_around, written_in
 from torchlint.facts.graph import arguments_of, carries_graph, graph_behind, is_opaque
 from torchlint.facts.trace import Trace
-from torchlint.fixes.build import insert_before, make_fix
+from torchlint.fixes.build import make_fix
 from torchlint.fixes.edit import Fix
+from torchlint.fixes.placing import add_before
 from torchlint.libraries.pytorch.nn.module import MODULE_CALL
 from torchlint.libraries.pytorch.optim import STEP
 from torchlint.rules.autograd.toggles import Toggle, toggles_around, uses_of
@@ -138,5 +139,5 @@ def _thaw(trace: Trace, use: Event, backward: Event, cells: set[Cell]) -> Fix | 
     callee = call.node.callee
     if not isinstance(callee, (ir.Name, ir.Attribute)):
         return None
-    edits = insert_before(trace.module, call.node, f"{callee.text}.requires_grad_(True)")
+    edits = add_before(trace.module, call.node, f"{callee.text}.requires_grad_(True)")
     return make_fix(f"thaw `{callee.text}` before this forward pass", edits, safe=False)

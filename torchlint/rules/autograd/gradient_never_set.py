@@ -28,7 +28,8 @@ from torchlint.rules.symptom import warns
     "gradient-never-set",
     Severity.WARNING,
     on=READ_GRAD,
-    remedy="make the tensor a leaf that requires grad before it is used, or call `retain_grad()`",
+    remedy="keep a weight a leaf: set its flag last, and update it in place under `no_grad`; "
+    "for a value in between, call `retain_grad()` before `backward`",
     symptom=warns("not a leaf Tensor is being accessed"),
 )
 def gradient_never_set(event: Event, trace: Trace) -> Iterator[Finding]:
@@ -74,7 +75,9 @@ def gradient_never_set(event: Event, trace: Trace) -> Iterator[Finding]:
         return
     made = origin(tensor)
     steps = (Step(made.node, f"{operation(made)} makes it here"),) if made else ()
-    yield Finding(event.node, f"{subject(event)} {fact}, so its `grad` is `None`", event, steps)
+    message = f"{subject(event)} {fact}, so its `grad` is `None`"
+    remedy = None if tensor.requires_grad else "call `requires_grad_()` before the forward pass"
+    yield Finding(event.node, message, event, steps, remedy=remedy)
 
 
 def _is_only_shown(trace: Trace, read: Event) -> bool:

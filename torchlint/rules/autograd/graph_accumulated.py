@@ -5,7 +5,7 @@ from torchlint.domain.events import ASSIGN, UNKNOWN_CALL, Event, Region
 from torchlint.domain.join import members
 from torchlint.domain.library import LIBRARY
 from torchlint.domain.tensors import data_in
-from torchlint.domain.values import NONE, Api, Instance, Symbol, Value
+from torchlint.domain.values import NONE, Api, Const, Instance, Symbol, Value, number_kind
 from torchlint.facts.control import calls_around, drawn_from, passes_around, written_in
 from torchlint.facts.graph import (
     carries_graph,
@@ -41,7 +41,7 @@ _STORES = ("list.append", _EXTEND, _SET_ITEM, "torch.Tensor.__setitem__")
     "TL241",
     "graph-accumulated",
     Severity.WARNING,
-    remedy="keep `loss.item()` or `loss.detach()` instead",
+    remedy="keep it without its graph: `detach()`, or `item()` for a single number",
     symptom=shows("graph_kept"),
 )
 def graph_accumulated(trace: Trace) -> Iterator[Finding]:
@@ -157,10 +157,19 @@ def _check(
             what = quoted(written, "this tensor")
             message = f"{what} is {verb} with its graph, so memory grows with every iteration"
             steps = (Step(event.node, f"it is {verb} here"),) * (node is not event.node)
-            is_tensor = value is kept and written is not None
+            is_tensor = value is kept and not _may_be_number(trace, event, kept, node)
             edits = append(written, ".detach()") if written and is_tensor else None
             yield Finding(node, message, event, steps, make_fix("detach it", edits, safe=False))
             return
+
+
+def _may_be_number(trace: Trace, event: Event, kept: Value, place: ir.Node) -> bool:
+    """Whether a number, which has no `detach`, comes by on another path or in another pass."""
+    runs = trace.find(*_ADDITIONS, *_STORES) if place is event.node else []
+    slots = [name for name, value in event.args.items() if value is kept]
+    others = (each.args.get(name, kept) for each in runs if each.node is place for name in slots)
+    values = (each for value in (kept, *others) for each in members(value))
+    return any(isinstance(each, Const) or number_kind(each) for each in values)
 
 
 def _is_backpropagated(before: Event, event: Event, passes: list[Event], iteration: Region) -> bool:

@@ -8,17 +8,14 @@ from torchlint.facts.control import always_with, calls_around, drawn_from, passe
 from torchlint.facts.graph import graph_behind, likely_carries_graph, sources
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import MUTATION, Trace, identity
-from torchlint.fixes.build import insert, make_fix, rename_attribute, replace
-from torchlint.fixes.edit import Fix
 from torchlint.libraries.pytorch.autograd import BACKWARD, DATA, GRAD
 from torchlint.libraries.pytorch.nn.module import MODULE
-from torchlint.rules.autograd.statements import out_of_place
+from torchlint.rules.autograd.in_place_repair import repair
 from torchlint.rules.autograd.updates import forward_around, in_same_run
 from torchlint.rules.autograd.wording import operation, subject
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises_later
-from torchlint.syntax import ir
 
 _EVAL = f"{MODULE}.eval"
 
@@ -70,7 +67,7 @@ def in_place_on_saved(trace: Trace) -> Iterator[Finding]:
             continue
         for keeper, saved in keepers.get(target.storage, ()):
             if _is_spoilt(keeper, saved, change) and _is_needed(trace, keeper, change):
-                yield _finding(keeper, change)
+                yield _finding(trace, keeper, change)
                 break
 
 
@@ -149,7 +146,7 @@ def _is_in_training_forward(trace: Trace, keeper: Event, change: Event) -> bool:
     return any(origin(each) is keeper for each in sources(v for e in later for v in e.inputs))
 
 
-def _finding(keeper: Event, change: Event) -> Finding:
+def _finding(trace: Trace, keeper: Event, change: Event) -> Finding:
     is_result = any(each is keeper.result for each in keeper.saves) and change.mutates is not None
     what = subject(change) if change.layer is None else f"the input of {operation(change)}"
     message = f"{what} is changed in place, but {operation(keeper)} needs it for the backward pass"
@@ -158,28 +155,10 @@ def _finding(keeper: Event, change: Event) -> Finding:
     if change.layer:
         steps.append(Step(change.node, "the layer overwrites it here"))
         node = change.layer.node
-    return Finding(node, message, change, tuple(steps), _fix(change, node))
-
-
-def _fix(change: Event, node: ir.Node) -> Fix | None:
-    if not isinstance(node, ir.Call):
-        return make_fix("make a new tensor", out_of_place(node), safe=False)
-    flags = [
-        each.value
-        for each in node.arguments
-        if each.keyword == "inplace" or (change.layer and each.value.text == "True")
-    ]
-    if len(flags) == 1 and not change.dropped:
-        return make_fix("turn `inplace` off", replace(flags[0], "False"), safe=True)
-    callee = node.callee
-    if not isinstance(callee, ir.Attribute) or not callee.name.endswith("_"):
-        return None
-    if callee.name[:-1] != change.name or change.op.startswith("torch.Tensor."):
-        return None
-    renamed = rename_attribute(callee, change.name)
-    if not change.dropped:
-        return make_fix(f"use `{change.name}`", renamed, safe=False)
-    if isinstance(callee.value, ir.Name) and change.given.get("input") is callee.value:
-        assigned = insert(node, node.start, f"{callee.value.text} = ")
-        return make_fix(f"use `{change.name}`", assigned, renamed, safe=False)
-    return None
+    if change.layer or "inplace" in change.given:
+        remedy = "pass `inplace=False`, and use the result"
+    elif (change.mutates and change.mutates.is_parameter) or change.grad_enabled is False:
+        remedy = "change it after `backward`, or before the forward pass"
+    else:
+        remedy = None
+    return Finding(node, message, change, tuple(steps), repair(trace, change, node), remedy)

@@ -61,7 +61,7 @@ def _squared_by(event: Event) -> list[Value]:
 
 def guard_root(trace: Trace, root: Event) -> Fix | None:
     inner = subject_node(root)
-    if inner is None:
+    if inner is None or root.mutates:
         return None
     edits = replace_expression(trace.module, inner, f"{operand(inner, '+')} + 1e-12")
     return make_fix("add an epsilon under the root", edits, safe=False)

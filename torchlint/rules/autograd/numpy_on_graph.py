@@ -2,9 +2,10 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.join import members
-from torchlint.domain.tensors import Place, presumed
+from torchlint.domain.tensors import Place, Tensor, presumed
 from torchlint.domain.values import Value
-from torchlint.facts.exports import exports
+from torchlint.facts.callers import is_same_for_all
+from torchlint.facts.exports import TO_NUMPY, Export, exports
 from torchlint.facts.graph import (
     callee_of,
     carries_graph,
@@ -15,6 +16,7 @@ from torchlint.facts.graph import (
 from torchlint.facts.provenance import KEEPS_VALUES, origin, roots
 from torchlint.facts.trace import Trace, identity
 from torchlint.fixes.build import append, make_fix
+from torchlint.fixes.edit import Fix
 from torchlint.rules.autograd.reuse import is_trained
 from torchlint.rules.autograd.updates import backward_passes
 from torchlint.rules.autograd.wording import operation
@@ -66,11 +68,23 @@ def numpy_on_graph(trace: Trace) -> Iterator[Finding]:
             node, made = export.node, origin(export.tensor)
             what = quoted(node, "the tensor") if node else "a tensor in the list"
             steps = (Step(made.node, f"{operation(made)} computes it here"),) if made else ()
-            fix = make_fix(
-                "add `.detach()`", append(node, ".detach()") if node else None, safe=True
-            )
+            fix = _detach(trace, export)
             message = f"{what} requires grad, so {export.reader} cannot convert it"
             yield Finding(event.node, message, event, steps, fix)
+
+
+def _detach(trace: Trace, export: Export) -> Fix | None:
+    """An array has no `detach`, and the same line may get one from elsewhere."""
+    event, node = export.event, export.node
+    if node is None:
+        return None
+    is_tensor = isinstance(export.tensor, Tensor) and not export.tensor.is_inferred
+    is_proven = is_tensor and is_same_for_all(trace, event, node)
+    if not is_proven and event.op != TO_NUMPY:
+        runs = {each for each in trace.find(event.op) if each.node is event.node}
+        if not runs <= {each.event for each in exports(trace) if each.node is node}:
+            return None
+    return make_fix("add `.detach()`", append(node, ".detach()"), safe=is_proven)
 
 
 def _is_from_model(trace: Trace, value: Value) -> bool:

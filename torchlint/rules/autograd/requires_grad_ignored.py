@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import ASSIGN, Event
 from torchlint.domain.join import members
-from torchlint.domain.tensors import Tensor
+from torchlint.domain.tensors import Tensor, is_integral, presumed
 from torchlint.domain.values import Cell, Const, Symbol, as_text, kind_of
 from torchlint.facts.trace import Trace
 from torchlint.fixes.build import make_fix, rename_attribute, replace
@@ -27,7 +27,7 @@ _SPELLINGS = re.compile(r"_?re[qg]\w{1,6}?_?g[ra]{1,2}d(s|ient|ients)?_?", re.IG
     "TL204",
     "requires-grad-ignored",
     Severity.WARNING,
-    remedy="set `requires_grad` on each parameter, or call the module's `requires_grad_()`",
+    remedy="call the module's `requires_grad_(...)`, or set `requires_grad` on each parameter",
     symptom=shows("still_trainable"),
 )
 def requires_grad_ignored(trace: Trace) -> Iterator[Finding]:
@@ -78,8 +78,12 @@ def _check(trace: Trace, event: Event, node: ir.Attribute) -> Iterator[Finding]:
         yield Finding(node, message, event, fix=_call_method(trace, node))
     elif node.name != _FLAG and (isinstance(owner, Tensor) or _is_likely_tensor(event, trace)):
         message = f"`{node.name}` is not `{_FLAG}`, so {written} stays as it is"
-        fix = make_fix(f"rename to `{_FLAG}`", rename_attribute(node, _FLAG), safe=False)
-        yield Finding(node, message, event, fix=fix)
+        like = presumed(owner)
+        is_refused = like is not None and (like.is_leaf is False or is_integral(like.dtype))
+        edits = None if is_refused else rename_attribute(node, _FLAG)
+        fix = make_fix(f"rename to `{_FLAG}`", edits, safe=False)
+        remedy = f"spell it `{_FLAG}`, and set it on a floating-point leaf"
+        yield Finding(node, message, event, fix=fix, remedy=remedy)
 
 
 def _is_also_set_properly(trace: Trace, event: Event) -> bool:

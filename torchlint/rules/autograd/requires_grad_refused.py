@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from torchlint.domain import guards
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import presumed
+from torchlint.facts.bindings import is_local
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace
 from torchlint.fixes.build import make_fix, replace
@@ -21,7 +22,7 @@ from torchlint.syntax.ancestry import statement_of
     "requires-grad-refused",
     Severity.ERROR,
     on=(FLAG_OF_NON_LEAF, FLAG_OF_INTEGERS),
-    remedy="set the flag on a floating-point leaf; `detach()` makes a leaf of a computed tensor",
+    remedy="use `detach()` to cut it from the graph, or `retain_grad()` to see its gradient",
     symptom=raises("requires_grad flags of leaf|can require grad", "graph", "dtype"),
 )
 def requires_grad_refused(event: Event, trace: Trace) -> Iterator[Finding]:
@@ -49,7 +50,8 @@ def requires_grad_refused(event: Event, trace: Trace) -> Iterator[Finding]:
     like, made = presumed(event.receiver), origin(event.receiver)
     if like and event.fault and event.fault.kind == FLAG_OF_INTEGERS:
         message = f"{subject(event)} is {like.dtype}, and only floating-point tensors require grad"
-        yield Finding(event.node, message, event)
+        remedy = "leave the flag off, or convert the tensor with `float()` first"
+        yield Finding(event.node, message, event, remedy=remedy)
         return
     steps = (Step(made.node, f"{operation(made)} computes it here"),) if made else ()
     message = f"{subject(event)} is computed from tensors that require grad, so its flag is fixed"
@@ -60,6 +62,8 @@ def _detach(event: Event, trace: Trace) -> Fix | None:
     name, found = subject_node(event), statement_of(trace.module, event.node)
     flag = guards.decide(guards.condition(event["requires_grad"]), event.guard)
     if not isinstance(name, ir.Name) or not found or flag is not False:
+        return None
+    if not is_local(trace.module, name):
         return None
     statement = found[0]
     if not event.dropped and not (

@@ -69,7 +69,11 @@ def singular_gram(trace: Trace) -> Iterator[Finding]:
                 f"no ridge: where that is singular, {_AT_SINGULAR[event.name]}"
             )
             step = Step(product.node, "a matrix is multiplied by its own transpose here")
-            yield Finding(event.node, message, event, (step,), _add_ridge(trace, event))
+            if _is_difference(event.receiver):
+                remedy = "penalise the matrix's norm instead"
+                yield Finding(event.node, message, event, (step,), remedy=remedy)
+            else:
+                yield Finding(event.node, message, event, (step,), _add_ridge(trace, event))
 
 
 def _is_patched(trace: Trace, product: Event, use: Event) -> bool:
@@ -78,11 +82,15 @@ def _is_patched(trace: Trace, product: Event, use: Event) -> bool:
     return any(each and each.base and product in map(origin, upstream(each)) for each in changed)
 
 
-def _add_ridge(trace: Trace, event: Event) -> Fix | None:
+def _is_difference(matrix: Value) -> bool:
     """A matrix that something was subtracted from may be indefinite, and no ridge helps that."""
+    made = origin(roots(matrix, _KEEPS_MATRIX)[0])
+    return made is not None and made.name == "sub"
+
+
+def _add_ridge(trace: Trace, event: Event) -> Fix | None:
     written, eye = subject_node(event), spell(trace.module, event.node, "torch.eye")
-    made = origin(roots(event.receiver, _KEEPS_MATRIX)[0])
-    if not isinstance(written, ir.Name) or not eye or (made and made.name == "sub"):
+    if not isinstance(written, ir.Name) or not eye:
         return None
     name = written.name
     ridge = f"{eye.text}({name}.size(-1), dtype={name}.dtype, device={name}.device)"

@@ -3,9 +3,11 @@
 import textwrap
 from itertools import pairwise
 
+from torchlint.domain.events import Event
 from torchlint.fixes.build import Edits, indent_of, operand, replace
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors, block_in
+from torchlint.syntax.names import root_name
 
 
 def siblings(module: ir.Module, first: ir.Node, second: ir.Node) -> tuple[ir.Node, ir.Node] | None:
@@ -27,9 +29,19 @@ def dedented(statement: ir.Node) -> str | None:
     return textwrap.dedent(indent + statement.text)
 
 
-def out_of_place(node: ir.Node) -> Edits | None:
+def is_rebindable(change: Event) -> bool:
+    """Whether a new tensor can take the place of one that is changed. A weight or a view cannot."""
+    target = change.mutates
+    if target is None or target.is_parameter or target.base:
+        return False
+    return change.grad_enabled is not False
+
+
+def out_of_place(change: Event) -> Edits | None:
     """`x += y` as `x = x + y`."""
-    if not isinstance(node, ir.AugmentedAssign) or isinstance(node.target, ir.Subscript):
+    node = change.node
+    if not isinstance(node, ir.AugmentedAssign) or not root_name(node.target):
         return None
     target, value = node.target.text, operand(node.value, node.operator)
-    return replace(node, f"{target} = {target} {node.operator} {value}")
+    text = f"{target} = {target} {node.operator} {value}"
+    return replace(node, text) if is_rebindable(change) else None

@@ -7,6 +7,7 @@ from torchlint.facts.graph import carries_graph, graph_behind
 from torchlint.facts.trace import Trace
 from torchlint.fixes.build import delete_statement, insert_after, insert_before, make_fix
 from torchlint.fixes.edit import Fix
+from torchlint.fixes.placing import may_move
 from torchlint.libraries.pytorch.autograd import BACKWARD, READ_GRAD
 from torchlint.libraries.pytorch.nn.module import MODULE_CALL
 from torchlint.libraries.pytorch.optim import STEP
@@ -32,7 +33,7 @@ from torchlint.syntax import ir
     "TL201",
     "requires-grad-toggled-mid-graph",
     Severity.WARNING,
-    remedy="set `requires_grad` before the forward pass, and leave it until after `backward`",
+    remedy="freeze it only after `backward`",
     symptom=shows("toggled_mid_graph") | LATER_GRAPH_ERROR,
 )
 def toggled_mid_graph(trace: Trace) -> Iterator[Finding]:
@@ -133,7 +134,9 @@ def _finding(trace: Trace, backward: Event, toggle: Toggle, use: Event) -> Findi
         Step(backward.node, "this leaves its gradient unset"),
     )
     node = written_in(toggle.event, region)
-    return Finding(node, message, toggle.event, steps, _move(trace, toggle, use, backward))
+    fix = _move(trace, toggle, use, backward)
+    remedy = "thaw it before the forward pass" if toggle.flag else None
+    return Finding(node, message, toggle.event, steps, fix, remedy)
 
 
 def _move(trace: Trace, toggle: Toggle, use: Event, backward: Event) -> Fix | None:
@@ -149,6 +152,8 @@ def _move(trace: Trace, toggle: Toggle, use: Event, backward: Event) -> Fix | No
         if does_more and pair[0].contains(written_in(event, region)):
             return None
     if isinstance(pair[0], ir.With) or isinstance(pair[1], ir.Return):
+        return None
+    if not may_move(module, *pair, after=not toggle.flag):
         return None
     insert, title = (
         (insert_before, "thaw before the forward pass")

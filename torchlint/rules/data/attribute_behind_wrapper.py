@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from torchlint.domain import guards
 from torchlint.domain.events import Event
 from torchlint.domain.values import Instance, Reason, Symbol, Value
+from torchlint.facts.callers import has_one_caller, is_same_for_all
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.libraries.pytorch.wrappers import HIDDEN_ATTRIBUTE
@@ -46,7 +47,8 @@ def attribute_behind_wrapper(event: Event, trace: Trace) -> Iterator[Finding]:
     subjects = (each for test in event.guard for each in guards.subjects(test))
     is_tested = not all(map(_is_beside_the_point, subjects))
     if isinstance(node, ir.Attribute) and isinstance(wrapper, Instance) and not is_tested:
-        edits = None if wrapper.guard else build.append(node.value, ".module")
+        is_always = is_same_for_all(trace, event, node.value) or has_one_caller(trace, event)
+        edits = None if wrapper.guard or not is_always else build.append(node.value, ".module")
         yield Finding(
             node,
             f"`{node.value.text}` is a `{wrapper.class_name}`, so `{node.name}` is on `.module`",

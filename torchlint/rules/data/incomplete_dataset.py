@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import NONE, Class, Instance
+from torchlint.facts.callers import is_in_script
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
@@ -11,6 +12,7 @@ from torchlint.rules.finding import Finding, Step
 from torchlint.rules.quoting import where
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises_later
+from torchlint.syntax import ir
 
 
 @rule(
@@ -18,7 +20,7 @@ from torchlint.rules.symptom import raises_later
     "incomplete-dataset",
     Severity.ERROR,
     on=(LOADER, RANDOM_SPLIT),
-    remedy="define the method, or derive from `IterableDataset` and define `__iter__`",
+    remedy="define the missing method",
     symptom=raises_later("has no len|NotImplementedError|not subscriptable"),
 )
 def incomplete_dataset(event: Event, trace: Trace) -> Iterator[Finding]:
@@ -73,11 +75,12 @@ def incomplete_dataset(event: Event, trace: Trace) -> Iterator[Finding]:
             f"`{definition.name}` ({where(definition)}) has no `{name}`, which a loader needs",
             event,
             (Step(definition, "the class is defined here"),),
-            _respell(trace, classes, name),
+            _respell(trace, event, classes, name),
+            f"define `{name}` in `{definition.name}`",
         )
 
 
-def _respell(trace: Trace, classes: list[Class], name: str) -> Fix | None:
+def _respell(trace: Trace, event: Event, classes: list[Class], name: str) -> Fix | None:
     """`_len_` and `__get_item__` were meant to be the special method."""
     letters = name.strip("_")
     for method in methods_of(classes):
@@ -85,11 +88,19 @@ def _respell(trace: Trace, classes: list[Class], name: str) -> Fix | None:
         if (
             is_near
             and method.source is trace.module.source
-            and f".{method.name}" not in method.source.text
+            and not method.decorators
+            and len(method.parameters) == 1 + (name == "__getitem__")
+            and not any(
+                isinstance(each, ir.Attribute) and each.name == method.name
+                for each in ir.walk(trace.module)
+            )
         ):
             start = method.source.text.index(
                 method.name, method.source.text.index("def", method.start) + 3
             )
             edits = build.splice(method, start, start + len(method.name), name)
-            return build.make_fix(f"rename `{method.name}` to `{name}`", edits, safe=True)
+            # Other files may call a method with an ordinary name, such as `length`.
+            is_slip = method.name[0] == method.name[-1] == "_"
+            is_proven = is_slip and is_in_script(trace, event)
+            return build.make_fix(f"rename `{method.name}` to `{name}`", edits, safe=is_proven)
     return None

@@ -1,6 +1,9 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
+from torchlint.facts.bindings import reads_of
+from torchlint.facts.callers import is_same_for_all, may_be_caught
+from torchlint.facts.control import always_with
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
@@ -13,6 +16,8 @@ from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises_later
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
+
+_REPORT = ("missing_keys", "unexpected_keys")
 
 
 @file_rule(
@@ -51,14 +56,16 @@ def load_result_as_model(trace: Trace) -> Iterator[Finding]:
     uses = {origin(value): use for use, value in reversed(list(uses_as_module(trace, moves=True)))}
     for load in loads:
         use, rebinding = uses.get(load), _rebinding(trace, load)
-        if not load.speculative and (use or (rebinding and load.op == LOAD_STATE_DICT)):
+        is_read = rebinding is not None and _reads_report(trace, rebinding)
+        is_lost = rebinding and load.op == LOAD_STATE_DICT and not is_read
+        if not load.speculative and (use or is_lost):
             fate = f"is used as one at {where(use.node)}" if use else "replaces it"
             yield Finding(
                 load.node,
                 f"`load_state_dict` returns a report on the keys, not the model, but that {fate}",
                 load,
                 (Step(use.node, "it is used as a module here"),) if use else (),
-                _keep_the_model(rebinding, load),
+                None if is_read else _keep_the_model(trace, rebinding, load, use),
             )
 
 
@@ -71,8 +78,23 @@ def _rebinding(trace: Trace, load: Event) -> ir.Assign | None:
     return None
 
 
-def _keep_the_model(rebinding: ir.Assign | None, load: Event) -> Fix | None:
+def _reads_report(trace: Trace, rebinding: ir.Assign) -> bool:
+    reads = reads_of(trace.module, rebinding.targets[0])
+    users = (ancestors(trace.module, each)[0] for each in reads)
+    return any(isinstance(each, ir.Attribute) and each.name in _REPORT for each in users)
+
+
+def _keep_the_model(
+    trace: Trace, rebinding: ir.Assign | None, load: Event, use: Event | None
+) -> Fix | None:
+    """Another class may have a `load_state_dict` that does return a model."""
     if rebinding is None or rebinding.end != load.node.end:
         return None
+    is_crash = use is not None and always_with(load, use) and not may_be_caught(trace, use)
+    is_proven = (
+        is_crash
+        and load.op == LOAD_STATE_DICT
+        and is_same_for_all(trace, load, load.given.get("self"))
+    )
     edits = build.splice(rebinding, rebinding.start, load.node.start, "")
-    return build.make_fix("drop the assignment", edits, safe=True)
+    return build.make_fix("drop the assignment", edits, safe=is_proven)

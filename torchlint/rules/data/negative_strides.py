@@ -5,9 +5,11 @@ from torchlint.domain import guards
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Array, data_in
 from torchlint.domain.values import NONE, Api, Guard, Passed, Symbol, Value
+from torchlint.facts.callers import is_same_for_all
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
+from torchlint.fixes.edit import Fix
 from torchlint.libraries.pytorch.arrays.layout import FLIPS, index_parts, steps_backward
 from torchlint.libraries.pytorch.collation import SAMPLE
 from torchlint.libraries.pytorch.data import COLLATE
@@ -17,6 +19,7 @@ from torchlint.rules.finding import Finding, Step
 from torchlint.rules.quoting import where
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
+from torchlint.syntax import ir
 
 _VIEWS = frozenset({"transpose", "T", "swapaxes", "moveaxis", "expand_dims", "squeeze", "asarray"})
 _CONVERSIONS = ("torch.from_numpy", "torch.tensor", "torch.as_tensor", "torch.Tensor", *TO_TENSOR)
@@ -61,17 +64,23 @@ def negative_strides(event: Event, trace: Trace) -> Iterator[Finding]:
         arrays = list(passed[-1:] if event.op in TO_TENSOR else passed[:1])
     for value, node in arrays:
         if reversal := _reversal(value, event):
-            copied = node or reversal.node
             yield Finding(
                 node or event.node,
                 f"the array was reversed at {where(reversal.node)}, "
                 "and a tensor cannot have negative strides",
                 event,
                 (Step(reversal.node, "this view steps backward through memory"),),
-                build.make_fix("copy it", build.append(copied, ".copy()"), safe=True)
+                _copy(trace, event, reversal, node)
                 if node is None or _is_surely_array(value)
                 else None,
             )
+
+
+def _copy(trace: Trace, event: Event, reversal: Event, node: ir.Node | None) -> Fix | None:
+    """For another caller it may be no array, or one whose memory the tensor is meant to share."""
+    copied, source = node or reversal.node, next(iter(reversal.given.values()), None)
+    is_proven = all(is_same_for_all(trace, event, each) for each in (copied, source))
+    return build.make_fix("copy it", build.append(copied, ".copy()"), safe=is_proven)
 
 
 def _is_array(value: Value) -> bool:

@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.domain.values import Arguments, Symbol, Value, kind_of
+from torchlint.domain.values import Arguments, Instance, Symbol, Value, kind_of
+from torchlint.facts.callers import has_one_caller, is_same_for_all
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace
 from torchlint.facts.uses import is_tested
@@ -16,6 +17,7 @@ from torchlint.rules.data.saved_files import (
     as_saved,
     entries,
     is_path_object,
+    saves_under,
     taken_by,
 )
 from torchlint.rules.finding import Finding
@@ -30,8 +32,8 @@ from torchlint.syntax.ancestry import ancestors
     "not-a-state-dict",
     Severity.ERROR,
     on=(*LOADS_OF_STATE, f"{OPTIMIZER}.load_state_dict"),
-    remedy="pass the dict that `state_dict()` gave, read back with `torch.load`",
-    symptom=raises("dict-like|loading state_dict") | shows("keys_missed"),
+    remedy="read the file with `torch.load`, and pass the state dict in it",
+    symptom=raises("dict-like|loading state_dict|no attribute 'copy'") | shows("keys_missed"),
 )
 def not_a_state_dict(event: Event, trace: Trace) -> Iterator[Finding]:
     """`load_state_dict` gets a path, a module, or a checkpoint that only contains the state dict.
@@ -64,24 +66,26 @@ def not_a_state_dict(event: Event, trace: Trace) -> Iterator[Finding]:
     given, node = passed
     is_modules_own = event.op == LOAD_STATE_DICT
     held = as_saved(trace, given) or [event.args.get(CONTENTS, given)]
-    fix = None
+    fix, remedy = None, None
     if _is_path(given):
-        what, fix = "a path", _read_it(trace, node)
+        what, fix = "a path", _read_it(trace, event, node)
     elif all(map(is_module, held)):
         if node and _has_other_branch(trace, node):
             return
-        what = "a module"
+        what, remedy = "a module", "pass its `state_dict()`"
         edits = build.append(node, ".state_dict()") if node else None
         fix = build.make_fix("take its state dict", edits, safe=False)
     elif is_modules_own and all(keys := [_keys_of_state_dicts(each) for each in held]):
         what = f"a checkpoint that holds one under {' and '.join(map(repr, keys[0]))}"
+        remedy = "pass the entry that holds the state dict of this module"
         if node and all(each == keys[0][:1] for each in keys):
             edits = build.append(node, f'["{keys[0][0]}"]') if keys[0][0].isidentifier() else None
             fix = build.make_fix(f"take `{keys[0][0]}` from it", edits, safe=False)
     else:
         return
     message = f"`load_state_dict` takes a state dict, but gets {what}"
-    yield Finding(node or event.node, message, event, fix=fix)
+    is_always = is_same_for_all(trace, event, node) or has_one_caller(trace, event)
+    yield Finding(node or event.node, message, event, fix=fix if is_always else None, remedy=remedy)
 
 
 def _has_other_branch(trace: Trace, node: ir.Node) -> bool:
@@ -112,11 +116,22 @@ def _keys_of_state_dicts(checkpoint: Value) -> list[str]:
     ]
 
 
-def _read_it(trace: Trace, node: ir.Node | None) -> Fix | None:
+def _read_it(trace: Trace, event: Event, node: ir.Node | None) -> Fix | None:
     spelling = (
         spell(trace.module, node, LOAD) if node and node.source is trace.module.source else None
     )
     if node is None or spelling is None:
         return None
     edits = build.wrap(node, f"{spelling.text}(", ")")
-    return build.make_fix("read the file with `torch.load`", spelling.edits, edits, safe=True)
+    # An object of another class may take a path, and a file of another program may hold anything.
+    is_refused = event.op == LOAD_STATE_DICT and isinstance(event.receiver, Instance)
+    is_always = all(is_same_for_all(trace, event, each) for each in (node, event.given.get("self")))
+    saved = (
+        [each[CONTENTS] for each in saves_under(trace, event["state_dict"], node)]
+        if is_refused
+        else []
+    )
+    if not all(map(taken_by, saved)):
+        return None
+    is_proven = is_always and bool(saved)
+    return build.make_fix("read the file with `torch.load`", spelling.edits, edits, safe=is_proven)

@@ -45,11 +45,15 @@ def sample_not_collatable(event: Event, trace: Trace) -> Iterator[Finding]:
     """
     dataset = event.args.get("dataset")
     if event.fault and isinstance(dataset, Instance):
-        what = "a Pillow image" if isinstance(event.fault.facts["sample"], Instance) else "`None`"
+        is_image = isinstance(event.fault.facts["sample"], Instance)
+        what = "a Pillow image" if is_image else "`None`"
         yield Finding(
             event.node,
             f"the samples of `{dataset.class_name}` ({where(dataset.node)}) hold {what}, "
             "which a loader cannot put in a batch",
             event,
             (Step(dataset.node, "the dataset is made here"),),
+            remedy=None
+            if is_image
+            else "return a value for each field, or give the loader a `collate_fn`",
         )

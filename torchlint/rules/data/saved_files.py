@@ -77,11 +77,14 @@ def _path(trace: Trace, value: Value, node: ir.Node | None) -> Hashable:
 
 
 def saves_for(trace: Trace, load: Event) -> list[Event]:
-    def file_of(event: Event) -> Hashable:
-        return _path(trace, event["f"], event.given.get("f"))
+    return saves_under(trace, load["f"], load.given.get("f"))
 
-    path = file_of(load)
-    return [each for each in trace.find(SAVE) if file_of(each) == path]
+
+def saves_under(trace: Trace, file: Value, written: ir.Node | None) -> list[Event]:
+    path = _path(trace, file, written)
+    return [
+        each for each in trace.find(SAVE) if _path(trace, each["f"], each.given.get("f")) == path
+    ]
 
 
 def _returned_by(value: Value) -> Event | None:

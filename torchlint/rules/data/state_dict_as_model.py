@@ -63,4 +63,7 @@ def state_dict_as_model(trace: Trace) -> Iterator[Finding]:
                 "is used as a model",
                 use,
                 (Step(taken.node, "only the weights are kept"),) if taken else (),
+                remedy=None
+                if taken
+                else "take the model, or its state dict, from the entry that holds it",
             )

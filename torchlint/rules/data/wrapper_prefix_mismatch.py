@@ -78,6 +78,7 @@ def wrapper_prefix_mismatch(event: Event, trace: Trace) -> Iterator[Finding]:
         event,
         (Step(taken.node, "the state dict is taken here"),),
         _unwrap(trace, taken, saved) if saved else _unwrap(trace, event, ours),
+        f"save and load the state dict of the wrapped module, `model{_INNER[saved or ours]}`",
     )
 
 

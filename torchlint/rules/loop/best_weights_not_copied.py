@@ -89,7 +89,8 @@ def best_weights_not_copied(keeping: Event, trace: Trace) -> Iterator[Finding]:
         return
     shares = "shares its tensors with the model" if taken else f"is `{written.text}` itself"
     message = f"`{keeping.node.text}` {shares}, so it changes as training goes on"
-    yield Finding(written, message, keeping, fix=_fix(trace, written))
+    remedy = None if taken else f"keep `copy.deepcopy({written.text})`"
+    yield Finding(written, message, keeping, fix=_fix(trace, written), remedy=remedy)
 
 
 def _state_dict_in(value: Value) -> Event | None:

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Tensor
+from torchlint.facts.callers import has_one_caller, is_same_for_all
 from torchlint.facts.trace import Trace
 from torchlint.fixes.build import append, make_fix, wrap
 from torchlint.libraries.pytorch.optim import CANNOT_OPTIMIZE
@@ -48,11 +49,15 @@ def cannot_optimize(made: Event, trace: Trace) -> Iterator[Finding]:
         message = f"{subject} is the result of an operation, and only a leaf can be optimized"
         story = (Step(culprit.origin.node, "it is computed here"),) if culprit.origin else ()
         yield Finding(node, message, made, story)
-    elif isinstance(culprit, Tensor):
-        edits = wrap(written, "[", "]") if written and culprit.is_leaf else None
+        return
+    is_proven = is_same_for_all(trace, made, written)
+    editable = written if is_proven or has_one_caller(trace, made) else None
+    if isinstance(culprit, Tensor):
+        edits = wrap(editable, "[", "]") if editable and culprit.is_leaf else None
         message = f"`{node.text}` is one tensor, but the optimizer needs a list of them"
-        yield Finding(node, message, made, fix=make_fix("put it in a list", edits, safe=True))
+        yield Finding(node, message, made, fix=make_fix("put it in a list", edits, safe=is_proven))
     else:
-        edits = append(written, ".parameters()") if written else None
+        edits = append(editable, ".parameters()") if editable else None
         message = f"`{node.text}` is a module, but the optimizer needs its parameters"
-        yield Finding(node, message, made, fix=make_fix("pass `parameters()`", edits, safe=True))
+        fix = make_fix("pass `parameters()`", edits, safe=is_proven)
+        yield Finding(node, message, made, fix=fix, remedy="pass the module's `parameters()`")

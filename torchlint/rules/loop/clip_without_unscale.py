@@ -4,8 +4,9 @@ from torchlint.domain.events import Event
 from torchlint.facts.control import always_with
 from torchlint.facts.order import held_by
 from torchlint.facts.trace import Trace
-from torchlint.fixes.build import insert_before, make_fix, operand
+from torchlint.fixes.build import make_fix, operand
 from torchlint.fixes.edit import Fix
+from torchlint.fixes.placing import add_before
 from torchlint.libraries.pytorch.gradients import CLIPS, SCALER_STEP
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.loop.scaling import scaled_backward
@@ -74,4 +75,4 @@ def _fix(trace: Trace, clip: Event) -> Fix | None:
     if not (scaler and optimizer and step.region is clip.region and always_with(clip, step)):
         return None
     code = f"{operand(scaler)}.unscale_({optimizer.text})"
-    return make_fix(f"add `{code}`", insert_before(trace.module, clip.node, code), safe=False)
+    return make_fix(f"add `{code}`", add_before(trace.module, clip.node, code), safe=False)

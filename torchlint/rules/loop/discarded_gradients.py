@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event, Region
+from torchlint.facts.accumulation import accumulation_around, adds_up_batches
 from torchlint.facts.control import always_with
 from torchlint.facts.order import (
     during,
@@ -15,8 +16,9 @@ from torchlint.facts.order import (
 )
 from torchlint.facts.trace import Trace
 from torchlint.fixes.build import make_fix
+from torchlint.fixes.edit import Fix
 from torchlint.libraries.pytorch.autograd import BACKWARD, GRAD, READ_GRAD
-from torchlint.libraries.pytorch.gradients import UNKNOWN_STEP
+from torchlint.libraries.pytorch.gradients import SCALER_STEP, UNKNOWN_STEP
 from torchlint.libraries.pytorch.nn.module import MODULE_CALL
 from torchlint.libraries.pytorch.optim import STEP, ZERO_GRAD
 from torchlint.rules.finding import Finding, Step
@@ -40,14 +42,15 @@ from torchlint.rules.symptom import shows
     "TL306",
     "discarded-gradients",
     Severity.WARNING,
-    remedy="clear gradients before `backward()` or after the step",
+    remedy="move `zero_grad()` to right after the step, under the same condition as the step",
     symptom=shows("idle_step"),
 )
 def discarded_gradients(trace: Trace) -> Iterator[Finding]:
     """`zero_grad` comes between `backward` and the step, so the step has nothing to apply.
 
     Nothing raises, and the model does not learn. The rule also finds accumulation that clears
-    on every batch and steps on every few, so that only the last batch counts.
+    on every batch and steps on every few, so that only the last batch counts. Under Accelerate's
+    `accumulate`, a `zero_grad` before `backward` does the same.
 
     ## Bad
     ```python
@@ -96,6 +99,12 @@ def discarded_gradients(trace: Trace) -> Iterator[Finding]:
             message = f"gradients are cleared on every batch, but {name} steps less often"
             story = (Step(step.node, "this applies those of the last batch alone"),)
             yield Finding(clearing.node, message, clearing, story)
+        elif _cuts_accelerate(trace, clearing, step):
+            message = "under `accumulate`, this clears the earlier batches just before their step"
+            story = (Step(step.node, "this applies those of the last batch alone"),)
+            yield Finding(
+                clearing.node, message, clearing, story, _clear_after(trace, clearing, step)
+            )
 
 
 def _step_too_early(trace: Trace, clearing: Event, step: Event, scope: Region) -> Iterator[Finding]:
@@ -109,9 +118,11 @@ def _step_too_early(trace: Trace, clearing: Event, step: Event, scope: Region) -
         message = (
             f"{optimizer_name(step)} steps between `zero_grad` and `backward`, on no gradients"
         )
-        edits = move(trace.module, step.node, late.node, after=True)
+        is_scaled = bool(held_by(trace.find(SCALER_STEP), scope))  # its `update` must move too
+        edits = None if is_scaled else move(trace.module, step.node, late.node, after=True)
         fix = make_fix("step after `backward`", edits, safe=False)
-        yield Finding(step.node, message, step, (Step(late.node, "this comes too late"),), fix)
+        story = (Step(late.node, "this comes too late"),)
+        yield Finding(step.node, message, step, story, fix, "move the step to after `backward()`")
 
 
 def _cleared_too_late(
@@ -125,15 +136,35 @@ def _cleared_too_late(
     if others and computes_anew(trace, clearing, step):
         return  # those gradients were another optimizer's, and this one lacks a `backward`
     accumulates = clearing.region is not backward.region or not always_with(backward, clearing)
-    anchor = step if accumulates else _first_of_run(trace, backward, steps)
-    edits = move(trace.module, clearing.node, anchor.node, after=accumulates)
+    if accumulates or accumulation_around(trace, step) or not always_with(backward, step):
+        fix, remedy = _clear_after(trace, clearing, step), None
+    else:
+        first = _first_of_run(trace, backward, steps)
+        edits = move(trace.module, clearing.node, first.node, after=False)
+        fix = make_fix("clear before `backward`", edits, safe=False)
+        remedy = "move `zero_grad()` to before `backward()`"
     story = (
         Step(backward.node, "the gradients are computed here"),
         Step(step.node, "none are left for this step"),
     )
     message = f"the gradients are cleared before {optimizer_name(step)} steps on them"
-    fix = make_fix("move `zero_grad` out of the way", edits, safe=False)
-    yield Finding(clearing.node, message, clearing, story, fix)
+    yield Finding(clearing.node, message, clearing, story, fix, remedy)
+
+
+def _clear_after(trace: Trace, clearing: Event, step: Event) -> Fix | None:
+    """Clearing more often than the step runs would still throw batches away."""
+    edits = move(trace.module, clearing.node, step.node, after=True)
+    return make_fix(
+        "clear after the step", edits if always_with(clearing, step) else None, safe=False
+    )
+
+
+def _cuts_accelerate(trace: Trace, clearing: Event, step: Event) -> bool:
+    """A prepared optimizer clears only in the pass in which it steps, wherever that call stands."""
+    block = accumulation_around(trace, step)
+    if block is None or accumulation_around(trace, clearing) is not block:
+        return False
+    return adds_up_batches(trace, block)
 
 
 def _ends(trace: Trace, clearing: Event, step: Event, steps: list[Event]) -> bool:

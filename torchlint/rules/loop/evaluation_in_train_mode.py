@@ -88,7 +88,9 @@ def evaluation_in_train_mode(trace: Trace) -> Iterator[Finding]:
         switch = switch_behind(trace, mode_of(active), active)
         if is_switched_by_layer(trace, EVAL, switch, forward):
             continue
-        if _may_be_alias_switched(trace, switch, forward):
+        if _may_be_alias_switched(trace, switch, forward) or _is_out_of_reach(
+            trace, forward, active
+        ):
             continue
         trained = _training_before(forwards, forward, switch)
         loaded = None if switch else _loading_before(trace, forward)
@@ -98,6 +100,14 @@ def evaluation_in_train_mode(trace: Trace) -> Iterator[Finding]:
             reported.add(place)
             fix = eval_around(trace, forward) if whole is forward.model else None
             yield replace(_finding(trace, forward, active, switch, loaded), fix=fix)
+
+
+def _is_out_of_reach(trace: Trace, forward: Forward, active: Event) -> bool:
+    """Whether `eval()` was called, and passed by a layer that the model has not registered."""
+    model = forward.model
+    if not isinstance(model, Instance) or active.layer is None or active.layer in modules(model):
+        return False
+    return any(each.receiver is model for each in during(trace.find(EVAL), 0, active.index))
 
 
 def _may_be_alias_switched(trace: Trace, switch: Event | None, forward: Forward) -> bool:

@@ -24,7 +24,7 @@ _DRAINS = (*_TAKES_PARAMETERS, "list", "tuple", "sorted", "set")
     "exhausted-parameters",
     Severity.WARNING,
     on=_TAKES_PARAMETERS,
-    remedy="keep the parameters in a list",
+    remedy="wrap the iterator in `list(...)` where it is made",
     symptom=shows("used_up") | raises("empty parameter list"),
 )
 def exhausted_parameters(event: Event, trace: Trace) -> Iterator[Finding]:
@@ -97,6 +97,8 @@ def _is_set_up(reading: Event) -> bool:
 def _fix(trace: Trace, iterator: Container) -> Fix | None:
     node = iterator.node
     if not isinstance(node, (ir.Call, ir.Comprehension)) or node.source is not trace.module.source:
+        return None
+    if any(each.receiver is iterator for each in trace.find("next")):
         return None
     is_enclosed = isinstance(node, ir.Comprehension) and node.text.startswith("(")
     edits = wrap(node, "list", "") if is_enclosed else wrap(node, "list(", ")")

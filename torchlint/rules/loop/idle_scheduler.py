@@ -17,7 +17,8 @@ from torchlint.rules.symptom import shows
     "idle-scheduler",
     Severity.WARNING,
     on=schedulers.CONSTRUCTORS[1:],
-    remedy="call `scheduler.step()` after each epoch, or remove the scheduler",
+    remedy="step it after the optimizer, each batch or each epoch as its schedule counts, "
+    "and with the metric if it watches one",
     symptom=shows("never_stepped"),
 )
 def idle_scheduler(made: Event, trace: Trace) -> Iterator[Finding]:

@@ -4,7 +4,7 @@ from torchlint.domain.events import Event
 from torchlint.domain.values import Instance
 from torchlint.facts.trace import Trace
 from torchlint.fixes.build import make_fix, remove_argument
-from torchlint.libraries.pytorch.schedulers import SCHEDULER_STEP
+from torchlint.libraries.pytorch.schedulers import PLATEAU_STEP, SCHEDULER_STEP
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.loop.metrics import is_accuracy, is_loss
 from torchlint.rules.rule import Severity, rule
@@ -64,6 +64,7 @@ def metric_as_epoch(step: Event, trace: Trace) -> Iterator[Finding]:
     if is_loss(trace, step["epoch"]) or is_accuracy(step["epoch"]):
         message = f"`{scheduler.class_name}` takes `{written.text}` for the number of the epoch"
         is_inert = isinstance(written, ir.Name) or written.text.endswith(".item()")
-        edits = remove_argument(call, *call.arguments) if is_inert else None
+        is_shared = any(each.node is call for each in trace.find(PLATEAU_STEP))
+        edits = remove_argument(call, *call.arguments) if is_inert and not is_shared else None
         fix = make_fix("remove the argument", edits, safe=False)
         yield Finding(call, message, step, (Step(scheduler.node, "it watches no metric"),), fix)

@@ -88,4 +88,5 @@ def _finding(trace: Trace, clip: Event, anchor: Event, message: str, is_scaled: 
     edits = None if is_scaled else move(trace.module, clip.node, anchor.node, after=is_early)
     fix = make_fix("clip between `backward` and the step", edits, safe=False)
     story = Step(anchor.node, "they are computed here" if is_early else "they are applied here")
-    return Finding(clip.node, message, clip, (story,), fix)
+    remedy = "after `backward()`, call `scaler.unscale_(optimizer)`, clip, and then step"
+    return Finding(clip.node, message, clip, (story,), fix, remedy if is_scaled else None)

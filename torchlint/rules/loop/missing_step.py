@@ -6,11 +6,12 @@ from torchlint.domain.values import Instance, Scope, Value
 from torchlint.facts.graph import graph_behind
 from torchlint.facts.order import during, first_after, held_by, last_before, rounds_around
 from torchlint.facts.trace import Trace
-from torchlint.fixes.build import insert_after, make_fix, operand
+from torchlint.fixes.build import make_fix, operand
 from torchlint.fixes.edit import Fix
+from torchlint.fixes.placing import add_after
 from torchlint.libraries.pytorch import optim
 from torchlint.libraries.pytorch.autograd import BACKWARD, READ_GRAD
-from torchlint.libraries.pytorch.gradients import CLIPS, UNKNOWN_STEP
+from torchlint.libraries.pytorch.gradients import CLIPS, SCALE, UNKNOWN_STEP
 from torchlint.libraries.pytorch.nn.module import MODULE_CALL
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.loop.updates import (
@@ -34,7 +35,7 @@ _READS_GRADIENTS = re.compile(r"(?<!zero_)(?<!no_)(?<!requires_)(?<!clip_)(?<!se
     "TL307",
     "missing-step",
     Severity.WARNING,
-    remedy="call `step()` after `backward()`",
+    remedy="step this optimizer after `backward()`, and before its gradients are cleared",
     symptom=shows("never_stepped"),
 )
 def missing_step(trace: Trace) -> Iterator[Finding]:
@@ -165,5 +166,10 @@ def _fix(trace: Trace, clearing: Event, backward: Event) -> Fix | None:
     later = first_after(trace.find(BACKWARD, optim.ZERO_GRAD, *CLIPS), backward, region)
     if backward.index < clearing.index or (later and later.op != optim.ZERO_GRAD):
         return None
+    needs_closure = isinstance(clearing.receiver, Instance) and clearing.receiver.is_a(
+        "torch.optim.LBFGS"
+    )
+    if needs_closure or held_by(trace.find(SCALE), region):
+        return None
     code = f"{operand(written)}.step()"
-    return make_fix(f"add `{code}`", insert_after(trace.module, backward.node, code), safe=False)
+    return make_fix(f"add `{code}`", add_after(trace.module, backward.node, code), safe=False)

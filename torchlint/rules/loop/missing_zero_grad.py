@@ -3,6 +3,8 @@ from collections.abc import Iterator, Sequence
 from torchlint.domain.events import Event, Loop
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import Api, Instance, Symbol, Value
+from torchlint.facts.accumulation import accumulation_around
+from torchlint.facts.bindings import binder_of
 from torchlint.facts.control import always_with, may_coincide
 from torchlint.facts.graph import graph_behind
 from torchlint.facts.order import (
@@ -20,8 +22,9 @@ from torchlint.facts.order import (
 )
 from torchlint.facts.provenance import origin, upstream
 from torchlint.facts.trace import MUTATION, Trace, identity
-from torchlint.fixes.build import insert_after, insert_before, make_fix, operand
+from torchlint.fixes.build import make_fix, operand
 from torchlint.fixes.edit import Fix
+from torchlint.fixes.placing import add_after, add_before
 from torchlint.libraries.pytorch.autograd import BACKWARD, READ_GRAD
 from torchlint.libraries.pytorch.nn.module import MODULE
 from torchlint.libraries.pytorch.optim import STEP
@@ -30,7 +33,6 @@ from torchlint.rules.loop.updates import (
     MODULE_ZERO_GRAD,
     are_all_seen,
     clearings_in,
-    function_of,
     has_unseen_clearing,
     identities,
     may_clear,
@@ -41,13 +43,15 @@ from torchlint.rules.loop.updates import (
 )
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
+from torchlint.syntax.names import root_name
 
 
 @file_rule(
     "TL305",
     "missing-zero-grad",
     Severity.WARNING,
-    remedy="call `zero_grad()` once for each step, before `backward()` or after the step",
+    remedy="call this optimizer's `zero_grad()` once for each step, before the first `backward()` "
+    "that the step should apply",
     symptom=shows("gradients_carried"),
 )
 def missing_zero_grad(trace: Trace) -> Iterator[Finding]:
@@ -221,23 +225,42 @@ def _finding(
     elif elsewhere := held_by(clearings, step.region.entry):
         message = f"{optimizer_name(step)} steps again before its gradients are cleared"
         story.append(Step(elsewhere[0].node, "this does not run between two of those steps"))
-    return Finding(step.node, message, step, tuple(story), _fix(trace, step, backwards, steps))
+    fix, remedy = None, None
+    if step.index < backwards[-1].index:
+        remedy = "call this optimizer's `zero_grad()` at the start of the closure"
+    elif first := _first_beside(trace, step, backwards, steps):
+        fix = _fix(trace, step, first)
+    else:
+        fix = _fix(trace, step, step)
+        remedy = "call this optimizer's `zero_grad()` right after its step"
+    return Finding(step.node, message, step, tuple(story), fix, remedy)
 
 
-def _fix(trace: Trace, step: Event, backwards: list[Event], steps: list[Event]) -> Fix | None:
-    written = optimizer_node(step)
-    if written is None or step.node.source is not trace.module.source:
-        return None
-    if step.index < backwards[-1].index:  # in a closure, which has names of its own
-        return None
-    code = f"{operand(written)}.zero_grad()"
+def _first_beside(
+    trace: Trace, step: Event, backwards: list[Event], steps: list[Event]
+) -> Event | None:
+    """The first backward pass of a step, unless the step may add up several batches."""
     earlier = during(steps, 0, backwards[-1].index)
     first = next(each for each in backwards if not earlier or each.index > earlier[-1].index)
-    is_beside = first.region is step.region and function_of(first) is function_of(step)
-    if is_beside and always_with(first, step) and always_with(step, first):
-        edits = insert_before(trace.module, first.node, code)
+    # What runs `backward` for its user may be accumulating, under a caller's `accumulate`.
+    is_handed_over = not any(first.given.values())
+    is_only = all(each.receiver is step.receiver for each in steps)
+    if accumulation_around(trace, step) or (is_handed_over and is_only):
+        return None
+    is_tied = always_with(first, step) and always_with(step, first)
+    return first if is_tied and first.region is step.region else None
+
+
+def _fix(trace: Trace, step: Event, anchor: Event) -> Fix | None:
+    module, written = trace.module, optimizer_node(step)
+    if written is None or step.node.source is not module.source:
+        return None
+    code = f"{operand(written)}.zero_grad()"
+    binder = binder_of(module, root_name(written) or written)
+    if anchor is step or (binder and binder.start > anchor.node.start):
+        edits = add_after(module, step.node, code)
     else:
-        edits = insert_after(trace.module, step.node, code)
+        edits = add_before(module, anchor.node, code)
     return make_fix(f"add `{code}`", edits, safe=False)
 
 
@@ -261,7 +284,8 @@ def _updates_by_hand(trace: Trace, clearings: Sequence[Event]) -> Iterator[Findi
         ):
             message = f"`{read.node.text}` is never cleared between updates"
             adds = Step(backward.node, "this adds to the gradients of earlier updates")
-            yield Finding(read.node, message, read, (adds,))
+            remedy = f"set `{read.node.text} = None` after each update"
+            yield Finding(read.node, message, read, (adds,), remedy=remedy)
 
 
 def _is_cleared(clearings: Sequence[Event], update: Event, start: int, stop: int) -> bool:

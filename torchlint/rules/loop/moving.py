@@ -4,6 +4,7 @@ import re
 
 from torchlint.fixes.build import Edits, indent_of
 from torchlint.fixes.edit import Edit
+from torchlint.fixes.placing import may_move
 from torchlint.rules.autograd.statements import siblings
 from torchlint.syntax import ir
 
@@ -29,7 +30,7 @@ def _does_only(statement: ir.Node, node: ir.Node) -> bool:
 def move(module: ir.Module, node: ir.Node, anchor: ir.Node, *, after: bool) -> Edits | None:
     """Move a call, with an `if` that holds nothing else, next to the statement of `anchor`."""
     pair = siblings(module, node, anchor)
-    if pair is None or not _does_only(pair[0], node):
+    if pair is None or not _does_only(pair[0], node) or not may_move(module, *pair, after=after):
         return None
     moved, target = _lines(pair[0]), _lines(pair[1])
     if moved is None or target is None:

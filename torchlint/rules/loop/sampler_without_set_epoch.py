@@ -9,8 +9,9 @@ from torchlint.facts.absence import is_mentioned, may_be_touched
 from torchlint.facts.batches import loaders_of
 from torchlint.facts.order import rounds_around, span_of
 from torchlint.facts.trace import Trace
-from torchlint.fixes.build import insert_before, make_fix
+from torchlint.fixes.build import make_fix
 from torchlint.fixes.edit import Fix
+from torchlint.fixes.placing import add_before
 from torchlint.libraries.pytorch.autograd import BACKWARD
 from torchlint.libraries.pytorch.data import DISTRIBUTED_SAMPLER
 from torchlint.rules.finding import Finding, Step
@@ -70,7 +71,8 @@ def sampler_without_set_epoch(backward: Event, trace: Trace) -> Iterator[Finding
             header = batches.node.iterable if isinstance(batches.node, ir.For) else batches.node
             message = "every epoch has the same order, because `set_epoch` is never called"
             story = (Step(sampler.node, "this sampler shuffles by the number of the epoch"),)
-            yield Finding(header, message, backward, story, _fix(trace, batches, epochs))
+            fix = _fix(trace, batches, epochs, sampler)
+            yield Finding(header, message, backward, story, fix)
 
 
 def _shuffling_samplers(loop: Loop) -> Iterator[Instance]:
@@ -84,17 +86,19 @@ def _shuffling_samplers(loop: Loop) -> Iterator[Instance]:
                         yield each
 
 
-def _fix(trace: Trace, batches: Loop, epochs: Loop) -> Fix | None:
+def _fix(trace: Trace, batches: Loop, epochs: Loop, sampler: Instance) -> Fix | None:
     outer, inner, loaders = epochs.node, batches.node, loaders_of(batches)
     if not (isinstance(outer, ir.For) and isinstance(inner, ir.For) and outer.contains(inner)):
         return None
     counts = isinstance(outer.target, ir.Name) and outer.iterable.text.startswith("range(")
-    sampler = loaders[0].slots.get("sampler")
-    if not counts or len(loaders) != 1 or not isinstance(sampler, Instance):
+    runs = {each.loop for each in trace.regions if each.loop and each.node is inner}
+    if not counts or len(loaders) != 1 or loaders[0].slots.get("sampler") is not sampler:
         return None
+    if not all(any(_shuffling_samplers(each)) for each in runs):
+        return None  # another sampler has no `set_epoch`
     names = {each.node.text for each in trace.assignments(loaders[0])}
     loader = next((each.text for each in ir.walk(inner.iterable) if each.text in names), None)
     if loader is None or inner.source is not trace.module.source:
         return None
     code = f"{loader}.sampler.set_epoch({outer.target.text})"
-    return make_fix(f"add `{code}`", insert_before(trace.module, inner, code), safe=False)
+    return make_fix(f"add `{code}`", add_before(trace.module, inner, code), safe=False)

@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
-from torchlint.domain.events import Event
+from torchlint.domain.events import Event, Region
 from torchlint.domain.values import Instance
 from torchlint.facts.absence import may_be_touched
+from torchlint.facts.callers import is_in_script, is_same_for_all
 from torchlint.facts.control import always_with
 from torchlint.facts.order import (
     during,
@@ -16,7 +17,9 @@ from torchlint.facts.order import (
     span_of,
 )
 from torchlint.facts.trace import Trace
-from torchlint.fixes.build import insert_after, make_fix, operand
+from torchlint.fixes.build import make_fix, operand
+from torchlint.fixes.edit import Fix
+from torchlint.fixes.placing import add_after
 from torchlint.libraries.pytorch.autograd import BACKWARD
 from torchlint.libraries.pytorch.gradients import SCALE, SCALER_STEP, UNSCALE, UPDATE
 from torchlint.rules.finding import Finding, Step
@@ -134,9 +137,17 @@ def _again(trace: Trace, event: Event) -> Finding | None:
         every_pass or is_periodic(event, region)
     ):
         return None
-    scaler = event.given.get("self")
-    if scaler is None or event.op == UNSCALE:
-        return Finding(event.node, message, event)
+    return Finding(event.node, message, event, fix=_add_update(trace, event, region))
+
+
+def _add_update(trace: Trace, step: Event, region: Region) -> Fix | None:
+    """`update` raises if no step has come since the last, and ends the pass for all optimizers."""
+    scaler, uses = step.given.get("self"), trace.find(UNSCALE, SCALE)
+    if scaler is None or step.op == UNSCALE or step.region is not region:
+        return None
+    if held_by(trace.find(UPDATE), region.entry) or first_after(uses, step, region):
+        return None
     code = f"{operand(scaler)}.update()"
-    fix = make_fix(f"add `{code}`", insert_after(trace.module, event.node, code), safe=True)
-    return Finding(event.node, message, event, fix=fix)
+    is_proven = is_in_script(trace, step) and is_same_for_all(trace, step, scaler)
+    is_proven &= not trace.find(UPDATE)
+    return make_fix(f"add `{code}`", add_after(trace.module, step.node, code), safe=is_proven)

@@ -139,7 +139,9 @@ def _other_model(trace: Trace, made: Event, step: Event) -> Finding | None:
     if has_unseen_backward(trace, made.stop, entry.stop):
         return None
     message = f"{optimizer_name(step)} holds none of the parameters that the loss depends on"
-    return Finding(made.node, message, made, (Step(backward.node, "this trains other ones"),))
+    story = (Step(backward.node, "this trains other ones"),)
+    remedy = "give the optimizer the parameters of the model that is run"
+    return Finding(made.node, message, made, story, remedy=remedy)
 
 
 def _is_known(step: Event) -> bool:

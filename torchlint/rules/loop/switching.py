@@ -1,10 +1,12 @@
 """Edits that set a model's mode where it is run."""
 
 from torchlint.domain.events import Event
+from torchlint.facts.bindings import binds
 from torchlint.facts.order import during, rounds_around, span_of
 from torchlint.facts.trace import Trace
-from torchlint.fixes.build import insert_after, insert_before, make_fix
+from torchlint.fixes.build import make_fix
 from torchlint.fixes.edit import Fix
+from torchlint.fixes.placing import add_after, add_before
 from torchlint.libraries.pytorch.autograd import BACKWARD
 from torchlint.rules.loop.forwards import Forward, is_in_training_loop
 from torchlint.syntax import ir
@@ -31,15 +33,8 @@ def _surroundings(trace: Trace, forward: Forward, other: list[Event]) -> ir.Node
 
 def _binds(statement: ir.Node, name: str) -> bool:
     """Whether the name may mean something else inside a statement than before it."""
-    targets: list[ir.Node] = []
-    for each in ir.walk(statement):
-        if isinstance(each, ir.Assign):
-            targets += each.targets
-        elif isinstance(each, (ir.For, ir.Clause)):
-            targets.append(each.target)
-        elif isinstance(each, ir.Function):
-            return True
-    return any(each.text in (name, name.partition(".")[0]) for each in ir.walk(*targets))
+    has_function = any(isinstance(each, ir.Function) for each in ir.walk(statement))
+    return has_function or binds(statement, name, name.partition(".")[0])
 
 
 def eval_around(trace: Trace, forward: Forward) -> Fix | None:
@@ -48,12 +43,12 @@ def eval_around(trace: Trace, forward: Forward) -> Fix | None:
     statement = _surroundings(trace, forward, backwards)
     if statement is None:
         return None
-    title, edits = f"add `{name}.eval()`", [insert_before(module, statement, f"{name}.eval()")]
+    title, edits = f"add `{name}.eval()`", [add_before(module, statement, f"{name}.eval()")]
     trains_later = during(backwards, forward.stop, forward.region.entry.stop)
     if trains_later or is_in_training_loop(trace, forward):
         if any(isinstance(each, ir.Return) for each in ir.walk(statement)):
             return None
-        edits.append(insert_after(module, statement, f"{name}.train()"))
+        edits.append(add_after(module, statement, f"{name}.train()"))
         title += f", and `{name}.train()` afterwards"
     return make_fix(title, *edits, safe=False)
 
@@ -61,5 +56,5 @@ def eval_around(trace: Trace, forward: Forward) -> Fix | None:
 def train_before(trace: Trace, forward: Forward, switch: Event) -> Fix | None:
     switches = [each for each in trace.find(switch.op) if each.node is switch.node]
     statement, code = _surroundings(trace, forward, switches), f"{forward.name}.train()"
-    edits = insert_before(trace.module, statement, code) if statement else None
+    edits = add_before(trace.module, statement, code) if statement else None
     return make_fix(f"add `{code}`", edits, safe=False)

@@ -53,7 +53,7 @@ from torchlint.syntax import ir
     "TL311",
     "training-in-eval-mode",
     Severity.WARNING,
-    remedy="call `train()` after each evaluation",
+    remedy="call `train()` after that `eval()` has done its work, before training goes on",
     symptom=shows("eval_mode"),
 )
 def training_in_eval_mode(trace: Trace) -> Iterator[Finding]:

@@ -2,8 +2,10 @@ from collections.abc import Iterator
 
 from torchlint.domain import guards
 from torchlint.domain.events import Event
-from torchlint.domain.tensors import Place, presumed
-from torchlint.domain.values import Api, Class, Instance, Passed, Symbol, Value
+from torchlint.domain.tensors import Place, Tensor, presumed
+from torchlint.domain.values import NONE, Api, Class, Instance, Passed, Symbol, Value
+from torchlint.facts.callers import is_same_for_all
+from torchlint.facts.layers import construction
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
@@ -36,7 +38,7 @@ _SETTINGS = ("av", "reduc", "size", "mean")  # in the names that those switches 
     "TL420",
     "class-as-instance",
     Severity.ERROR,
-    remedy="make the module first, and call that: `nn.MSELoss()(output, target)`",
+    remedy="make the module, and use that: `net = Net()` or `nn.MSELoss()(out, target)`",
     symptom=raises("", "type") | raises_later("has no attribute|must be Tensor, not", "type"),
 )
 def class_as_instance(trace: Trace) -> Iterator[Finding]:
@@ -139,7 +141,13 @@ def _instantiate(trace: Trace, module: Instance) -> Fix | None:
     is_named = call.callee.text.endswith(module.class_name)  # and not through a variable
     if not is_named or names_in(trace.module).called(call) != f"torch.nn.{module.class_name}":
         return None
-    return build.make_fix("make an instance", build.append(call.callee, "()"), safe=True)
+    if any(each.layer is module for each in trace.events):
+        return None  # it is used as a module too
+    made = construction(module, trace)
+    value, node = _positional(made)[-1] if made else (NONE, None)  # it might be a setting
+    is_tensor = isinstance(value, Tensor) and not value.is_inferred and _is_data(value)
+    is_proven = made is not None and is_tensor and is_same_for_all(trace, made, node)
+    return build.make_fix("make an instance", build.append(call.callee, "()"), safe=is_proven)
 
 
 def _refused_arguments(trace: Trace) -> Iterator[Finding]:

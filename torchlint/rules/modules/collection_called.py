@@ -2,9 +2,12 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import NOT_CALLABLE, Event
 from torchlint.domain.values import Items, items_of
+from torchlint.facts.bindings import reads_of, target_of
+from torchlint.facts.callers import is_in_script
 from torchlint.facts.trace import Trace
 from torchlint.facts.uses import is_tested
 from torchlint.fixes import build
+from torchlint.fixes.edit import Fix
 from torchlint.libraries.pytorch.nn.module import is_module
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.modules.instances import as_module
@@ -13,13 +16,14 @@ from torchlint.rules.quoting import quoted
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises
 from torchlint.syntax import ir
+from torchlint.syntax.names import names_in
 
 
 @file_rule(
     "TL425",
     "collection-called",
     Severity.ERROR,
-    remedy="remove the stray comma, or put the layers in `nn.Sequential`",
+    remedy="put the layers in `nn.Sequential(*layers)`, or call each in turn",
     symptom=raises("object is not callable", "type"),
 )
 def collection_called(trace: Trace) -> Iterator[Finding]:
@@ -65,8 +69,18 @@ def _check(event: Event, trace: Trace) -> Iterator[Finding]:
             f"{name} is a tuple, because of a trailing comma, and cannot be called",
             event,
             (Step(callee.node, "the comma makes a tuple"),),
-            build.make_fix("remove the comma", drop_comma(trace, callee), safe=True),
+            _remove_comma(trace, event, callee, callee.node),
+            "remove the comma",
         )
     else:
         kind = "tuple" if isinstance(callee, Items) else "list"
         yield Finding(call, f"{name} is a {kind} of layers, and cannot be called", event)
+
+
+def _remove_comma(trace: Trace, event: Event, items: Items, written: ir.Node) -> Fix | None:
+    """Only if the file does nothing with the tuple but call it."""
+    target, calls = target_of(trace.module, written), names_in(trace.module).calls
+    if target is None or not all(each in calls for each in reads_of(trace.module, target)):
+        return None
+    is_proven = is_in_script(trace, event)
+    return build.make_fix("remove the comma", drop_comma(trace, items), safe=is_proven)

@@ -23,7 +23,7 @@ _SAMPLES = re.compile("MCD|MC_|MonteCarlo|Bayes|Always")  # in the names of clas
     "TL440",
     "dropout-ignores-mode",
     Severity.WARNING,
-    remedy="pass `training=self.training`, or keep an `nn.Dropout` as an attribute",
+    remedy="pass `training=self.training`",
     symptom=shows("drops_in_eval_mode"),
 )
 def dropout_ignores_mode(trace: Trace) -> Iterator[Finding]:
@@ -64,14 +64,17 @@ def _check(event: Event) -> Iterator[Finding]:
     if event.layer:
         if _is_built_in_forward(event, event.layer) and not _asks_for_mode(event, method):
             message = f"this {operation_name(event)} is built in `forward`, so `eval()` misses it"
-            yield Finding(event.layer.node, message, event)
+            yield Finding(event.layer.node, message, event, remedy="build it once, in `__init__`")
         return
     is_told = "training" in event.given or (event.passed and event.passed.open)
     if not is_told and not _asks_for_mode(event, method):
         is_off = event.args.get("training") == Const(False)
         effect = "never drops" if is_off else "also drops after `eval()`"
         message = f"{operation_name(event)} is not told the module's mode, so it {effect}"
-        yield Finding(event.node, message, event, fix=_follow_mode(event, method))
+        remedy = (
+            "pass a `dropout_p` of 0 unless `self.training`" if event.op == _ATTENTION else None
+        )
+        yield Finding(event.node, message, event, fix=_follow_mode(event, method), remedy=remedy)
 
 
 def _is_built_in_forward(event: Event, layer: Instance) -> bool:

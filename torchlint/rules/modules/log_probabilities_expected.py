@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import FALSE, TRUE, as_text
-from torchlint.facts.scores import CTC, KL, NLL, SOFTMAX, Scale, Scores, scores_in
+from torchlint.facts.scores import CTC, KL, NLL, SIGMOID, SOFTMAX, Scale, Scores, scores_in
 from torchlint.facts.trace import Trace
 from torchlint.fixes.edit import Fix
 from torchlint.rules.finding import Finding, Step
@@ -11,13 +11,18 @@ from torchlint.rules.modules.wording import operation_name, written_at
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
 
+_REMEDIES = {
+    SOFTMAX: "use `log_softmax` in place of the softmax",
+    SIGMOID: "use `log_softmax` in place of the sigmoid",
+}
+
 
 @rule(
     "TL406",
     "log-probabilities-expected",
     Severity.WARNING,
     on=(NLL, KL, CTC),
-    remedy="apply `log_softmax` to the prediction; the target of `kl_div` takes a plain `softmax`",
+    remedy="apply `log_softmax` to the prediction",
     symptom=shows("not_log_probabilities"),
 )
 def log_probabilities_expected(event: Event, trace: Trace) -> Iterator[Finding]:
@@ -48,18 +53,23 @@ def log_probabilities_expected(event: Event, trace: Trace) -> Iterator[Finding]:
     found = scores_in(event.receiver)
     if found and found.scale is not Scale.LOG_PROBABILITIES:
         expects = f"expects {Scale.LOG_PROBABILITIES.value}"
-        yield _finding(event, expects, found, _repair(trace, event, found))
+        remedy = _REMEDIES.get(found.source.op)
+        yield _finding(event, expects, found, _repair(trace, event, found), remedy)
     elif event.op == KL and event["log_target"] in (TRUE, FALSE):
         wanted = Scale.LOG_PROBABILITIES if event["log_target"] == TRUE else Scale.PROBABILITIES
         if (target := scores_in(event["target"])) and target.scale is not wanted:
-            yield _finding(event, f"expects a target of {wanted.value}", target, None)
+            activation = "log_softmax" if event["log_target"] == TRUE else "softmax"
+            remedy = f"make the target with one `{activation}` of its raw scores"
+            yield _finding(event, f"expects a target of {wanted.value}", target, None, remedy)
 
 
-def _finding(event: Event, expects: str, found: Scores, fix: Fix | None) -> Finding:
+def _finding(
+    event: Event, expects: str, found: Scores, fix: Fix | None, remedy: str | None
+) -> Finding:
     name, source = found.scale.value, found.source
     message = f"{operation_name(event)} {expects} but gets {name} from {operation_name(source)}"
     return Finding(
-        event.node, message, event, (Step(written_at(source), f"this gives {name}"),), fix
+        event.node, message, event, (Step(written_at(source), f"this gives {name}"),), fix, remedy
     )
 
 

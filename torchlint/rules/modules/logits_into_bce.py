@@ -49,4 +49,5 @@ def logits_into_bce(event: Event, trace: Trace) -> Iterator[Finding]:
             event,
             (Step(written_at(source), "no sigmoid follows this"),),
             swap_loss(trace, event, "binary_cross_entropy_with_logits", "BCEWithLogitsLoss"),
+            None if found.scale is Scale.LOGITS else "give it the `exp()` of the log-probabilities",
         )

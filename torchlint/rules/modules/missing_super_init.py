@@ -5,9 +5,12 @@ from torchlint.domain.library import LIBRARY
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import Api, Class, Instance, Value
 from torchlint.facts.absence import called_name, unseen_calls
+from torchlint.facts.callers import is_in_script
+from torchlint.facts.order import held_by
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
+from torchlint.fixes.placing import add_before
 from torchlint.libraries.pytorch.nn.module import MODULE, is_module
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.modules.instances import Method, constructions, header, runs_of
@@ -28,6 +31,7 @@ def missing_super_init(trace: Trace) -> Iterator[Finding]:
     """A module's constructor does not call `super().__init__()`, or calls it too late.
 
     Until that has run, assigning a layer or a parameter raises, and so does calling the module.
+    A class with no `forward` that its file never builds may be a mixin, and is not reported.
 
     ## Bad
     ```python
@@ -36,6 +40,8 @@ def missing_super_init(trace: Trace) -> Iterator[Finding]:
     class Head(nn.Module):
         def __init__(self):
             self.out = nn.Linear(4, 2)
+
+    head = Head()
     ```
 
     ## Good
@@ -46,15 +52,18 @@ def missing_super_init(trace: Trace) -> Iterator[Finding]:
         def __init__(self):
             super().__init__()
             self.out = nn.Linear(4, 2)
+
+    head = Head()
     ```
     """
     for built in constructions(trace):
-        if not LIBRARY.knows_all(built.module.lineage):
+        if not LIBRARY.knows_all(built.module.lineage) or _may_be_mixin(built):
             continue
         if skipping := _skips_module(trace, built.definition):
             message = f"`{skipping.text}` does not run the constructor of `nn.Module`"
             edits = build.replace(skipping, "super()")
-            yield Finding(skipping, message, fix=build.make_fix("use `super()`", edits, safe=True))
+            fix = build.make_fix("use `super()`", edits, safe=_is_proven(trace, built))
+            yield Finding(skipping, message, fix=fix, remedy="write `super()`, with no arguments")
         own = [each for each in trace.inside(built.region) if each.receiver is built.module]
         start = next((each for each in own if each.op in LIBRARY.bases), None)
         stop = start.index if start else built.region.stop
@@ -66,6 +75,21 @@ def missing_super_init(trace: Trace) -> Iterator[Finding]:
             continue
         if not (part or stored[0]).speculative:
             yield _finding(trace, _innermost(trace, built), part or stored[0], start)
+
+
+def _may_be_mixin(built: Method) -> bool:
+    """Nothing here builds it, and it cannot run by itself: a subclass may start the module."""
+    return isinstance(built.module.node, ir.Class) and not _has_forward(built.module)
+
+
+def _is_proven(trace: Trace, built: Method) -> bool:
+    """Whether the script itself raises. Starting a module twice drops the layers that it has."""
+    runs = [each for each in runs_of(trace, "__init__") if each.definition is built.definition]
+    stored = (
+        each for each in held_by(trace.find(ASSIGN), built.region) if each.receiver is built.module
+    )
+    raises = any(_is_part(each["value"]) and is_in_script(trace, each) for each in stored)
+    return raises and all(each.module.lineage[1:] == (Api(MODULE),) for each in runs)
 
 
 def _skips_module(trace: Trace, constructor: ir.Function) -> ir.Node | None:
@@ -111,7 +135,10 @@ def _finding(trace: Trace, culprit: Method, first: Event, start: Event | None) -
     name = function.owner.node.name if function and function.owner else culprit.module.class_name
     if start:
         message = f"`{first.node.text}` is assigned before `super().__init__()` has run"
-        return Finding(first.node, message, first, (Step(start.node, "it runs only here"),))
+        remedy = "move `super().__init__()` to the start of the constructor"
+        return Finding(
+            first.node, message, first, (Step(start.node, "it runs only here"),), remedy=remedy
+        )
     steps = (Step(first.node, "this raises without it"),) if _is_part(first["value"]) else ()
     message = f"`{name}` never calls `super().__init__()`"
     return Finding(header(culprit.definition), message, first, steps, _add_call(trace, culprit))
@@ -124,8 +151,16 @@ def _add_call(trace: Trace, culprit: Method) -> Fix | None:
     first = next((each for each in body if not _is_docstring(each)), None)
     if first is None or first.source is not trace.module.source:
         return None
-    edits = build.insert_before(trace.module, first, "super().__init__()")
-    return build.make_fix("call `super().__init__()`", edits, safe=True)
+    if _skips_module(trace, culprit.definition) or _is_started_by_subclass(trace, culprit):
+        return None
+    edits = add_before(trace.module, first, "super().__init__()")
+    return build.make_fix("call `super().__init__()`", edits, safe=_is_proven(trace, culprit))
+
+
+def _is_started_by_subclass(trace: Trace, culprit: Method) -> bool:
+    started = {each.receiver for each in trace.find(MODULE)}
+    runs = (each for each in runs_of(trace, "__init__") if each.definition is culprit.definition)
+    return any(each.module in started for each in runs)
 
 
 def _is_docstring(statement: ir.Node) -> bool:

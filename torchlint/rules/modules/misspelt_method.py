@@ -86,7 +86,8 @@ def _finding(trace: Trace, cls: ir.Class, found: ir.Function, meant: str) -> Fin
 
 
 def _is_called(trace: Trace, method: ir.Function) -> bool:
-    return f".{method.name}(" in trace.module.source.text
+    attributes = (each for each in ir.walk(trace.module) if isinstance(each, ir.Attribute))
+    return any(each.name == method.name for each in attributes)
 
 
 def _methods(cls: ir.Class) -> dict[str, ir.Function]:

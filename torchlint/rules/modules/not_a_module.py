@@ -4,6 +4,7 @@ from torchlint.domain.events import Event
 from torchlint.domain.library import LIBRARY
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import Api, Class, Container, Function, Items, Value, items_of
+from torchlint.facts.callers import has_one_caller, is_same_for_all
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
@@ -21,7 +22,7 @@ from torchlint.syntax import ir
     "not-a-module",
     Severity.ERROR,
     on=(SEQUENTIAL, MODULE_LIST),
-    remedy="pass instances of modules, and spread a list of them with `*`",
+    remedy="pass an instance of a module: call the class, or wrap the function in a module",
     symptom=raises("is not a Module subclass", "type"),
 )
 def not_a_module(event: Event, trace: Trace) -> Iterator[Finding]:
@@ -57,7 +58,8 @@ def not_a_module(event: Event, trace: Trace) -> Iterator[Finding]:
             name = quoted(node, "")
             culprit = f"{name} is {what}" if name else f"gets {what}"
             message = f"`{event.name}` takes modules, but {culprit}"
-            yield Finding(event.node, message, event, fix=_repair(event, value, node))
+            fix = _repair(trace, event, value, node)
+            yield Finding(event.node, message, event, fix=fix, remedy=_remedy(event, value))
             return
 
 
@@ -80,11 +82,24 @@ def _described(value: Value) -> str | None:
     return None
 
 
-def _repair(event: Event, value: Value, node: ir.Node | None) -> Fix | None:
+def _remedy(event: Event, value: Value) -> str | None:
+    if isinstance(value, Tensor):
+        return "keep it in an `nn.ParameterList`, or as an attribute of the module"
+    if items_of(value) is None:
+        return None
+    return "spread it with `*`" if event.op == SEQUENTIAL else "make it an `nn.ModuleList` too"
+
+
+def _repair(trace: Trace, event: Event, value: Value, node: ir.Node | None) -> Fix | None:
     call, items = event.node, items_of(value)
     if not (node and items and isinstance(call, ir.Call) and all(map(as_module, items.values))):
         return None
     argument = next((each for each in call.arguments if each.value is node), None)
     if argument is None or event.op != SEQUENTIAL:
         return None
-    return build.make_fix("spread it with `*`", build.insert(call, argument.start, "*"), safe=True)
+    is_proven = is_same_for_all(trace, event, node)  # else it may be a module, or a dict of them
+    if argument.star or not (is_proven or has_one_caller(trace, event)):
+        return None
+    return build.make_fix(
+        "spread it with `*`", build.insert(call, argument.start, "*"), safe=is_proven
+    )

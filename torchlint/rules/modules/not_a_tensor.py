@@ -54,7 +54,17 @@ def not_a_tensor(trace: Trace) -> Iterator[Finding]:
                 f"{use.need}, but {name} is {what}" if name else f"{use.need}, but gets {what}"
             )
             steps = tuple(_step(each) for each in made_at(use.value, use.event))
-            yield Finding(use.event.node, message, use.event, steps)
+            yield Finding(use.event.node, message, use.event, steps, remedy=_remedy(use.value))
+
+
+def _remedy(value: Value) -> str | None:
+    if isinstance(value, Instance):
+        return "call the module, and pass its output"
+    if isinstance(value, Symbol) or (isinstance(value, Container) and value.kind == "dict"):
+        return "pass the entry that holds the tensor"
+    if value != NONE:
+        return None
+    return "return the result there" if silent_function(value) else "give it a tensor first"
 
 
 def _step(node: ir.Node) -> Step:

@@ -57,5 +57,5 @@ def parameter_overwritten(event: Event, trace: Trace) -> Iterator[Finding]:
             event.node,
             f"`{event.node.text}` is a `Parameter`, and cannot be assigned a plain tensor",
             event,
-            fix=None if is_computed else wrap_in_parameter(trace, event.node),
+            fix=None if is_computed else wrap_in_parameter(trace, event),
         )

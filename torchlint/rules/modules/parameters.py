@@ -1,7 +1,8 @@
 """What the rules on parameters share."""
 
 from torchlint.domain.events import Event
-from torchlint.domain.tensors import Place, Tensor
+from torchlint.domain.tensors import Place, Tensor, is_integral
+from torchlint.domain.values import as_text
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
@@ -24,7 +25,22 @@ def is_copy(step: Event) -> bool:
     return after.device is Place.GPU and before.device in (Place.CPU, None)
 
 
-def wrap_in_parameter(trace: Trace, target: ir.Node) -> Fix | None:
+def wrap_in_parameter(trace: Trace, event: Event) -> Fix | None:
+    """Not for integers, or where a plain tensor is assigned to the same attribute elsewhere."""
+    target, owner = event.node, event["owner"]
+    others = (
+        each
+        for each in trace.assignments_to(as_text(event["name"]) or "")
+        if each["owner"] is owner
+    )
+    is_replaced = any(
+        each.node is not target
+        and isinstance(new := each["value"], Tensor)
+        and not new.is_parameter
+        for each in others
+    )
+    if is_replaced or is_integral(getattr(event["value"], "dtype", None)):
+        return None
     match ancestors(trace.module, target):
         case [ir.Assign(targets=[_], value=ir.Call() | ir.Name() as value), *_]:
             if spelling := spell(trace.module, value, "torch.nn.Parameter"):

@@ -17,7 +17,7 @@ _SOFT_MARGIN = "torch.nn.functional.multilabel_soft_margin_loss"
     "sigmoid-before-logit-loss",
     Severity.WARNING,
     on=(BCE_WITH_LOGITS, _SOFT_MARGIN),
-    remedy="give the loss the logits, and apply the sigmoid only where probabilities are shown",
+    remedy="give the loss the logits, and apply the activation only where probabilities are shown",
     symptom=shows("squashed_twice"),
 )
 def sigmoid_before_logit_loss(event: Event, trace: Trace) -> Iterator[Finding]:

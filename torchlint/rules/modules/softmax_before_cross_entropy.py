@@ -15,7 +15,7 @@ from torchlint.rules.symptom import shows
     "softmax-before-cross-entropy",
     Severity.WARNING,
     on=CROSS_ENTROPY,
-    remedy="give the loss the logits, and apply the softmax only where probabilities are shown",
+    remedy="give the loss the logits, and apply the activation only where probabilities are shown",
     symptom=shows("squashed_twice"),
 )
 def softmax_before_cross_entropy(event: Event, trace: Trace) -> Iterator[Finding]:

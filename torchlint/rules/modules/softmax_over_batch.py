@@ -109,7 +109,8 @@ def _axis(softmax: Event) -> int | None:
 
 def _to_classes(trace: Trace, softmax: Event) -> Fix | None:
     call = written_at(softmax)
-    if not isinstance(call, ir.Call) or shape_of(softmax["input"]).rank not in (2, None):
+    runs = (each for each in trace.find(softmax.op) if written_at(each) is call)
+    if not isinstance(call, ir.Call) or {shape_of(each["input"]).rank for each in runs} - {2, None}:
         return None
     written = getattr(softmax["dim"], "node", None)
     if call.source is not trace.module.source or not (written and call.contains(written)):

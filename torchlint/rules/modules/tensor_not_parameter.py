@@ -70,7 +70,7 @@ def tensor_not_parameter(trace: Trace) -> Iterator[Finding]:
                     f"`{event.node.text}` requires grad but is no `Parameter`, so `parameters()` "
                     "leaves it out",
                     event,
-                    fix=wrap_in_parameter(trace, event.node),
+                    fix=wrap_in_parameter(trace, event),
                 )
 
 

@@ -13,7 +13,7 @@ from torchlint.rules.modules.tuple_repair import repair
 from torchlint.rules.modules.wording import operation_name
 from torchlint.rules.quoting import quoted
 from torchlint.rules.rule import Severity, file_rule
-from torchlint.rules.symptom import raises
+from torchlint.rules.symptom import Symptom, may_raise, raises
 from torchlint.syntax import ir
 
 _RETURN_PAIRS = ("RNN", "GRU", "LSTM")
@@ -60,7 +60,11 @@ def tuple_as_tensor(trace: Trace) -> Iterator[Finding]:
     for use in uses:
         if isinstance(items := use.value, Items) and not _rests_on_a_guess(trace, use, items):
             fix = repair(trace, use, items, uses)
-            yield Finding(use.event.node, _message(use, items), use.event, _story(items), fix)
+            story, remedy = _story(items), _remedy(items)
+            message = _message(use, items)
+            yield Finding(
+                use.event.node, message, use.event, story, fix, remedy, _symptom(use, items)
+            )
     yield from _in_sequentials_not_run(trace)
 
 
@@ -92,6 +96,19 @@ def _message(use: Misplaced, items: Items) -> str:
     return f"{use.need}, but {name} is {what}" if name else f"{use.need}, but gets {what}"
 
 
+def _remedy(items: Items) -> str | None:
+    if "batch_sizes" in items.fields:
+        return "unpack it with `pad_packed_sequence`, and pass on the first result"
+    return None
+
+
+def _symptom(use: Misplaced, items: Items) -> Symptom | None:
+    """A comparison only gives a `bool`, and the errors name a named tuple by its class."""
+    if use.event.name in ("eq", "ne"):
+        return may_raise("tuple|return_types|bool", "type")
+    return raises("TypeError|AttributeError", "type") if items.fields else None
+
+
 def _story(items: Items) -> tuple[Step, ...]:
     made, node = producer(items), items.node
     if made and made.layer:
@@ -120,4 +137,5 @@ def _in_sequentials_not_run(trace: Trace) -> Iterator[Finding]:
                         f"`{second.class_name}` needs a tensor, but gets the tuple that "
                         f"`{first.class_name}` returns",
                         event,
+                        remedy="call the layers in a `forward` that passes on the first element",
                     )

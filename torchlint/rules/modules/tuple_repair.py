@@ -6,6 +6,8 @@ from torchlint.domain.shapes import differ
 from torchlint.domain.tensors import Tensor, is_integral, presumed
 from torchlint.domain.values import Items, Scope, Symbol, Value
 from torchlint.facts import scores
+from torchlint.facts.bindings import reads_of, target_of
+from torchlint.facts.callers import is_same_for_all
 from torchlint.facts.graph import is_opaque
 from torchlint.facts.provenance import origin, roots, upstream
 from torchlint.facts.scores import Scale
@@ -34,10 +36,9 @@ def repair(trace: Trace, use: Misplaced, items: Items, all_uses: list[Misplaced]
         return None
     if "batch_sizes" in items.fields or _also_gets_tensors(trace, use, all_uses):
         return None
-    if len(items.values) == 1 and (edits := drop_comma(trace, items)):
-        return build.make_fix(
-            "remove the comma", edits, safe=_is_only_misused(trace, use, all_uses)
-        )
+    is_proven = _is_refused(use) and is_same_for_all(trace, use.event, use.node)
+    if len(items.values) == 1 and _is_stray(trace, items, all_uses):
+        return build.make_fix("remove the comma", drop_comma(trace, items), safe=is_proven)
     if items.fields == VALUES_AND_INDICES:
         field = "indices" if use.event.name in ("eq", "ne") else "values"
         return build.make_fix(f"take `.{field}`", build.append(use.node, f".{field}"), safe=False)
@@ -47,8 +48,8 @@ def repair(trace: Trace, use: Misplaced, items: Items, all_uses: list[Misplaced]
         told = {_meant(each, items) for each in siblings} - {None}
         return _take(use.node, told.pop() or 0, safe=False) if len(told) == 1 else None
     if edits := _unpack(trace, use, items, index, all_uses):
-        return build.make_fix("unpack the tuple", edits, safe=True)
-    return _take(use.node, index, safe=not _is_parameter(use))
+        return build.make_fix("unpack the tuple", edits, safe=is_proven)
+    return _take(use.node, index, safe=is_proven)
 
 
 def drop_comma(trace: Trace, items: Items) -> build.Edits | None:
@@ -79,10 +80,25 @@ def _also_gets_tensors(trace: Trace, use: Misplaced, all_uses: list[Misplaced]) 
     )
 
 
-def _is_parameter(use: Misplaced) -> bool:
-    """Other files may call the function with a tensor."""
-    call = next((each for each in use.event.region.outward() if each.function), None)
-    return call is not None and any(each is use.value for each in call.parameters.values())
+def _is_refused(use: Misplaced) -> bool:
+    """A criterion that is not seen may take tuples, and so may an operand of unknown type."""
+    event = use.event
+    if event.op.startswith("operator.") and event.name != "getitem":
+        return False
+    return not is_opaque(event) and event.name not in ("mul", "eq", "ne")
+
+
+def _is_stray(trace: Trace, items: Items, all_uses: list[Misplaced]) -> bool:
+    """Whether a comma in an assignment makes it, and nothing reads it as a tuple."""
+    target = target_of(trace.module, items.node) if items.node else None
+    misused = {
+        each.node
+        for each in all_uses
+        if isinstance(each.value, Items) and each.value.node is items.node
+    }
+    if target is None or drop_comma(trace, items) is None:
+        return False
+    return misused.issuperset(reads_of(trace.module, target))
 
 
 def _meant(use: Misplaced, items: Items) -> int | None:
@@ -148,7 +164,7 @@ def _is_only_misused(trace: Trace, use: Misplaced, all_uses: list[Misplaced]) ->
 def _unpack(
     trace: Trace, use: Misplaced, items: Items, index: int, all_uses: list[Misplaced]
 ) -> build.Edits | None:
-    if not _is_only_misused(trace, use, all_uses):
+    if len(items.values) < 2 or not _is_only_misused(trace, use, all_uses):
         return None
     names, target = names_in(trace.module), trace.assignments(items)[0].node
     statement = ancestors(trace.module, target)[0]

@@ -12,24 +12,24 @@ from torchlint.domain.values import (
     Value,
     as_text,
     content,
-    kind_of,
     pairs,
 )
 from torchlint.facts.absence import reachable, unseen_calls
 from torchlint.facts.trace import Trace, identity
-from torchlint.fixes import build
-from torchlint.fixes.edit import Fix
-from torchlint.fixes.imports import spell
 from torchlint.libraries.pytorch.nn.containers import MODULE_LIST, SEQUENTIAL
 from torchlint.libraries.pytorch.nn.module import MODULE, modules
 from torchlint.rules.finding import Finding
 from torchlint.rules.modules.instances import Method, as_module, constructions, has_weights
+from torchlint.rules.modules.registering import has_refused_key, register
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
 from torchlint.syntax import ir
-from torchlint.syntax.ancestry import ancestors
 
 _PREPARES = tuple(f"{MODULE}.{each}" for each in ("load_state_dict", "requires_grad_"))
+_RENAME = (
+    "keep them in `nn.ModuleDict` or `nn.ParameterDict`, under keys that are text, have no dot "
+    "and name no method of a module"
+)
 
 
 @file_rule(
@@ -92,7 +92,8 @@ def unregistered_layers(trace: Trace) -> Iterator[Finding]:
                     f"the {what} in `{event.node.text}`, a plain {kind}, are not registered, "
                     "so they are not trained or saved",
                     event,
-                    fix=_register(trace, event.node, holder),
+                    fix=register(trace, event, holder, _elements(holder)),
+                    remedy=_RENAME if has_refused_key(holder) else None,
                 )
 
 
@@ -170,31 +171,3 @@ def _is_looked_after(trace: Trace, built: Method, parts: list[Value]) -> bool:
     given = (value for call in calls if call.passed for value in call.passed.values())
     known += reachable(each for each in given if each is not built.module)
     return not set(map(identity, parts)).isdisjoint(map(identity, known))
-
-
-def _register(trace: Trace, target: ir.Node, holder: Value) -> Fix | None:
-    elements = _elements(holder)
-    if all(map(as_module, elements)):
-        family = "Module"
-    elif all(isinstance(each, Tensor) and each.is_parameter for each in elements):
-        family = "Parameter"
-    else:
-        return None
-    is_dict = isinstance(holder, Container) and holder.kind == "dict"
-    keys = [key for key, _ in pairs(holder)] if isinstance(holder, Container) and is_dict else []
-    if any(kind_of(key) != "str" for key in keys):
-        return None
-    name = family + ("Dict" if is_dict else "List")
-    match ancestors(trace.module, target):
-        case [ir.Assign(targets=[_], annotation=None, value=ir.Node() as value), *_]:
-            spelling = spell(trace.module, value, f"torch.nn.{name}")
-            if spelling is None or not isinstance(holder, Container):
-                return None
-            if value.text in ("[]", "{}", "list()", "dict()"):
-                edits = build.replace(value, f"{spelling.text}()")
-            elif isinstance(value, (ir.Display, ir.DictDisplay, ir.Comprehension)):
-                edits = build.wrap(value, f"{spelling.text}(", ")")
-            else:
-                return None  # it may be filled later, through its other name
-            return build.make_fix(f"use `{name}`", edits, spelling.edits, safe=False)
-    return None

@@ -1,0 +1,203 @@
+"""Findings whose usual fix would raise, lose a write, or never settle."""
+
+import pytest
+
+from tests.linting import findings, fixed, printed
+from torchlint.rules.modules.registering import is_refused_key
+
+SET_UP = """\
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.utils.data import DataLoader, DistributedSampler
+
+model, x = nn.Linear(2, 2), torch.randn(4, 2)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+"""
+HOLDER = """
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        {}
+    def forward(self, x):
+        return {}
+torch.optim.SGD(Net().parameters())
+"""
+NO_FIX = {
+    "TL203 global": "y = model(x)\ndef cut():\n    y.requires_grad = False\ncut()",
+    "TL204 no leaf": "y = model(x)\ny.require_grad = False",
+    "TL210 detached for NumPy": "torch.tensor(model(x).detach().numpy()).sum().backward()",
+    "TL210 list with a number": "torch.tensor([model(x).sum(), 0.5]).sum().backward()",
+    "TL212 shared by two passes": """
+critic = nn.Linear(2, 1)
+fake = model(x).detach()
+critic(fake).sum().backward()
+optimizer.zero_grad()
+(-critic(fake).sum()).backward()
+optimizer.step()
+""",
+    "TL220 more in the statement": "print(model.weight.mul_(2), model(x).sum().backward())",
+    "TL221 global": "y = model(x).exp()\ndef add():\n    y.add_(1)\nadd()\ny.sum().backward()",
+    "TL221 weight": """
+loss = model(model(x)).sum()
+with torch.no_grad():
+    model.weight *= 2
+loss.backward()
+""",
+    "TL221 result dropped elsewhere": """
+relu = nn.ReLU(inplace=True)
+relu(x)
+relu(model(x).tanh()).sum().backward()
+""",
+    "TL240 also gets arrays": """
+def show(value):
+    print(np.asarray(value))
+show([1, 2]), show(model(x))
+""",
+    "TL260 setting first": """
+class Scale(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, factor, value):
+        return value * factor
+    @staticmethod
+    def backward(ctx, gradient):
+        return gradient
+Scale.apply(2.0, model(x)).sum().backward()
+""",
+    "TL301 used as text": 'best = "inf"\nprint(best.upper())\nprint(torch.rand(1).item() < best)',
+    "TL306 scaler": """
+scaler = torch.amp.GradScaler("cpu")
+for batch in DataLoader(x):
+    optimizer.zero_grad()
+    scaler.step(optimizer)
+    scaler.update()
+    scaler.scale(model(batch).sum()).backward()
+""",
+    "TL307 needs a closure": """
+optimizer = torch.optim.LBFGS(model.parameters())
+for batch in DataLoader(x):
+    optimizer.zero_grad()
+    model(batch).sum().backward()
+""",
+    "TL312 limit set later": """
+for batch in DataLoader(x):
+    model(batch).sum().backward()
+    optimizer.step()
+    limit = 0.5
+    nn.utils.clip_grad_norm_(model.parameters(), limit)
+""",
+    "TL314 next": """
+weights = model.parameters()
+next(weights), list(weights)
+torch.optim.SGD(weights)
+""",
+    "TL316 updated after the loop": """
+scaler = torch.amp.GradScaler("cpu")
+for batch in DataLoader(x):
+    scaler.scale(model(batch).sum()).backward()
+    scaler.step(optimizer)
+scaler.update()
+""",
+    "TL322 also a plateau": """
+def advance(scheduler, loss):
+    scheduler.step(loss)
+loss = F.mse_loss(model(x), x).item()
+advance(torch.optim.lr_scheduler.StepLR(optimizer, 1), loss)
+advance(torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer), loss)
+""",
+    "TL331 also a list": "def sgd(w):\n    torch.optim.SGD(w)\nsgd([model.bias]), sgd(model.bias)",
+    "TL334 also a plain loader": """
+def train(loader):
+    for epoch in range(3):
+        for batch in loader:
+            model(batch).sum().backward()
+train(DataLoader(x))
+train(DataLoader(x, sampler=DistributedSampler(x, 2, 0)))
+""",
+    "TL423 set in one branch": """
+class Net(nn.Module):
+    def forward(self, x, flag):
+        if flag:
+            y = x * 2
+""",
+    "TL425 also indexed": "head = model,\nprint(head[0])\nhead(x)",
+    "TL430 reserved key": HOLDER.format(
+        'self.a = {"train": nn.Linear(2, 2), "b": nn.Linear(2, 2)}', "x"
+    ),
+    "TL430 dotted key": HOLDER.format(
+        'self.a = {"a.b": nn.Linear(2, 2), "b": nn.Linear(2, 2)}', "x"
+    ),
+    "TL430 get": HOLDER.format(
+        'self.a = {k: nn.Linear(2, 2) for k in ("a", "b")}', 'self.a.get("a")(x)'
+    ),
+    "TL435 integers": "model.bias = torch.tensor([1, 2])",
+    "TL606 also a dict": """
+def restore(state):
+    model.load_state_dict(state)
+restore(model.state_dict()), restore(nn.Linear(2, 2))
+""",
+    "TL611 also a plain model": """
+def width(net):
+    return net.in_features
+width(model), width(nn.DataParallel(model))
+""",
+}
+ACCELERATE = """
+from accelerate import Accelerator
+accelerator = Accelerator(gradient_accumulation_steps=4)
+model, optimizer = accelerator.prepare(model, optimizer)
+for batch in DataLoader(x):
+    with accelerator.accumulate(model):
+{}"""
+
+
+@pytest.mark.parametrize("name", NO_FIX)
+def test_finding_has_no_fix(name, tmp_path):
+    found = findings(tmp_path / "train.py", SET_UP + NO_FIX[name], [name[:5]])
+    assert {each.fix for each in found} == {None}
+
+
+@pytest.mark.parametrize(
+    "order", ["backward step", "backward clear step", "clear backward step"], ids=str
+)
+def test_gradients_are_cleared_after_the_step_under_accumulate(order, tmp_path):
+    lines = {
+        "backward": "accelerator.backward(model(batch).sum())",
+        "step": "optimizer.step()",
+        "clear": "optimizer.zero_grad()",
+    }
+    bug, right = (
+        SET_UP + ACCELERATE.format("".join(f"        {lines[each]}\n" for each in words.split()))
+        for words in (order, "backward step clear")
+    )
+    assert fixed(tmp_path / "train.py", bug, ["TL305", "TL306"]) == right
+
+
+def test_shared_layer_keeps_working_in_place(tmp_path):
+    text = SET_UP + "relu = nn.ReLU(inplace=True)\nprint(relu(x) + x)\n"
+    text += "relu(model(x).tanh()).sum().backward()\n"
+    assert fixed(tmp_path / "train.py", text, ["TL221"], unsafe=False) == text
+    assert "inplace=False" in fixed(tmp_path / "train.py", text, ["TL221"])
+
+
+def test_eval_is_not_asked_for_again_where_it_misses_a_plain_list(tmp_path):
+    blocks = "self.a = [nn.Sequential(nn.Linear(2, 2), nn.Dropout()) for _ in range(2)]"
+    text = SET_UP + HOLDER.format(blocks, "self.a[0](x)")
+    text += 'net = Net()\nnet.load_state_dict(torch.load("a.pt"))\nnet.eval()\n'
+    text += "with torch.no_grad():\n    print(net(x).argmax(1))\n"
+    found = findings(tmp_path / "train.py", text, ["TL310", "TL430"])
+    assert [each.code for each in found] == ["TL430"]
+
+
+def test_every_key_that_torch_refuses_is_known():
+    nn = pytest.importorskip("torch").nn
+    assert all(map(is_refused_key, {*dir(nn.ModuleDict()), *dir(nn.ParameterDict())}))
+
+
+def test_update_of_a_weight_is_the_same_as_by_an_optimizer(tmp_path):
+    pytest.importorskip("torch")
+    start, end = SET_UP + "model(x).sum().backward()\n", "print(model.weight)\n"
+    by_hand = start + "for each in model.parameters():\n    each -= 0.1 * each.grad\n" + end
+    after = fixed(tmp_path / "train.py", by_hand, ["TL220"], unsafe=False)
+    assert printed(after) == printed(start + "optimizer.step()\n" + end)
