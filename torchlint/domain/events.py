@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from torchlint.domain.assumptions import DOUBTED
 from torchlint.domain.tensors import Tensor, Traced
 from torchlint.domain.values import (
     ALWAYS,
@@ -101,12 +102,17 @@ class Event:
     inputs: tuple[Traced, ...] = ()  # the data that the result is made from
     grad_enabled: bool | None = None
     fault: Fault | None = None
-    # It rests on a guess about a path, or its exception is caught: evidence, but never a finding.
-    speculative: bool = False
+    assumes: int = 0  # what it rests on, as a mask of the run's `Premises`
+    speculative: bool = False  # one of those is not trusted: evidence, but never a finding
+    reached: Collection[Value] = ()  # all that the unseen code of this call can get hold of
     dropped: bool = False  # it is a whole statement, so nobody gets the result
     layer: Instance | None = None  # the torch module whose `forward` this is
     mutates: Tensor | None = None  # as it was before
     saves: tuple[Tensor, ...] = ()  # what autograd keeps for the backward pass
+
+    def assume(self, mask: int) -> None:
+        self.assumes |= mask
+        self.speculative |= bool(mask & DOUBTED)
 
     @property
     def name(self) -> str:

@@ -21,6 +21,7 @@ from torchlint.domain.values import (
     Symbol,
     Value,
     as_number,
+    as_text,
     content,
 )
 
@@ -30,6 +31,11 @@ _COMPARISONS: dict[str, Callable[[float, float], bool]] = {
     "<=": operator.le,
     ">": operator.gt,
     ">=": operator.ge,
+}
+_OF_TEXT: dict[str, Callable[[str, str], bool]] = {
+    "contains": operator.contains,
+    "startswith": str.startswith,
+    "endswith": str.endswith,
 }
 
 
@@ -47,10 +53,10 @@ def condition(value: Value) -> Value:
                     return Symbol(Reason.MERGE, "bool")
                 whole = either(whole, both(as_condition(guard), condition(alternative)))
             return whole
-        case Items() | Container():
+        case Items() | Container(kind="list" | "set" | "dict"):
             count = (value if isinstance(value, Items) else content(value)).count
             return Symbol(Reason.COMPUTED, "bool") if count is None else condition(Const(count))
-        case Function() | Class() | Bound() | Instance():
+        case Function() | Class() | Bound() | Instance() | Container():
             return TRUE
     return Predicate("truth", (value,))
 
@@ -110,7 +116,18 @@ def decide(test: Value, guard: Guard) -> bool | None:
     if test.operator == "and":
         outcomes = {decide(operand, guard) for operand in test.operands}
         return False if False in outcomes else None if None in outcomes else True
+    if test.operator in _OF_TEXT:
+        return _decide_text(test, guard)
     return _decide_membership(test, guard) if test.operator == "in" else None
+
+
+def _decide_text(test: Predicate, guard: Guard) -> bool | None:
+    """`"vit" in name`, where the path has settled which words the name may be."""
+    words = _candidates(test.operands[0], guard)
+    part = as_text(test.operands[1]) if len(test.operands) == 2 else None
+    if not words or part is None:
+        return None
+    return _agreed({_OF_TEXT[test.operator](str(each), part) for each in words})
 
 
 def _agreed(outcomes: set[bool]) -> bool | None:
@@ -180,9 +197,9 @@ def subjects(test: Value) -> Iterator[Value]:
 
 
 def is_free(guard: Guard) -> bool:
-    """Whether users can make it hold, by their choice of options and machine."""
+    """Whether users can make it hold, by their choice of options, machine and files."""
     return all(
-        isinstance(subject, Symbol) and subject.reason is Reason.OPTION
+        isinstance(subject, Symbol) and subject.reason in (Reason.OPTION, Reason.EXCEPTION)
         for test in guard
         for subject in subjects(test)
     )
@@ -201,6 +218,8 @@ def _by_default(test: Value) -> bool | None:
     subject = test.operands[0]
     if test.operator == "in" and isinstance(subject, Symbol) and isinstance(subject.default, Const):
         return subject.default.value in _constants(test)
+    if test.operator in _OF_TEXT and isinstance(subject, Symbol) and subject.default:
+        return _decide_text(test, {Predicate("in", (subject, subject.default)): True})
     if test.operator in _COMPARISONS:
         left, right = map(as_number, test.operands)
         return None if left is None or right is None else _COMPARISONS[test.operator](left, right)

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from torchlint.domain import guards
 from torchlint.domain.shapes import Shape
-from torchlint.domain.tensors import Array, Tensor
+from torchlint.domain.tensors import Array, Tensor, assumed_of
 from torchlint.domain.values import (
     ALWAYS,
     MISSING,
@@ -46,8 +46,7 @@ def join(alternatives: Iterable[tuple[Guard, Value]]) -> Value:
     if (tuples := _all_of(Items, values)) and _agreed(each.count for each in tuples) is not None:
         return join_items([(guard, each) for (guard, _), each in zip(flat, tuples, strict=True)])
     if len(flat) > MAX_ALTERNATIVES and _is_menu(flat):
-        usual = sorted(flat, key=lambda each: not guards.follows_defaults(each[0]))
-        return Choice(tuple(usual[:MAX_MENU_ITEMS]))
+        return _shortened(flat)
     if len(flat) > MAX_ALTERNATIVES or _blurs(values):
         return blur(flat)
     return Choice(flat)
@@ -64,6 +63,13 @@ def blur(alternatives: Alternatives) -> Symbol:
     kinds = {kind_of(value) for _, value in alternatives}
     kind = _agreed(kinds) or ("number" if kinds <= NUMBER_KINDS else None)
     return Symbol(Reason.MERGE, kind, merged=alternatives)
+
+
+def replacement(old: Value, name: str) -> Symbol:
+    """An unknown value in place of an attribute. It may still be the object that was there."""
+    unknown = Symbol(Reason.CALL, name=name)
+    is_object = any(isinstance(each, (Instance, Tensor)) for each in members(old))
+    return blur(((ALWAYS, old), (ALWAYS, unknown))) if is_object else unknown
 
 
 def members(value: Value) -> list[Value]:
@@ -132,9 +138,18 @@ def _flattened(alternatives: Iterable[tuple[Guard, Value]]) -> Iterator[tuple[Gu
 def _is_menu(alternatives: Alternatives) -> bool:
     """Objects that an option picks from. To follow a few says more than to know none."""
     return all(
-        isinstance(value, Instance) and guard and guards.is_free(guard)
+        (isinstance(value, Instance) or getattr(value, "merged", None)) and guards.is_free(guard)
         for guard, value in alternatives
-    )
+    ) and all(guard for guard, _ in alternatives)
+
+
+def _shortened(menu: Alternatives) -> Choice:
+    """The default and the next object, and one unknown for all the others."""
+    usual = sorted(menu, key=lambda each: not guards.follows_defaults(each[0]))
+    kept, others = usual[:MAX_MENU_ITEMS], dict[Value, bool]()
+    for guard, _ in kept:
+        others |= guards.assuming(guards.as_condition(guard), False)
+    return Choice((*kept, (others, blur(tuple(usual[MAX_MENU_ITEMS:])))))
 
 
 def _blurs(values: list[Value]) -> bool:
@@ -173,6 +188,7 @@ def _join_tensors(tensors: list[Tensor], alternatives: Alternatives) -> Tensor:
         _agreed(each.base for each in tensors),
         first.origin if is_one else None,
         first.merged if is_one else alternatives,
+        assumes=assumed_of(tensors),
     )
 
 

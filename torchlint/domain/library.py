@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any, NoReturn, Protocol
 
 from torchlint.domain import guards
+from torchlint.domain.assumptions import Assumption
 from torchlint.domain.events import Event, Fault
 from torchlint.domain.signature import signature
 from torchlint.domain.store import Store
 from torchlint.domain.tensors import Array, Device, Tensor
 from torchlint.domain.values import (
     CONTENT,
+    FOREIGN,
     NONE,
     Api,
     Arguments,
@@ -20,11 +22,13 @@ from torchlint.domain.values import (
     Cell,
     Class,
     Const,
+    Consumer,
     Container,
     Function,
     Instance,
     Items,
     Reason,
+    Stream,
     Symbol,
     Value,
     as_int,
@@ -39,6 +43,10 @@ class Host(Protocol):
     store: Store
     library: Library
 
+    @property
+    def now(self) -> int:
+        """The index of the next event."""
+
     def call(self, callee: Value, arguments: Arguments, node: ir.Node) -> Value: ...
     def attribute(self, owner: Value, name: str, node: ir.Node) -> Value: ...
     def set_attribute(self, owner: Value, name: str, value: Value, node: ir.Node) -> None: ...
@@ -46,11 +54,20 @@ class Host(Protocol):
         """A binary operator as Python spells it, or "[]" for a subscript."""
 
     def iterate(self, iterable: Value, node: ir.Node) -> Items: ...
+    def open(self, iterable: Value, node: ir.Node) -> Items | Stream:
+        """As `iterate`, but code that would run on demand is left to wait."""
+
+    def draw(self, stream: Stream, consumer: Consumer) -> bool:
+        """Give each element to `consumer`, and say whether they were exactly those."""
+
     def method(self, owner: Value, name: str) -> Value | None:
         """A method that the owner's class is known to have."""
 
-    def escape(self, value: Value) -> None:
-        """Forget what unknown code could change through this value."""
+    def patch(self, name: str) -> None:
+        """Take a dotted name of a library for unknown from now on."""
+
+    def havoc(self, values: Collection[Value], event: Event | None = None) -> None:
+        """Forget what unseen code, such as that of `event`, could change through some values."""
 
 
 class Violation(Exception):
@@ -117,11 +134,24 @@ class Call:
         passed = arguments or event.passed or Arguments([])
         event.args, event.given = signature(row.signature).bind(passed)
 
+    def assume(self, assumption: Assumption, subject: str = "") -> None:
+        """The event rests on this, and so does all that it makes or changes."""
+        self.event.assume(self.host.store.premises.mask(assumption, subject))
+
+    def escape(self, *values: Value) -> None:
+        """Hand values to code that is not seen."""
+        self.host.havoc(values, self.event)
+
     def unknown(self, kind: str | None = None) -> Symbol:
-        return Symbol(Reason.COMPUTED, kind, origin=self.event)
+        made = Symbol(Reason.COMPUTED, kind, origin=self.event)
+        self.host.store.fresh.append(made)
+        return made
 
     def tensor(self, **facts: Any) -> Tensor:
-        return Tensor(self.host.store.new(Cell()), origin=self.event, **facts)
+        store = self.host.store
+        made = Tensor(store.new(Cell()), origin=self.event, **facts)
+        store.fresh.append(made)
+        return made
 
     def container(self, kind: str, items: Items, *sources: Value) -> Container:
         return self.store.new(Container(kind, items, self.node, sources))
@@ -154,7 +184,8 @@ class Call:
 
     def fail_on_sizes(self, kind: str, parameter: str | None = None, **facts: Any) -> NoReturn:
         """Sizes may come from the defaults of options, so they count only where those hold."""
-        self.event.speculative |= not guards.follows_defaults(self.event.guard)
+        if not guards.follows_defaults(self.event.guard):
+            self.assume(Assumption.PAIRED_CHOICES)
         self.fail(kind, parameter, **facts)
 
     def fail_on_gpu(self, kind: str, parameter: str | None = None, **facts: Any) -> NoReturn:
@@ -165,7 +196,8 @@ class Call:
             for test in guard
             for subject in guards.subjects(test)
         )
-        self.event.speculative |= asks_device or not self.store.on_gpu_path(guard)
+        if asks_device or not self.store.on_gpu_path(guard):
+            self.assume(Assumption.OFF_THE_GPU_PATH)
         self.fail(kind, parameter, **facts)
 
 
@@ -217,6 +249,15 @@ class Library:
     distinct: set[str] = field(default_factory=set)  # objects that equal only themselves
     # Dotted names, with all below them, that change nothing that they are given.
     harmless: set[str] = field(default_factory=set)
+    # Likewise, those that at most write numbers into a tensor that they are given.
+    write_numbers: set[str] = field(default_factory=set)
+    # Methods that run when their object is called. One that cannot be followed is taken to leave
+    # all that `on_escape` forgets.
+    called_as: set[str] = field(default_factory=set)
+    own_attributes: set[str] = field(default_factory=set)  # no computed name spells one
+    moves: set[str] = field(default_factory=set)  # methods that send their object somewhere
+    own_package: str = ""
+    foreign_packages: set[str] = field(default_factory=set)  # whose objects only look like its own
     # What an unbound name means in a pasted fragment.
     fragment_names: dict[str, Callable[[Host, ir.Node], Value]] = field(default_factory=dict)
     # What a symbol turns out to be when it has a method of this name called on it.
@@ -287,9 +328,29 @@ class Library:
         return isinstance(callee, Api) and self.is_harmless(callee.name)
 
     def is_harmless(self, name: str) -> bool:
-        while name and name not in self.harmless:
-            name = name.rpartition(".")[0]
-        return bool(name)
+        return _is_below(name, self.harmless)
+
+    def only_writes_numbers(self, name: str) -> bool:
+        """A trailing underscore marks such a function by convention."""
+        return name.endswith("_") or _is_below(name, self.write_numbers)
+
+    def is_foreign(self, value: Value) -> bool:
+        if isinstance(value, Api):
+            return value.name.partition(".")[0] in self.foreign_packages
+        if isinstance(value, Instance):
+            return any(map(self.is_foreign, value.lineage))
+        return isinstance(value, Symbol) and value.kind == FOREIGN
+
+    def guesses_in(self, module: ir.Module) -> bool:
+        """Whether an unknown value in this file may be taken for one of the own package."""
+        packages = module.packages
+        return self.own_package in packages or self.foreign_packages.isdisjoint(packages)
+
+
+def _is_below(name: str, prefixes: set[str]) -> bool:
+    while name and name not in prefixes:
+        name = name.rpartition(".")[0]
+    return bool(name)
 
 
 LIBRARY = Library()

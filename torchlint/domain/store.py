@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from torchlint.domain import guards
+from torchlint.domain.assumptions import Assumption, Premises
 from torchlint.domain.join import blur, join, join_items, members
 from torchlint.domain.tensors import Device, Place, Tensor, current
 from torchlint.domain.values import (
@@ -30,11 +31,13 @@ from torchlint.domain.values import (
     Reason,
     Symbol,
     Value,
+    as_int,
 )
 
 C = TypeVar("C", bound=Cell)
 Slot = tuple[Cell, str]
 Changes = dict[Slot, tuple[Value, Value]]  # each slot's old and new value
+History = dict[Slot, dict[int, Value]]  # the values that each slot took, by their identity
 Arm = tuple[Guard, Callable[[], Value | None]]
 
 GRAD_MODE = "<grad mode>"  # a slot of `Store.ambient`: whether autograd records
@@ -50,18 +53,35 @@ class Path:
 
 
 class Store:
-    def __init__(self) -> None:
+    def __init__(self, premises: Premises | None = None) -> None:
+        self.premises = premises or Premises()
+        # The tensors and unknowns that the rows now running have made or changed.
+        self.fresh: list[Tensor | Symbol] = []
         self.guard: Guard = ALWAYS
         self.has_gpu = Symbol(Reason.OPTION, "bool", name="a GPU is available")
         # The conditions that put the program on a GPU. Where paths meet, only those that agree
         # with it go on, so what must fail on a GPU machine is seen on a laptop.
-        self.gpu_world: dict[Value, bool] = {self.has_gpu: True}
+        self.gpu_world: dict[Value, bool] = {}
+        if self.trusts(Assumption.GPU_MACHINE):
+            self.gpu_world[self.has_gpu] = True
         self._outcomes_on_gpu: dict[Value, bool | None] = {}
         self.ambient = Cell()
         self.ambient.slots[GRAD_MODE] = TRUE
         self._journal: list[tuple[Cell, str, Value]] = []
         self._epoch = 0
-        self._dropped: set[tuple[Value, bool]] = set()
+        self._doubted: dict[tuple[Value, bool], int] = {}
+        self._watched: list[tuple[Cell, str, Value]] | None = None
+
+    def trusts(self, assumption: Assumption) -> bool:
+        return assumption in self.premises.trusted
+
+    def make_option(self, option: Symbol, spelling: str = "") -> Symbol:
+        """Sizes that are computed from its default rest on that default."""
+        if not self.trusts(Assumption.OPTION_DEFAULT):
+            option.default = None
+        elif as_int(option) is not None:
+            option.assumes |= self.premises.mask(Assumption.OPTION_DEFAULT, spelling or option.name)
+        return option
 
     def new(self, cell: C) -> C:
         cell.epoch, cell.guard = self._epoch, self.guard
@@ -70,6 +90,8 @@ class Store:
     def write(self, cell: Cell, key: str, value: Value) -> None:
         if cell.epoch != self._epoch:  # a cell made since the last fork is on this path alone
             self._journal.append((cell, key, cell.slots.get(key, MISSING)))
+            if self._watched is not None:
+                self._watched.append((cell, key, value))
         _put(cell, key, value)
 
     def view(self, value: Value) -> Value:
@@ -99,9 +121,15 @@ class Store:
                 return False
         return True
 
-    def was_dropped(self) -> bool:
-        """Whether the state of this path was given up for the GPU's, where the two met."""
-        return bool(self._dropped) and not self._dropped.isdisjoint(self.guard.items())
+    def doubt(self, test: Value, outcome: bool, assumption: Assumption) -> None:
+        """Whatever happens where a test has this outcome rests on an assumption."""
+        self._doubted[test, outcome] = self.premises.mask(assumption)
+
+    def assumed_of_path(self) -> int:
+        mask = 0
+        for each in self.guard.items() if self._doubted else ():
+            mask |= self._doubted.get(each, 0)
+        return mask
 
     def update(self, tensor: Tensor, **facts: Any) -> Tensor:
         """Change a tensor for everyone who holds it."""
@@ -117,6 +145,7 @@ class Store:
     def _set_now(self, old: Tensor, new: Tensor) -> Tensor:
         old.identity.slots.setdefault(NOW, old)
         self.write(old.identity, NOW, new)
+        self.fresh.append(new)
         return new
 
     @property
@@ -155,12 +184,33 @@ class Store:
     @contextmanager
     def apart(self) -> Iterator[None]:
         """Run something that belongs to no path, such as an import. It is never undone."""
-        saved = self._journal, self.guard, self.ambient
-        self._journal, self.guard, self.ambient = [], ALWAYS, Cell()
+        saved = self._journal, self.guard, self.ambient, self._watched
+        self._journal, self.guard, self.ambient, self._watched = [], ALWAYS, Cell(), None
         self.ambient.slots[GRAD_MODE] = TRUE
         yield
-        self._journal, self.guard, self.ambient = saved
+        self._journal, self.guard, self.ambient, self._watched = saved
         self.fork()
+
+    @contextmanager
+    def watching(self) -> Iterator[History]:
+        """Afterwards the result holds every value that today's cells were given meanwhile."""
+        self.fork()
+        outer, epoch, history = self._watched, self._epoch, History()
+        writes = self._watched = []
+        yield history
+        writes = [each for each in writes if each[0].epoch < epoch]
+        self._watched = outer
+        if outer is not None:
+            outer += writes
+        for cell, key, value in writes:
+            history.setdefault((cell, key), {})[id(value)] = value
+
+    def interrupt(self, history: History) -> None:
+        """Take the state at any moment of a history. Its writes must have been undone."""
+        for (cell, key), values in history.items():
+            old = cell.slots.get(key) or cell.unset(key)
+            found = [(ALWAYS, each) for each in (old, *values.values())]
+            self.write(cell, key, _join_slot(cell, key, found))
 
     def explore(self, arms: Sequence[Arm]) -> Value | None:
         """Run each arm under its guard, and merge them. `None` is an arm that does not go on."""
@@ -180,7 +230,7 @@ class Store:
     def merge(self, paths: list[Path]) -> Value:
         """Go on from several paths at once. Their changes must have been undone."""
         self.fork()
-        if len(paths) > 1:
+        if len(paths) > 1 and self.gpu_world:
             self._prefer_gpu(paths)
             paths = [path for path in paths if self.on_gpu_path(self._own(path))] or paths
         olds = {slot: change[0] for path in paths for slot, change in path.changes.items()}
@@ -218,7 +268,8 @@ class Store:
             ):
                 self.gpu_world.update(guard)
                 self._outcomes_on_gpu.clear()
-                self._dropped.update((test, not held) for test, held in guard.items())
+                for test, held in guard.items():  # that path's state is given up for this one's
+                    self.doubt(test, not held, Assumption.OFF_THE_GPU_PATH)
                 return
 
 

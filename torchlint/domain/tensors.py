@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
@@ -39,6 +39,7 @@ class Device(Value):
 
     place: Place | None
     type: str | None = None
+    assumes: int = field(default=0, compare=False)
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -57,6 +58,7 @@ class Tensor(Value):
     origin: Event | None = None  # what made or last changed it
     merged: Alternatives = ()  # what it is one of, in place of an origin
     stands_for_each: bool = False  # a loop variable: a change applies to all of `merged`
+    assumes: int = 0
 
     def but(self, **facts: Any) -> Tensor:
         """A copy with some facts changed: `dataclasses.replace`, at a third of its cost."""
@@ -130,6 +132,16 @@ def data_in(values: Iterable[Value]) -> tuple[Traced, ...]:
             items = content(value) if isinstance(value, Container) else value
             found += data_in([current(v) for v in items.values if type(v) not in _HOLD_NO_DATA])
     return tuple(found)
+
+
+def assumed_of(values: Iterable[Value]) -> int:
+    """All that the facts of some values rest on."""
+    mask = 0
+    for value in values:
+        mask |= value.assumes
+        if type(value) is Tensor:
+            mask |= value.identity.assumes
+    return mask
 
 
 def is_floating(dtype: str | None) -> bool:

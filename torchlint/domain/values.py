@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import TYPE_CHECKING, NamedTuple
@@ -17,10 +17,15 @@ CONTENT = "<content>"  # the `Items` of a container
 NOW = "<now>"  # the latest snapshot of a tensor
 SHARED = "<shared>"  # set on a container that a callback may fill at any time
 PRESUMED = "<presumed>"  # the `Tensor` that an unknown value is like, should it be one
+PENDING = "<pending>"  # on a `Stream` whose code has not run yet
+OWNER = "<owner>"  # on an unknown attribute that may be a method: whose it is
+PREFIX = "<prefix>"  # what an unknown text is known to start with
+FOREIGN = "foreign"  # the kind of what a framework other than torch has made
 
 
 class Value:
     __slots__ = ()
+    assumes = 0  # what its facts rest on, as a mask of the run's `Premises`
 
 
 # What must hold on a path: each condition with its outcome. Never changed in place.
@@ -32,12 +37,11 @@ Alternatives = tuple[tuple[Guard, Value], ...]
 class Const(Value):
     """A number, text, `None` or the like. `node` is the literal that it came from."""
 
-    __slots__ = ("node", "value")
+    __slots__ = ("assumes", "node", "value")
     __match_args__ = ("value",)
 
-    def __init__(self, value: object, node: ir.Node | None = None) -> None:
-        self.value = value
-        self.node = node
+    def __init__(self, value: object, node: ir.Node | None = None, assumes: int = 0) -> None:
+        self.value, self.node, self.assumes = value, node, assumes
 
     def __eq__(self, other: object) -> bool:
         return (
@@ -60,12 +64,13 @@ MISSING = Value()  # what a slot holds before its first write
 class Cell(Value):
     """`epoch` and `guard` say when the cell was made; `Store.new` sets them."""
 
-    __slots__ = ("epoch", "guard", "slots")
+    __slots__ = ("assumes", "epoch", "guard", "slots")
 
     def __init__(self) -> None:
         self.slots: dict[str, Value] = {}
         self.epoch = -1
         self.guard = ALWAYS
+        self.assumes = 0
 
     def unset(self, key: str) -> Value:
         """What reading a slot gives on a path that never wrote it."""
@@ -85,6 +90,7 @@ class Reason(str, Enum):
     MERGE = "differs between paths"
     COMPUTED = "computed at run time"
     FAULT = "result of a failing operation"
+    EXCEPTION = "whether an exception is raised"
 
 
 NUMBER_KINDS = frozenset({"bool", "int", "float", "number"})
@@ -110,7 +116,7 @@ class Symbol(Cell):
         merged: Alternatives = (),
         default: Value | None = None,
     ) -> None:
-        self.slots, self.epoch, self.guard = {}, -1, ALWAYS
+        self.slots, self.epoch, self.guard, self.assumes = {}, -1, ALWAYS, 0
         self.reason = reason
         self.kind = kind
         self.name = name
@@ -169,6 +175,7 @@ class Items(Value):
     length: int | None = None  # where it is known although the items are not exact
     fields: tuple[str, ...] = ()  # of a named tuple
     node: ir.Node | None = None  # where the tuple was written or returned
+    endless: bool = False  # a loop over them is left only by a jump
 
     @property
     def count(self) -> int | None:
@@ -193,6 +200,26 @@ class Container(Cell):
         super().__init__()
         self.kind, self.node, self.sources = kind, node, sources
         self.slots[CONTENT] = items
+
+
+Consumer = Callable[[Value], bool]  # gets an element, and says whether the path goes on
+Producer = Callable[[Consumer], bool]  # says whether it gave each element exactly once
+
+
+class Stream(Container):
+    """An iterator whose code runs when it is consumed.
+
+    One that `interleaves` has loops of its own, and runs by turns with a `for` that draws from it.
+    """
+
+    __slots__ = ("interleaves", "produce")
+
+    def __init__(
+        self, produce: Producer, node: ir.Node, sources: tuple[Value, ...], interleaves: bool
+    ) -> None:
+        super().__init__("iterator", Items((Symbol(Reason.ELEMENT),), exact=False), node, sources)
+        self.produce, self.interleaves = produce, interleaves
+        self.slots[PENDING] = TRUE
 
 
 class Scope(Cell):
@@ -327,8 +354,8 @@ class Wrapped(Value):
     """A callable under a known wrapper.
 
     `kind` is "staticmethod", "classmethod", "property", "contextmanager", "partial" (with
-    `arguments`), "within" (runs inside the context `manager`) or "entered" (a context manager
-    function that has been called with `arguments`).
+    `arguments`), "within" (runs inside the context `manager`), "entered" (a context manager
+    function that has been called with `arguments`) or "hidden" (behind an unknown decorator).
     """
 
     kind: str

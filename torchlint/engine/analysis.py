@@ -1,11 +1,12 @@
 """Run the model and the rules on one parsed file."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
+from torchlint.domain.assumptions import GUESSES, TRUSTED, Assumption
 from torchlint.domain.values import Value
 from torchlint.facts.describe import describe
+from torchlint.facts.premises import doubt_sorted_values, premises_of
 from torchlint.facts.trace import Trace
 from torchlint.interp.entries import interpret
 from torchlint.libraries.tables import library
@@ -14,21 +15,27 @@ from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Rule
 from torchlint.syntax import ir
 
-_IMPORT = r"^[ \t]*(?:import|from)[ \t]+"
-_OTHER_FRAMEWORK = re.compile(
-    rf"{_IMPORT}(?:paddle|mindspore|megengine|jittor|oneflow|mxnet|tinygrad|chainer|mlx)\b", re.M
-)
-_TORCH = re.compile(rf"{_IMPORT}[^\n#]*\btorch", re.M)
-
 
 def trace_of(
     module: ir.Module,
     project: Project,
     torch_version: tuple[int, int] | None = None,
     observer: Callable[[ir.Node, Value], None] | None = None,
+    trusted: Collection[Assumption] = TRUSTED,
 ) -> Trace:
-    run = interpret(module, project, library(), observer)
-    return Trace(module, torch_version, run.events, run.regions, run.store.gpu_world, run.receivers)
+    run = interpret(module, project, library(), observer, trusted)
+    store = run.store
+    trace = Trace(
+        module,
+        torch_version,
+        run.events,
+        run.regions,
+        store.gpu_world,
+        run.receivers,
+        store.premises,
+    )
+    doubt_sorted_values(trace)
+    return trace
 
 
 def findings_in(
@@ -38,9 +45,6 @@ def findings_in(
     on_failure: Callable[[Rule, Exception], None] | None = None,
 ) -> list[tuple[Rule, Finding]]:
     """Each finding once, with its `node` and its fix in the traced file."""
-    text = trace.module.source.text
-    if _OTHER_FRAMEWORK.search(text) and not _TORCH.search(text):
-        return []  # its `backward` and `numpy` only look like torch's
     found: dict[tuple[str, int, int], tuple[Rule, Finding]] = {}
     imported: dict[ir.Module, Trace] = {}
     for rule in rules:
@@ -61,7 +65,7 @@ def _placed(
     rule: Rule, trace: Trace, project: Project, imported: dict[ir.Module, Trace]
 ) -> Iterator[Finding]:
     inner_places: set[ir.Node] = set()
-    for finding in rule.check(trace):
+    for finding in (_weighed(rule, each, trace) for each in rule.check(trace)):
         if finding.node.source is trace.module.source:
             yield finding
         elif finding.node not in inner_places:
@@ -69,6 +73,19 @@ def _placed(
             moved = _at_the_call(finding, trace)
             if moved and not _reported_there(rule, finding, trace, project, imported):
                 yield moved
+
+
+def _weighed(rule: Rule, finding: Finding, trace: Trace) -> Finding:
+    """Say what a finding assumes. A fix that rests on a guess is never safe."""
+    if finding.event is None:
+        return finding
+    premises = premises_of(trace, finding.event, rule.facts(finding))
+    kinds, fix = {each.assumption for each in premises}, finding.fix
+    if fix and not GUESSES.isdisjoint(kinds):
+        fix = replace(fix, safe=False)
+    trusted = [each for each in premises if each.assumption in trace.premises.trusted]
+    assumptions = tuple((each.assumption.label, str(each)) for each in trusted)
+    return replace(finding, fix=fix, assumptions=assumptions)
 
 
 def _at_the_call(finding: Finding, trace: Trace) -> Finding | None:

@@ -65,7 +65,7 @@ def _lint(source: Source, settings: Settings) -> Outcome:
         source = trace.module.source
         rules = [rule for code, rule in catalog().items() if code in enabled]
         found, failures = _run_rules(trace, project, rules)
-        problems = source.broken_cells
+        problems = [*source.broken_cells, *source.skipped]
     except SourceError as error:
         problems = [error]
     except Exception as error:

@@ -9,7 +9,6 @@ from torchlint.domain.values import (
     Bound,
     Choice,
     Container,
-    Function,
     Instance,
     Items,
     Symbol,
@@ -19,9 +18,6 @@ from torchlint.domain.values import (
 from torchlint.facts.order import during
 from torchlint.facts.trace import Trace
 from torchlint.syntax import ir
-
-# A function that is handed to unseen code matters if it could do part of a training step.
-_VERBS = frozenset({"backward", "step", "zero_grad", "update", "unscale_", "set_epoch"})
 
 
 def called_name(call: Event) -> str:
@@ -60,15 +56,10 @@ def reachable(values: Iterable[Value]) -> Iterator[Value]:
 
 def could_touch(call: Event, is_target: Callable[[Value], bool]) -> bool:
     """Whether an unseen call gets hold of a target, or is free to find one by itself."""
-    callee = call["callee"]
-    given = call.passed.values() if call.passed else []
-    callbacks = (each.node for each in given if isinstance(each, Function))
-    if isinstance(callee, Function) or any(each.mentions & _VERBS for each in callbacks):
-        return True
-    if isinstance(callee, Symbol) and not given and call.dropped:
+    is_bare = not (call.passed and call.passed.values()) and call.dropped
+    if is_bare and isinstance(call["callee"], Symbol):
         return True  # a hook, or a method of a base class that was not found
-    holders = [*given, callee] if isinstance(callee, Bound) else given
-    return any(map(is_target, reachable(holders)))
+    return any(map(is_target, call.reached))
 
 
 def may_be_touched(trace: Trace, start: int, stop: int, *targets: Value) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from operator import attrgetter
 
+from torchlint.domain.assumptions import Premises
 from torchlint.domain.events import ASSIGN, Event, Region
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import Guard, Value, as_text
@@ -23,6 +24,7 @@ class Trace:
     regions: list[Region] = field(default_factory=list)
     gpu_world: Guard = field(default_factory=dict)  # the options that put the program on a GPU
     receivers: dict[ir.Call, list[Value]] = field(default_factory=dict)  # of each method call
+    premises: Premises = field(default_factory=Premises)
     _merged: dict[tuple[str, ...], list[Event]] = field(default_factory=dict)
 
     @cached_property

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from torchlint.domain import guards
+from torchlint.domain.assumptions import Assumption
 from torchlint.domain.join import blur
 from torchlint.domain.values import NONE, Choice, Guard, Reason, Symbol, Value
 from torchlint.interp.state import MAX_NESTED_SPLITS, Exits, Run
@@ -25,15 +26,20 @@ def split(run: Run, choice: Choice, action: Callable[[Value], Value]) -> Value:
         return action(blur(choice.alternatives))
     store, before = run.store, run.store.guard
     all_free = all(guard and guards.is_free(guard) for guard, _ in choice.alternatives)
+    failures: list[Value] = []
 
-    def attempt(guard: Guard, alternative: Value) -> Value:
+    def attempt(guard: Guard, alternative: Value) -> Value | None:
         # Conditions that we cannot read may be linked, so the pairing may never occur. Two
         # options may be meant to be set together.
         certain = all_free and (guards.follows_defaults(guard) or not _asks_options(before, guard))
-        certain = certain and not guards.is_off_the_menu(guard)
-        run.guessing += not certain
+        outer = run.assuming
+        if not certain or guards.is_off_the_menu(guard):
+            run.assuming |= run.premise(Assumption.PAIRED_CHOICES)
         result = action(store.view(alternative))
-        run.guessing -= not certain
+        run.assuming = outer
+        if result is not alternative and type(result) is Symbol and result.reason is Reason.FAULT:
+            failures.append(result)
+            return None
         return result
 
     run.splits += 1
@@ -44,7 +50,7 @@ def split(run: Run, choice: Choice, action: Callable[[Value], Value]) -> Value:
     result = store.explore(arms)
     run.splits -= 1
     store.guard = before
-    return result or NONE
+    return result or failures[0]
 
 
 def _asks_options(path: Guard, besides: Guard) -> bool:

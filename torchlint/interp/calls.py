@@ -1,21 +1,24 @@
 """Calls: of project functions and classes, of library rows, and of what is not known."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 
-from torchlint.domain.events import NOT_CALLABLE, UNKNOWN_CALL, Fault
+from torchlint.domain.assumptions import Assumption
+from torchlint.domain.events import NOT_CALLABLE, UNKNOWN_CALL, Event, Fault
 from torchlint.domain.library import Call, Row, Violation, type_name
 from torchlint.domain.signature import signature
-from torchlint.domain.tensors import Array, Tensor, current, data_in, presumed
+from torchlint.domain.tensors import Array, Device, Tensor, assumed_of, current, data_in, presumed
 from torchlint.domain.values import (
+    FOREIGN,
     NONE,
+    OWNER,
     Api,
     Arguments,
     Bound,
     Choice,
     Class,
     Const,
+    Consumer,
     Container,
     Function,
     Instance,
@@ -23,12 +26,13 @@ from torchlint.domain.values import (
     Passed,
     Reason,
     Scope,
+    Stream,
     Super,
     Symbol,
     Value,
     Wrapped,
 )
-from torchlint.interp import branches, contexts, definitions, objects, statements
+from torchlint.interp import branches, contexts, definitions, havoc, objects, statements, streams
 from torchlint.interp.state import COSTLY_CALL_STEPS, MAX_CALL_DEPTH, Exits, Frame, Run
 from torchlint.syntax import ir
 
@@ -44,6 +48,8 @@ def call(
         first = Passed(current(callee.receiver), receiver)
         return call(run, callee.callee, arguments.after(first), node)
     match callee:
+        case Function() if callee.node.is_generator:
+            return streams.generator(run, callee, arguments, node)
         case Function():
             return call_function(run, callee, arguments, node)
         case Class():
@@ -64,8 +70,7 @@ def call_method(run: Run, owner: Passed, name: str, arguments: Arguments, node: 
     """A call written as `owner.name(...)`, which may reveal what an unknown owner is."""
     value = owner.value
     if isinstance(value, Symbol) and type_name(value) == "?":
-        is_weak = name in run.library.weak_roles and not presumed(value)
-        if is_weak and _defines_method(node.source.text, name):
+        if not _may_guess(run, value, name, node):
             return call_unknown(run, Bound(Api(f"?.{name}"), value), arguments, node)
         if reveal := run.library.roles.get(name):
             value = reveal(run.host, value, arguments)
@@ -86,18 +91,37 @@ def call_method(run: Run, owner: Passed, name: str, arguments: Arguments, node: 
     if isinstance(callee, Symbol) and callee.reason is Reason.ATTRIBUTE:
         subject = value.receiver if isinstance(value, Super) else value
         if isinstance(subject, Instance) and not run.library.knows_all(subject.lineage):
-            objects.escape(run, subject)  # it may be a method of a base class that is not known
+            havoc.forget(run, [subject])  # it may be a method of a base that is not known
     return call(run, callee, arguments, node, owner.node)
 
 
+def _may_guess(run: Run, receiver: Symbol, name: str, node: ir.Call) -> bool:
+    """Whether the name of a method may show what its unknown receiver is. That is then assumed."""
+    library, premises = run.library, run.store.premises
+    if receiver.kind or (name not in library.roles and f"?.{name}" not in library.rows):
+        return receiver.kind != FOREIGN
+    if not presumed(receiver):
+        if not run.may_guess:
+            return False
+        if name in library.weak_roles and name in _methods_in(run.files[node.source]):
+            return False
+    if not premises.holds(receiver.assumes, Assumption.ROLE_BY_USE):
+        written = node.callee.value if isinstance(node.callee, ir.Attribute) else node
+        if not run.store.trusts(Assumption.ROLE_BY_USE):
+            return False
+        receiver.assumes |= premises.mask(Assumption.ROLE_BY_USE, written.text)
+    return True
+
+
 @lru_cache(maxsize=256)
-def _defines_method(text: str, name: str) -> bool:
-    return f"def {name}(self" in text
+def _methods_in(module: ir.Module) -> frozenset[str]:
+    classes = (each for each in module.body if isinstance(each, ir.Class))
+    return frozenset(f.name for each in classes for f in each.body if isinstance(f, ir.Function))
 
 
 def _has_marks(symbol: Symbol) -> bool:
     """Whether some library row has learnt something about it."""
-    return any(key.startswith("<") for key in symbol.slots)
+    return any(key.startswith("<") and key != OWNER for key in symbol.slots)
 
 
 def _is_unknown(value: Value) -> bool:
@@ -110,26 +134,58 @@ def call_unknown(
     event = run.record(UNKNOWN_CALL, node, {"callee": callee})
     event.passed = arguments
     operands = arguments.values()
-    if isinstance(callee, Bound):
-        operands.append(callee.receiver)
-    elif isinstance(callee, Symbol):
-        operands.append(callee)
-    event.inputs = data_in(operands)
+    for each in operands:
+        if isinstance(each, Stream):
+            streams.drain(run, each)
+    subject = callee.receiver if isinstance(callee, Bound) else callee
+    is_data = isinstance(callee, (Bound, Symbol))
+    event.inputs = data_in([*operands, subject] if is_data else operands)
     if isinstance(callee, (Const, Items, Container, Tensor, Array)):
         event.fault, reason = Fault(NOT_CALLABLE, "callee", {}), Reason.FAULT
-        event.speculative |= run.catching > 0
+        _note_handler(run, event)
     elif not run.library.only_reads(callee):
-        for operand in arguments.values():
-            objects.escape(run, operand)
-        if isinstance(callee, Bound) and getattr(callee.receiver, "merged", None):
-            objects.escape(run, callee.receiver)
-    event.result = Symbol(reason, origin=event)
+        _havoc(run, event, callee, operands)
+    event.result = Symbol(
+        reason, FOREIGN if run.library.is_foreign(subject) else None, origin=event
+    )
     return event.result
+
+
+def _havoc(run: Run, event: Event, callee: Value, operands: list[Value]) -> None:
+    """A call whose result is dropped is made for what it changes, so less is assumed of it."""
+    library, for_effect = run.library, event.node is run.discarded
+    rewrites = keeps_state = False
+    if isinstance(callee, Bound):
+        is_changed = for_effect and not presumed(callee.receiver)
+        if is_changed or getattr(callee.receiver, "merged", None):
+            operands.append(callee.receiver)
+    elif isinstance(callee, Api):
+        rewrites = for_effect and not library.only_writes_numbers(callee.name)
+    elif isinstance(callee, Symbol):
+        operands += [callee] if callee.merged else []
+        operands += [callee.slots[OWNER]] if for_effect and OWNER in callee.slots else []
+    elif isinstance(callee, (Function, Wrapped)):
+        operands.append(callee)
+        function = callee if isinstance(callee, Function) else definitions.unwrapped(callee)
+        keeps_state = function is not None and function.node.name in library.called_as
+        rewrites = for_effect and function is not None and bool(function.node.stored_attributes)
+    havoc.forget(run, operands, event, rewrites_tensors=rewrites, keeps_state=keeps_state)
+
+
+def _note_handler(run: Run, failed: Event) -> None:
+    if run.catching:
+        failed.assume(run.premise(Assumption.FAULT_UNCAUGHT))
 
 
 def _call_wrapped(run: Run, callee: Wrapped, arguments: Arguments, node: ir.Node) -> Value:
     if callee.kind == "contextmanager":
         return Wrapped("entered", callee.callee, arguments)
+    if callee.kind == "hidden":
+        return call_unknown(run, callee, arguments, node)
+    if callee.manager and isinstance(callee.callee, Function) and callee.callee.node.is_generator:
+        stream = streams.generator(run, callee.callee, arguments, node)
+        streams.confine(run, stream, callee.manager, node)
+        return stream
     if callee.manager is not None:
         return (
             contexts.within(
@@ -165,13 +221,24 @@ def _apply_row(run: Run, row: Row, arguments: Arguments, node: ir.Node) -> Value
             return split
     args, given = signature(row.signature).bind(arguments)
     event = run.record(row.op, node, args)
-    event.given, event.passed, event.inputs = given, arguments, data_in(values)
+    event.given, event.passed, event.inputs, event.stop = given, arguments, data_in(values), -1
+    fresh = run.store.fresh
+    start = len(fresh)
     try:
         event.result = row.transfer(Call(event, run.host))
     except Violation:
         event.result = Symbol(Reason.FAULT, origin=event)
-        event.speculative |= run.catching > 0
-    event.stop = len(run.events)
+        _note_handler(run, event)
+    if event.stop < 0:
+        event.stop = len(run.events)
+    # Every row passes through here, so none has to carry assumptions along by itself.
+    event.assumes |= assumed_of(event.inputs) | assumed_of(event.args.values())
+    if mask := run.store.premises.of_values(event.assumes):
+        for each in fresh[start:]:
+            each.assumes |= mask
+        if type(event.result) is Device:
+            event.result = replace(event.result, assumes=event.result.assumes | mask)
+    del fresh[start:]
     return event.result
 
 
@@ -197,7 +264,7 @@ def call_function(
     function: Function,
     arguments: Arguments,
     node: ir.Node,
-    on_yield: Callable[[Value], None] | None = None,
+    on_yield: Consumer | None = None,
 ) -> Value:
     definition, store = function.node, run.store
     # Networks spend the budget. The file's own logic around them is followed a while longer.
@@ -211,12 +278,11 @@ def call_function(
         return call_unknown(run, function, arguments, node, Reason.BUDGET)
     scope = store.new(Scope(function.scope, function.scope.module))
     _bind_parameters(run, function, arguments, scope, node)
-    yielded: list[Value] = []
-    frame = Frame(run, scope, function, Exits(store.position), on_yield=on_yield or yielded.append)
+    frame = Frame(run, scope, function, Exits(store.position), on_yield=on_yield)
     limit, guard, start = run.step_limit, store.guard, run.steps
     if definition.source is not node.source:  # one huge import must leave steps for the rest
         run.step_limit = (run.steps + 2 * limit) // 3
-    if not run.guessing:  # a guess makes no finding, so it must be run again
+    if not run.is_guessing:  # a guess makes no finding, so it must be run again
         run.entered.add(definition)
     run.stack.append(definition)
     with run.inside(node, run.region) as region:
@@ -228,9 +294,6 @@ def call_function(
     run.step_limit = limit
     if run.steps - start > COSTLY_CALL_STEPS:
         run.spent[definition] += run.steps - start
-    if definition.is_generator:
-        items = Items(tuple(yielded), exact=False)
-        return store.new(Container("iterator", items, node, (function,)))
     # A function that only raises is abstract, or a check; its caller goes on.
     is_placeholder = function.owner and result == NONE and all(map(_does_nothing, definition.body))
     return Symbol(Reason.CALL) if result is None or is_placeholder else result

@@ -60,19 +60,26 @@ def define(frame: Frame, node: ir.Function | ir.Class) -> bool:
 
 
 def _decorate(frame: Frame, decorator: ir.Node, value: Value, is_function: bool) -> Value:
-    """An unknown decorator is taken to keep what it wraps, but it may switch autograd."""
+    """An unknown decorator may make anything of a function. A class it is taken to register."""
     run = frame.run
     callee = expressions.evaluate(frame, decorator)
     result: Value = callee
-    if isinstance(callee, Api) and callee.name in run.library.bases:  # `@torch.no_grad`
+    if isinstance(callee, Api) and callee.name in run.library.bases:  # a context manager's class
         callee = calls.call(run, callee, Arguments([]), decorator)
-    if not isinstance(callee, Symbol):
+    is_modelled = not isinstance(callee, Api) or callee.name in run.library.rows
+    if is_modelled and not isinstance(callee, Symbol):
         result = calls.call(run, callee, Arguments.of(value), decorator)
     if isinstance(result, (Function, Class, Wrapped)):
         return result
-    if is_function and isinstance(value, Wrapped) and value.kind != "within":
+    if not is_function or (isinstance(value, Wrapped) and value.kind != "within"):
         return value
-    return Wrapped("within", value, manager=result) if is_function else value
+    return Wrapped("hidden", value)
+
+
+def unwrapped(value: Value) -> Function | None:
+    while isinstance(value, Wrapped):
+        value = value.callee
+    return value if isinstance(value, Function) else None
 
 
 def _class(frame: Frame, node: ir.Class) -> Class:

@@ -1,26 +1,31 @@
 """Run a file: its body as a script, then whatever that left unvisited, with unknown arguments."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 
+from torchlint.domain.assumptions import TRUSTED, Assumption, Premises
+from torchlint.domain.events import Event
 from torchlint.domain.library import Library
+from torchlint.domain.store import GRAD_MODE, Store
 from torchlint.domain.values import (
     NONE,
     Api,
     Arguments,
     Class,
     Const,
+    Consumer,
     Function,
     Instance,
     Items,
     Passed,
     Reason,
     Scope,
+    Stream,
     Symbol,
     Value,
     Wrapped,
 )
-from torchlint.interp import calls, definitions, names, objects, statements
+from torchlint.interp import calls, definitions, havoc, names, objects, statements, streams
 from torchlint.interp.state import ENTRY_STEPS, SCRIPT_STEPS, WORN_STEPS, Frame, Run
 from torchlint.project.loader import Project
 from torchlint.syntax import ir
@@ -31,6 +36,10 @@ class _Host:
 
     def __init__(self, run: Run) -> None:
         self._run, self.store, self.library = run, run.store, run.library
+
+    @property
+    def now(self) -> int:
+        return len(self._run.events)
 
     def call(self, callee: Value, arguments: Arguments, node: ir.Node) -> Value:
         return calls.call(self._run, callee, arguments, node)
@@ -50,8 +59,17 @@ class _Host:
     def method(self, owner: Value, name: str) -> Value | None:
         return objects.method(self._run, owner, name)
 
-    def escape(self, value: Value) -> None:
-        objects.escape(self._run, value)
+    def open(self, iterable: Value, node: ir.Node) -> Items | Stream:
+        return objects.open_iterable(self._run, iterable, node)
+
+    def draw(self, stream: Stream, consumer: Consumer) -> bool:
+        return streams.draw(self._run, stream, consumer)
+
+    def patch(self, name: str) -> None:
+        self._run.patched.add(name)
+
+    def havoc(self, values: Collection[Value], event: Event | None = None) -> None:
+        havoc.forget(self._run, values, event)
 
 
 def interpret(
@@ -59,8 +77,9 @@ def interpret(
     project: Project,
     library: Library,
     observer: Callable[[ir.Node, Value], None] | None = None,
+    trusted: Collection[Assumption] = TRUSTED,
 ) -> Run:
-    run = Run(module, project, library, observer=observer)
+    run = Run(module, project, library, store=Store(Premises(trusted)), observer=observer)
     run.host = _Host(run)
     scope = names.module_scope(run, module, "__main__")
     itself = names.ProjectModule(module.source.path.absolute())
@@ -127,19 +146,20 @@ def _unknown_unless_object(value: Value, name: str) -> Value:
 
 
 def _unknown_arguments(run: Run, function: Function, skip: int) -> Arguments:
-    arguments = Arguments([])
+    arguments, is_usual = Arguments([]), run.store.trusts(Assumption.INVENTED_CALLER)
     for parameter in function.node.parameters[skip:]:
         if parameter.kind == "*":
             arguments.unplaced = (Symbol(Reason.PARAMETER),)
         elif parameter.kind == "**":
             arguments.more_keywords = True
         else:
-            default = function.defaults.get(parameter.name)
+            default = function.defaults.get(parameter.name) if is_usual else None
             value: Value = Symbol(Reason.PARAMETER, name=parameter.name)
             if isinstance(default, (Api, Class, Function, Instance)):
                 value = default
             elif isinstance(default, Const):
                 value = Symbol(Reason.PARAMETER, name=parameter.name, default=default)
+                run.store.make_option(value)
             if parameter.kind == "positional":
                 arguments.positional.append(Passed(value))
             else:
@@ -154,10 +174,16 @@ def _enter_function(run: Run, bare: Function, decorated: Value, receiver: Value 
     for prepare in run.library.on_entry:
         prepare(run.host, bare, arguments.values())
     while isinstance(decorated, Wrapped) and decorated.kind != "within":
+        if decorated.kind == "hidden":  # it may switch autograd
+            run.store.write(run.store.ambient, GRAD_MODE, Symbol(Reason.CALL, "bool"))
         decorated = decorated.callee
-    calls.call(run, decorated, arguments, bare.node)
-    if bare.node not in run.entered:  # a decorator did not let the call through
-        calls.call(run, bare, arguments, bare.node)
+    for callee in (decorated, bare):
+        if callee is decorated or bare.node not in run.entered:  # a decorator held the call back
+            result = calls.call(run, callee, arguments, bare.node)
+            if isinstance(result, Stream):
+                streams.drain(run, result)
+        if bare is decorated:
+            return
 
 
 def _enter_class(run: Run, cls: Class) -> None:
@@ -174,8 +200,8 @@ def _enter_class(run: Run, cls: Class) -> None:
             with _entry(run, driver.node):
                 _enter_function(run, driver, driver, instance)
         methods.sort(key=lambda each: each.name.startswith("_"))
-        # A helper that calls `forward` may take only one way through it.
-        for node in sorted(_callers_first(list(methods)), key=lambda n: _name(n) != "forward"):
+        usual = run.library.called_as  # a helper that calls it may take only one way through it
+        for node in sorted(_callers_first(list(methods)), key=lambda n: _name(n) not in usual):
             bare, decorated = run.definitions[node]
             if node in run.entered or not isinstance(bare, Function):
                 continue
@@ -189,7 +215,7 @@ def _inherited_drivers(run: Run, cls: Class, hooks: set[str]) -> Iterator[Functi
     """The methods of base classes that call some hooks in a loop, as `fit` calls `one_epoch`."""
     for base in cls.lineage:
         for name, method in list(base.slots.items()) if isinstance(base, Class) else ():
-            if not isinstance(method, Function) or name in ("__init__", "forward"):
+            if not isinstance(method, Function) or name in ("__init__", *run.library.called_as):
                 continue
             if method.node.mentions & hooks and objects.class_member(run, cls, name) is method:
                 loops = (n for n in ir.walk(*method.node.body) if isinstance(n, (ir.For, ir.While)))
@@ -220,10 +246,11 @@ def _unknown_instance(run: Run, cls: Class) -> Value:
 def _forget_what_it_changes(run: Run, instance: Instance, method: ir.Function) -> None:
     """Any method may have run before: it may have set an attribute, or called one of its own."""
     for name in sorted(method.stored_attributes & instance.slots.keys()):
-        objects.escape(run, instance.slots[name])
+        havoc.forget(run, [instance.slots[name]])
         instance.slots[name] = _unknown_unless_object(instance.slots[name], name)
     for statement in method.body:
         match statement:
-            case ir.Expression(value=ir.Call(callee=ir.Attribute(value=ir.Attribute() as held))):
-                if statement.text.startswith((f"{held.text}.to(", f"{held.text}.cuda(")):
-                    objects.escape(run, instance.slots.get(held.name, NONE))
+            case ir.Expression(
+                value=ir.Call(callee=ir.Attribute(value=ir.Attribute() as held, name=called))
+            ) if called in run.library.moves:
+                havoc.forget(run, [instance.slots.get(held.name, NONE)])

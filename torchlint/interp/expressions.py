@@ -9,6 +9,7 @@ from torchlint.domain.join import any_of
 from torchlint.domain.values import (
     FALSE,
     NONE,
+    PREFIX,
     TRUE,
     Api,
     Arguments,
@@ -18,6 +19,7 @@ from torchlint.domain.values import (
     Items,
     Passed,
     Reason,
+    Stream,
     Super,
     Symbol,
     Value,
@@ -26,11 +28,22 @@ from torchlint.domain.values import (
     kind_of,
     pairs,
 )
-from torchlint.interp import branches, calls, definitions, loops, names, objects, targets
+from torchlint.interp import (
+    branches,
+    calls,
+    comprehensions,
+    definitions,
+    loops,
+    names,
+    objects,
+    streams,
+    targets,
+)
 from torchlint.interp.state import Frame
 from torchlint.syntax import ir
 
 _HANDLERS: dict[type, Callable[[Frame, Any], Value]] = {}
+_MAX_TEXT = 200
 _UNARY_NAMES = {"-": "neg", "+": "pos", "~": "invert"}
 
 
@@ -98,9 +111,14 @@ def _passed(frame: Frame, node: ir.Node) -> Passed:
 
 
 def _formatted(frame: Frame, node: ir.FormattedText) -> Value:
-    for part in node.parts:
-        evaluate(frame, part)
-    return Symbol(Reason.COMPUTED, "str")
+    parts = [evaluate(frame, part) for part in node.parts]
+    words = [each.value for each in parts if isinstance(each, Const)]
+    is_short = all(len(str(each)) <= _MAX_TEXT for each in words)
+    if node.template is not None and len(words) == len(parts) and is_short:
+        return Const(node.template.format(*words), node)
+    text = Symbol(Reason.COMPUTED, "str")
+    text.slots[PREFIX] = Const((node.template or "").partition("{")[0])
+    return text
 
 
 def _attribute(frame: Frame, node: ir.Attribute) -> Value:
@@ -165,6 +183,8 @@ def _arguments(frame: Frame, nodes: Sequence[ir.Argument]) -> Arguments:
     arguments, run = Arguments([]), frame.run
     for node in nodes:
         value = evaluate(frame, node.value)
+        if type(node.value) is ir.Comprehension and isinstance(value, Stream):
+            streams.drain(run, value)  # written in the call, it is consumed there
         if node.keyword:
             arguments.keywords[node.keyword] = Passed(value, node.value)
         elif not node.star and arguments.unplaced is None:
@@ -235,11 +255,11 @@ def _walrus(frame: Frame, node: ir.Walrus) -> Value:
 
 
 def _yield(frame: Frame, node: ir.Yield) -> Value:
+    """Where the consumer leaves its loop, this path ends."""
+    run, consume = frame.run, frame.on_yield or (lambda _: True)
     value = evaluate(frame, node.value) if node.value else NONE
-    for each in objects.iterate(frame.run, value, node).values if node.delegates else (value,):
-        if frame.on_yield:
-            frame.on_yield(each)
-    return Symbol(Reason.CALL)
+    goes_on = loops.delegate(frame, node, value, consume) if node.delegates else consume(value)
+    return Symbol(Reason.CALL) if goes_on else run.library.never_returns
 
 
 def _handlers() -> dict[type, Callable[[Frame, Any], Value]]:
@@ -261,7 +281,7 @@ def _handlers() -> dict[type, Callable[[Frame, Any], Value]]:
             ir.Display: _display,
             ir.Pair: _pair,
             ir.DictDisplay: _dict,
-            ir.Comprehension: loops.comprehension,
+            ir.Comprehension: comprehensions.evaluate,
             ir.Walrus: _walrus,
             ir.Yield: _yield,
             ir.Function: definitions.make_function,

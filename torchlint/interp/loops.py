@@ -1,69 +1,176 @@
-"""Loops and comprehensions.
+"""`for` and `while`.
 
 A short loop over known elements is unrolled. Any other gets a first pass and a steady one, so
-that what one pass leaves for the next is seen. A loop is taken to run at least once.
+that what one pass leaves for the next is seen. Every way out of a loop is joined.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from functools import partial
 
 from torchlint.domain import guards
+from torchlint.domain.assumptions import Assumption
 from torchlint.domain.events import Loop
-from torchlint.domain.join import any_of, blur, inexact, widen
-from torchlint.domain.store import Changes
-from torchlint.domain.tensors import Tensor, current
-from torchlint.domain.values import (
-    ALWAYS,
-    CONTENT,
-    NONE,
-    PRESUMED,
-    Cell,
-    Choice,
-    Class,
-    Container,
-    Items,
-    Reason,
-    Scope,
-    Symbol,
-    Value,
-    kind_of,
-)
-from torchlint.interp import branches, expressions, names, objects, statements, targets
+from torchlint.domain.tensors import Tensor
+from torchlint.domain.values import MISSING, NONE, Const, Consumer, Items, Stream, Value
+from torchlint.interp import branches, expressions, objects, statements, streams, targets, widening
 from torchlint.interp.state import MAX_UNROLLED, MAX_UNROLLED_NESTED, Exits, Frame, Run
 from torchlint.syntax import ir
 
+_MAX_TURNS = 3  # how far a generator unrolls its own loops, with a consumer's body at each `yield`
+
+
+class _Passes:
+    """One run of a loop: its passes so far, and the paths that have left it."""
+
+    def __init__(self, frame: Frame, loop: Loop) -> None:
+        self.frame, self.run, self.loop = frame, frame.run, loop
+        run = frame.run
+        self._saved = frame.breaks, frame.continues, run.steady, run.unrolled
+        self._guard, self._outer = run.store.guard, run.region
+        self.breaks = frame.breaks = Exits(run.store.fork())
+        self._ends = Exits(self.breaks.position)  # the paths on which it has run out
+
+    def may_end_here(self, test: Value | None = None) -> None:
+        store = self.run.store
+        path = store.path(self._ends.position)
+        path.guard = {**path.guard, **(guards.assuming(test, False) if test else {})}
+        self._ends.paths.append(path)
+
+    def one(self, body: Callable[[], bool], start: int | None = None) -> bool:
+        """Run a pass, and say whether it reaches the next. Its events begin at `start`."""
+        run, store = self.run, self.run.store
+        continues = self.frame.continues = Exits(store.fork())
+        guard = store.guard
+        with run.inside(self.loop.node, self._outer) as region:
+            region.loop, region.start = self.loop, region.start if start is None else start
+            self.loop.passes.append(region)
+            arriving = NONE if body() else None
+            return branches.gather(run, continues, guard, arriving) is not None
+
+    def repeat(self, bodies: Sequence[Callable[[], bool]], may_stop: bool) -> bool:
+        run, store = self.run, self.run.store
+        for number, body in enumerate(bodies):
+            if number and run.steps > 2 * run.step_limit and not self.loop.unrolled:
+                break
+            if may_stop:
+                self.may_end_here()
+            run.steady |= number > 0 and not self.loop.unrolled
+            position = store.fork()
+            if not self.one(body):
+                return False
+            if not self.loop.unrolled:
+                widening.widen_all(run, store.changes(position), is_steady=number > 0)
+        return True
+
+    def finish(self, ends: bool, otherwise: list[ir.Node]) -> bool:
+        frame, run = self.frame, self.run
+        frame.breaks, frame.continues, run.steady, run.unrolled = self._saved
+        ended = branches.gather(run, self._ends, self._guard, NONE if ends else None)
+        goes_on = ended is not None and statements.block(frame, otherwise)
+        return branches.gather(run, self.breaks, self._guard, NONE if goes_on else None) is not None
+
+    def may_be_left_later(self) -> bool:
+        """Whether it has a jump out that neither pass took, and a later one may."""
+        jumps = (each for each in ir.walk(self.loop.node) if isinstance(each, ir.Jump))
+        return not self.breaks.paths and any(each.keyword == "break" for each in jumps)
+
 
 def for_statement(frame: Frame, node: ir.For) -> bool:
-    run = frame.run
-    iterable = expressions.evaluate(frame, node.iterable)
-    items = objects.iterate(run, iterable, node.iterable)
-    unrolled = _unrolls(run, items) and (not _is_counting(items) or _builds_or_indexes(run, node))
-
-    def one_pass(element: Value) -> bool:
-        targets.assign(frame, node.target, element)
+    def body(element: Value) -> bool:
+        targets.assign(frame, node.target, frame.run.store.view(element))
         return statements.block(frame, node.body)
 
+    return _for_each(frame, node, expressions.evaluate(frame, node.iterable), body)
+
+
+def delegate(frame: Frame, node: ir.Yield, iterable: Value, consume: Consumer) -> bool:
+    """`yield from`, as the loop that it stands for."""
+    written = node.value or node
+    return _for_each(
+        frame, ir.For(node.source, node.start, node.end, node, written, [], []), iterable, consume
+    )
+
+
+def _for_each(frame: Frame, node: ir.For, iterable: Value, body: Consumer) -> bool:
+    run = frame.run
+    items = objects.open_iterable(run, iterable, node.iterable)
+    if isinstance(items, Stream) and items.interleaves:
+        return _take_turns(_Passes(frame, Loop(node, iterable, False)), items, body, node)
+    items = objects.iterate(run, items, node.iterable)
+    unrolled = unrolls(run, items)
+    unrolled = unrolled and (not widening.is_counting(items) or _builds_or_indexes(run, node))
     elements = items.values if unrolled else _stand_ins(run, items)
-    return _run(frame, Loop(node, iterable, unrolled), elements, one_pass, node.otherwise)
+    passes = _Passes(frame, Loop(node, iterable, unrolled))
+    run.unrolled *= len(elements) if unrolled else 1
+    is_open = items.count is None and not items.endless
+    assumed = is_open and run.store.trusts(Assumption.LOOP_RUNS)
+    bodies: list[Callable[[], bool]] = [partial(body, each) for each in elements]
+    ends = passes.repeat(bodies, may_stop=is_open and not assumed)
+    if ends and assumed:
+        _assume_it_ran(run, passes.breaks.position, node.iterable)
+    return passes.finish(ends and (not items.endless or passes.may_be_left_later()), node.otherwise)
+
+
+def _take_turns(passes: _Passes, stream: Stream, body: Consumer, node: ir.For) -> bool:
+    """The generator drives. Each pass holds what the generator did to give its element."""
+    run, store = passes.run, passes.run.store
+    own, start = (run.catching, run.step_limit, run.stack), len(run.events)
+    run.stack = run.stack[:]
+    run.unrolled = max(run.unrolled, MAX_UNROLLED_NESTED // _MAX_TURNS)
+
+    def turn(element: Value) -> bool:
+        nonlocal start
+        theirs = run.catching, run.step_limit, run.stack
+        run.catching, run.step_limit, run.stack = own
+        goes_on = passes.one(partial(body, element), start)
+        run.catching, run.step_limit, run.stack = theirs
+        start = len(run.events)
+        return goes_on
+
+    ambient = dict(store.ambient.slots)
+    streams.draw(run, stream, turn)
+    run.stack = own[2]
+    for path in passes.breaks.paths:  # closing the generator leaves the contexts that it is in
+        for (cell, key), (old, _) in path.changes.items():
+            if cell is store.ambient:
+                path.changes[cell, key] = old, ambient.get(key, old)
+    return passes.finish(True, node.otherwise)
 
 
 def while_statement(frame: Frame, node: ir.While) -> bool:
-    def one_pass(_: Value) -> bool:
-        expressions.test(frame, node.test)
-        return statements.block(frame, node.body)
+    run, store = frame.run, frame.run.store
+    passes = _Passes(frame, Loop(node, None, False))
+    outcomes: list[bool | None] = []
 
-    passes = (NONE,) if frame.run.steady else (NONE, NONE)
-    return _run(frame, Loop(node, None, False), passes, one_pass, node.otherwise)
+    def body() -> bool:
+        test = expressions.test(frame, node.test)
+        outcome = guards.decide(test, store.guard)
+        is_assumed = bool(outcomes) and store.trusts(Assumption.LOOP_RUNS)
+        if outcome is False or (outcome is None and not is_assumed):
+            passes.may_end_here(test)
+        outcomes.append(outcome)
+        return outcome is not False and statements.block(frame, node.body)
+
+    ends = passes.repeat([body] if run.steady else [body, body], may_stop=False)
+    if outcomes[-1] is False and len(outcomes) > 1:
+        passes.loop.passes.pop()
+    is_endless = isinstance(node.test, ir.Literal) and not passes.may_be_left_later()
+    return passes.finish(ends and not is_endless, node.otherwise)
 
 
-def _unrolls(run: Run, items: Items) -> bool:
+def _assume_it_ran(run: Run, position: int, iterable: ir.Node) -> None:
+    """What the loop has changed would be as it was, had there been no element."""
+    mask = run.premise(Assumption.LOOP_RUNS, iterable.text)
+    for (cell, key), (old, new) in run.store.changes(position).items():
+        if isinstance(new, Const) and old is not MISSING and old != new:
+            run.store.write(cell, key, Const(new.value, new.node, new.assumes | mask))
+        elif isinstance(new, Tensor) and old is not MISSING:
+            new.assumes |= mask
+
+
+def unrolls(run: Run, items: Items) -> bool:
     count = len(items.values)
     return items.exact and count <= MAX_UNROLLED and count * run.unrolled <= MAX_UNROLLED_NESTED
-
-
-def _is_counting(items: Items) -> bool:
-    """Whether these are the numbers of a `range`: mostly epochs or steps, which are all alike."""
-    return len(items.values) > 1 and all(kind_of(each) == "int" for each in items.values)
 
 
 def _builds_or_indexes(run: Run, node: ir.For) -> bool:
@@ -81,187 +188,8 @@ def _builds_or_indexes(run: Run, node: ir.For) -> bool:
     )
 
 
-def _stacks_blocks(frame: Frame, node: ir.Comprehension, items: Items) -> bool:
-    """Whether it makes many alike objects of a project class. One then stands for all."""
-    made, counter = node.element, node.clauses[0].target.text
-    if len(items.values) < 4 or not _is_counting(items) or not isinstance(made, ir.Call):
-        return False
-    if not isinstance(made.callee, ir.Name) or made.callee.name == counter:
-        return False
-    return isinstance(names.lookup(frame, made.callee), Class)
-
-
 def _stand_ins(run: Run, items: Items) -> Sequence[Value]:
-    element = representative(items)
+    element = widening.representative(items)
     # Inside a steady pass one is enough, which keeps the cost of nested loops linear.
     once = run.steady or items.count == 1
-    return (element,) if once else (element, another(run, element))
-
-
-def representative(items: Items) -> Value:
-    """One value that stands for each element in turn."""
-    element = any_of(map(current, items.values))
-    if isinstance(element, Choice) and _is_counting(items):
-        return blur(element.alternatives)
-    return _marked_each(element) if len(items.values) > 1 else element
-
-
-def _marked_each(element: Value) -> Value:
-    if isinstance(element, Items):
-        return replace(element, values=tuple(map(_marked_each, element.values)))
-    if isinstance(element, Tensor) and element.merged:
-        return replace(element, stands_for_each=True)
-    return element
-
-
-def another(run: Run, element: Value) -> Value:
-    """A different element with the same facts."""
-    if isinstance(element, Items):
-        return replace(element, values=tuple(another(run, each) for each in element.values))
-    if isinstance(element, Tensor) and element.requires_grad is False and not element.is_parameter:
-        return replace(element, identity=run.store.new(Cell()))
-    if isinstance(element, Symbol):
-        twin = Symbol(element.reason, element.kind, origin=element.origin, merged=element.merged)
-        if PRESUMED in element.slots:
-            twin.slots[PRESUMED] = element.slots[PRESUMED]
-        return twin
-    return element
-
-
-def _run(
-    frame: Frame,
-    loop: Loop,
-    elements: Sequence[Value],
-    one_pass: Callable[[Value], bool],
-    otherwise: list[ir.Node],
-) -> bool:
-    run, store = frame.run, frame.run.store
-    saved = frame.breaks, frame.continues, run.steady, run.unrolled
-    guard, breaks = store.guard, Exits(store.fork())
-    frame.breaks = breaks
-    run.unrolled *= len(elements) if loop.unrolled else 1
-    goes_on = True
-    for number, element in enumerate(elements):
-        if number and run.steps > 2 * run.step_limit and not loop.unrolled:
-            break
-        continues = frame.continues = Exits(store.fork())
-        run.steady |= number > 0 and not loop.unrolled
-        pass_guard = store.guard
-        with run.inside(loop.node, run.region) as region:
-            region.loop = loop
-            loop.passes.append(region)
-            arriving = NONE if one_pass(store.view(element)) else None
-            goes_on = branches.gather(run, continues, pass_guard, arriving) is not None
-        if not goes_on:
-            break
-        if not loop.unrolled:
-            _widen(run, store.changes(continues.position))
-    frame.breaks, frame.continues, run.steady, run.unrolled = saved
-    goes_on = goes_on and statements.block(frame, otherwise)
-    is_plain = isinstance(loop.node, ir.For) and not loop.unrolled and not otherwise
-    if goes_on and is_plain and breaks.paths and not _searches(loop.node):
-        breaks.paths.clear()  # leaving early is the exception: go on from the loop's end
-    return branches.gather(run, breaks, guard, NONE if goes_on else None) is not None
-
-
-def _searches(loop: ir.Node) -> bool:
-    """Whether it ends by looking for an element, keeping something of it, and leaving."""
-    match getattr(loop, "body", ()):
-        case [*_, ir.If(body=[*_, ir.Assign(), ir.Jump(keyword="break")])]:
-            return True
-    return False
-
-
-def _widen(run: Run, changes: Changes) -> None:
-    for (cell, key), (old, new) in changes.items():
-        if key == CONTENT and isinstance(old, Items) and isinstance(new, Items):
-            wide = _widen_content(old, new, keyed=getattr(cell, "kind", None) == "dict")
-        elif isinstance(old, Tensor) and isinstance(new, Tensor):
-            wide = _widen_tensor(old, new)
-        else:
-            wide = widen(old, new)
-        if wide is not new:
-            run.store.write(cell, key, wide)
-
-
-def _widen_content(old: Items, new: Items, keyed: bool) -> Value:
-    if not (old.exact and new.exact and len(old.values) == len(new.values)):
-        return replace(new, exact=False) if keyed else inexact(new.values)
-    values: list[Value] = []
-    for before, after in zip(old.values, new.values, strict=True):
-        if keyed and isinstance(before, Items) and isinstance(after, Items):
-            values.append(Items((after.values[0], widen(before.values[1], after.values[1]))))
-        else:
-            values.append(widen(before, after))
-    return Items(tuple(values))
-
-
-def _widen_tensor(old: Tensor, new: Tensor) -> Value:
-    """A size that changes in one pass may change in every pass, if the tensor feeds itself."""
-    if old.shape == new.shape or not _feeds(old, new):
-        return new
-    shape = old.shape.join(new.shape) if old.shape.rank == new.shape.rank else new.shape.blurred()
-    return replace(new, identity=Cell(), shape=shape, origin=None, merged=((ALWAYS, new),))
-
-
-def _feeds(old: Tensor, new: Tensor) -> bool:
-    floor = old.origin.index if old.origin else -1
-    pending: list[Value] = [new]
-    seen = set()
-    while pending:
-        each = pending.pop()
-        if each is old:
-            return True
-        if id(each) not in seen and isinstance(each, (Tensor, Symbol)):
-            seen.add(id(each))
-            pending += (value for _, value in each.merged)
-            if each.origin and each.origin.index > floor:
-                pending += each.origin.inputs
-    return False
-
-
-def comprehension(frame: Frame, node: ir.Comprehension) -> Value:
-    run = frame.run
-    inner = Frame(run, run.store.new(Scope(frame.scope, frame.scope.module)), frame.function)
-    results: list[Value] = []
-    lengths: list[int | None] = []  # one for each reason why the results are not exact
-    sources: list[Value] = []
-
-    def produce(clauses: Sequence[ir.Clause]) -> None:
-        if not clauses:
-            results.append(expressions.evaluate(inner, node.element))
-            return
-        clause = clauses[0]
-        iterable = expressions.evaluate(inner, clause.iterable)
-        items = objects.iterate(run, iterable, clause.iterable)
-        unrolls = _unrolls(run, items) and not _stacks_blocks(inner, node, items)
-        loop, unrolled = Loop(clause, iterable, unrolls), run.unrolled
-        sources.append(iterable)
-        if not loop.unrolled:
-            lengths.append(items.count if len(node.clauses) == 1 else None)
-        elements = items.values if loop.unrolled else (representative(items),)
-        run.unrolled *= len(elements)
-        for element in elements:
-            with run.inside(clause, run.region) as region:
-                region.loop = loop
-                loop.passes.append(region)
-                targets.assign(inner, clause.target, run.store.view(element))
-                filtered(clause.conditions, clauses[1:])
-        run.unrolled = unrolled
-
-    def filtered(conditions: Sequence[ir.Node], clauses: Sequence[ir.Clause]) -> Value:
-        if not conditions:
-            produce(clauses)
-            return NONE
-        test = expressions.test(inner, conditions[0])
-        if guards.decide(test, run.store.guard) is None:
-            lengths.append(None)
-        branches.branch(run, test, lambda: filtered(conditions[1:], clauses), lambda: NONE)
-        return NONE
-
-    produce(node.clauses)
-    items = Items(tuple(results), not lengths, lengths[0] if len(lengths) == 1 else None)
-    if node.kind == "set":
-        items = inexact(results or [Symbol(Reason.ELEMENT)])
-    kind = "iterator" if node.kind == "generator" else node.kind
-    return run.store.new(Container(kind, items, node, tuple(sources[:1]) * (kind == "iterator")))
+    return (element,) if once else (element, widening.another(run, element))

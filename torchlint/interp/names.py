@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from torchlint.domain.assumptions import DOUBTED, Assumption
 from torchlint.domain.events import ASSIGN
 from torchlint.domain.join import any_of
 from torchlint.domain.values import (
@@ -33,6 +34,9 @@ class Deferred(Value):
     def __init__(self, compute: Callable[[], Value]) -> None:
         self._compute: Callable[[], Value] | None = compute
         self._value: Value = MISSING
+
+    def peek(self) -> Value:
+        return self._value
 
     def force(self) -> Value:
         compute, self._compute = self._compute, None
@@ -66,14 +70,28 @@ def lookup(frame: Frame, node: ir.Name) -> Value:
     if value is None and name in _BUILTINS:
         return run.library.resolve(name)
     if value is None:
-        usual = run.library.fragment_names.get(name)
-        value = usual(run.host, node) if usual else Symbol(Reason.UNBOUND, name=name)
+        value = _in_a_fragment(run, scope, node) or Symbol(Reason.UNBOUND, name=name)
     scope.slots[name] = value
     return run.store.view(value)
 
 
+def _in_a_fragment(run: Run, scope: Scope, node: ir.Name) -> Value | None:
+    usual = run.library.fragment_names.get(node.name)
+    if not usual or not run.library.guesses_in(scope.module):
+        return None
+    value = usual(run.host, node)
+    if isinstance(value, Symbol):
+        value.assumes = run.premise(Assumption.ROLE_BY_USE, node.name)
+    return None if value.assumes & DOUBTED else value
+
+
 def forced(value: Value) -> Value:
     return value.force() if type(value) is Deferred else value
+
+
+def known(value: Value) -> Value:
+    """What it stands for, if that takes no import."""
+    return value.peek() if type(value) is Deferred else value
 
 
 def _either(first: Value, second: Value) -> Deferred:
@@ -84,14 +102,14 @@ def bind(frame: Frame, name: str, value: Value, node: ir.Node | None = None) -> 
     """Assign to a variable. With the target's `node`, it is recorded."""
     run, scope = frame.run, frame.scope.declared.get(name, frame.scope)
     previous = scope.slots.get(name, MISSING)
-    if run.store.guard and type(value) is Deferred:
+    if type(value) is Deferred and (previous is MISSING or run.store.guard):
         # Joining paths needs real values, and that would load every optional import.
         if previous is MISSING:
             scope.slots[name] = value
-        elif not run.guessing:
+        elif not run.is_guessing:  # an import in a handler is the same thing from elsewhere
             scope.slots[name] = _either(previous, value)
         return
-    if run.store.guard and type(previous) is Deferred and not run.guessing:
+    if run.store.guard and type(previous) is Deferred:
         previous = scope.slots[name] = previous.force()
     if node is not None:
         record_assignment(run, scope, name, value, previous, node)
@@ -114,6 +132,7 @@ def loosen_globals(frame: Frame) -> None:
         for name, value in list(scope.slots.items()):
             if isinstance(value, Const) and not name.startswith("__"):
                 option = Symbol(Reason.OPTION, name=name, default=value)
+                frame.run.store.make_option(option)
                 option.kind = None if value == NONE else kind_of(value)
                 frame.run.store.write(scope, name, option)
 
@@ -226,6 +245,7 @@ def scope_of(run: Run, module: ProjectModule) -> Scope | None:
 
 def module_scope(run: Run, module: ir.Module, name: str) -> Scope:
     scope = run.store.new(Scope(None, module))
+    run.files[module.source] = module
     scope.slots.update(__name__=Const(name), __doc__=NONE)
     scope.slots["__file__"] = Symbol(Reason.COMPUTED, "str")
     return scope

@@ -1,16 +1,14 @@
 """Attributes, operators and iteration: Python's object model over abstract values."""
 
 from torchlint.domain import guards
-from torchlint.domain.join import any_of, members
+from torchlint.domain.join import any_of, members, replacement
 from torchlint.domain.library import type_name
 from torchlint.domain.tensors import Array, Tensor, presumed
 from torchlint.domain.values import (
-    CONTENT,
+    FOREIGN,
     MISSING,
     NONE,
-    PRESUMED,
-    SHARED,
-    TRUE,
+    OWNER,
     Api,
     Arguments,
     Bound,
@@ -24,15 +22,15 @@ from torchlint.domain.values import (
     Items,
     Passed,
     Reason,
+    Stream,
     Super,
     Symbol,
     Value,
     Wrapped,
     content,
-    kind_of,
     pairs,
 )
-from torchlint.interp import branches, calls, names
+from torchlint.interp import branches, calls, names, streams
 from torchlint.interp.state import Run
 from torchlint.syntax import ir
 
@@ -41,13 +39,14 @@ _SPECIAL_NAMES = {
     "@": "matmul", "&": "and", "|": "or", "^": "xor", "<<": "lshift", ">>": "rshift", "<": "lt",
     "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne", "[]": "getitem",
 }  # fmt: skip
-_INERT = frozenset({Const, Tensor, Array, Api})
 _NEGATED = {"is not": "is", "not in": "in"}
 
 
 def attribute(run: Run, owner: Value, name: str, node: ir.Node) -> Value:
     if isinstance(owner, Api):
-        return run.library.resolve(f"{owner.name}.{name}")
+        dotted = f"{owner.name}.{name}"
+        is_patched = dotted in run.patched
+        return Symbol(Reason.ATTRIBUTE, name=name) if is_patched else run.library.resolve(dotted)
     if isinstance(owner, Cell) and name in owner.slots and not isinstance(owner, Class):
         return run.store.view(owner.slots[name])
     match owner:
@@ -59,6 +58,8 @@ def attribute(run: Run, owner: Value, name: str, node: ir.Node) -> Value:
             return run.store.view(owner.values[owner.fields.index(name)])
         case Instance() if name == "__class__":
             return owner.cls
+        case Instance() if name == "__dict__":
+            return calls.call(run, Api("vars"), Arguments.of(owner), node)
         case Class() if name == "__name__":
             return Const(owner.node.name)
     found = class_member(run, owner, name)
@@ -81,7 +82,10 @@ def _unknown_attribute(
     reason = Reason.ATTRIBUTE
     if isinstance(owner, Symbol) and owner.reason in (Reason.PARAMETER, Reason.OPTION):
         reason = owner.reason
-    unknown = Symbol(reason, name=name)
+    is_foreign = isinstance(owner, Symbol) and owner.kind == FOREIGN
+    unknown = Symbol(reason, FOREIGN if is_foreign else None, name=name)
+    if isinstance(owner, Symbol) and owner.merged:
+        unknown.slots[OWNER] = owner
     if isinstance(owner, Cell):
         owner.slots[name] = unknown  # so that the next read agrees with this one
     return unknown
@@ -99,13 +103,19 @@ def class_member(run: Run, owner: Value, name: str) -> Value | None:
         lineage = lineage or getattr(owner.after, "lineage", ())
     else:
         dotted = f"{type_name(owner)}.{name}"
+        if dotted in run.patched:
+            return Symbol(Reason.ATTRIBUTE, name=name)
         return Api(dotted) if dotted in run.library.rows else None
     for cls in lineage:
         if isinstance(cls, Class):
             if name in cls.slots:
                 return cls.slots[name]
-        elif isinstance(cls, Api) and f"{cls.name}.{name}" in run.library.rows:
-            return Api(f"{cls.name}.{name}")
+        elif isinstance(cls, Api):
+            dotted = f"{cls.name}.{name}"
+            if dotted in run.patched:
+                return Symbol(Reason.ATTRIBUTE, name=name)
+            if dotted in run.library.rows:
+                return Api(dotted)
     return None
 
 
@@ -123,7 +133,7 @@ def _described(run: Run, member: Value, owner: Value, node: ir.Node) -> Value:
         written = node.value if isinstance(node, ir.Attribute) else None
         getter = member.callee if isinstance(member, Wrapped) else member
         return calls.call(run, getter, Arguments([Passed(receiver, written)]), node)
-    binds = isinstance(member, Function) or kind in ("within", "contextmanager")
+    binds = isinstance(member, Function) or kind in ("within", "contextmanager", "hidden")
     if binds or (row and row.signature.startswith(("self", "input")) and _is_method(member)):
         return Bound(member, receiver, node)
     return run.store.view(member)
@@ -157,8 +167,10 @@ def set_attribute(run: Run, owner: Value, name: str, value: Value, node: ir.Node
     if isinstance(owner, names.ProjectModule):
         owner = names.scope_of(run, owner) or owner
     for each in members(owner) if isinstance(owner, Symbol) and owner.merged else ():
-        if isinstance(each, Instance) and name in each.slots:  # it may be this one
-            run.store.write(each, name, Symbol(Reason.MERGE, name=name))
+        if isinstance(each, Instance):  # it may be this one
+            run.store.write(each, name, replacement(each.slots.get(name, value), name))
+    if isinstance(owner, Api):
+        run.patched.add(f"{owner.name}.{name}")
     previous = owner.slots.get(name, MISSING) if isinstance(owner, Cell) else MISSING
     names.record_assignment(run, owner, name, value, previous, node)
     if setter := method(run, owner, f"{name}="):
@@ -209,7 +221,18 @@ def _priority(operand: Value) -> int:
 
 
 def iterate(run: Run, iterable: Value, node: ir.Node) -> Items:
+    opened = open_iterable(run, iterable, node)
+    if isinstance(opened, Items):
+        return opened
+    streams.drain(run, opened)
+    return iterate(run, opened, node)
+
+
+def open_iterable(run: Run, iterable: Value, node: ir.Node) -> Items | Stream:
+    """Its elements, or the stream that will give them."""
     if isinstance(iterable, Items):
+        return iterable
+    if isinstance(iterable, Stream) and streams.is_pending(run, iterable):
         return iterable
     if isinstance(iterable, Container):
         if iterable.kind == "dict":
@@ -219,11 +242,13 @@ def iterate(run: Run, iterable: Value, node: ir.Node) -> Items:
     if isinstance(iterable, Choice):
         return _iterate_choice(run, iterable, node)
     if isinstance(iterable, Symbol) and not presumed(iterable):
-        return Items((Symbol(Reason.ELEMENT, origin=iterable.origin),), exact=False)
+        kind = FOREIGN if iterable.kind == FOREIGN else None
+        return Items((Symbol(Reason.ELEMENT, kind, origin=iterable.origin),), exact=False)
     if start := method(run, iterable, "__iter__"):
         iterator = calls.call(run, start, Arguments([]), node)
         if not isinstance(iterator, Instance):
-            return iterate(run, iterator, node) if iterator is not iterable else _unknown_items()
+            is_itself = iterator is iterable
+            return _unknown_items() if is_itself else open_iterable(run, iterator, node)
         if step := method(run, iterator, "__next__"):
             return Items((calls.call(run, step, Arguments([]), node),), exact=False)
     elif isinstance(iterable, Instance) and (get := method(run, iterable, "__getitem__")):
@@ -242,65 +267,3 @@ def _iterate_choice(run: Run, choice: Choice, node: ir.Node) -> Items:
         return joined
     runs = [each if isinstance(each, Items) else _unknown_items() for each in members(joined)]
     return Items((any_of(value for each in runs for value in each.values),), exact=False)
-
-
-def _forget_state(run: Run, instance: Instance) -> None:
-    """Unknown code may call any method, and so change the plain values that methods assign."""
-    for cls in instance.lineage:
-        for name in cls.changing_attributes() if isinstance(cls, Class) else ():
-            old = instance.slots.get(name)
-            if old is not None and (isinstance(old, Choice) or kind_of(old)):
-                run.store.write(instance, name, Symbol(Reason.CALL, name=name))
-
-
-def _shared_with_callback(run: Run, function: Function) -> list[Value]:
-    """Unknown code may call it later, as a hook: what it captures may change at any time."""
-    declared = {
-        n for each in function.node.body if isinstance(each, ir.Declare) for n in each.names
-    }
-    captured: list[Value] = []
-    for name in sorted(function.node.mentions - {each.name for each in function.node.parameters}):
-        scope = function.scope
-        while name not in scope.slots and scope.parent:
-            scope = scope.parent
-        value = scope.slots.get(name)
-        if name in declared:
-            run.store.write(scope, name, Symbol(Reason.CALL, name=name))
-        elif isinstance(value, Container):
-            run.store.write(value, SHARED, TRUE)
-            captured.append(value)
-        elif isinstance(value, Instance) and name == "self":
-            captured.append(value)
-    return captured
-
-
-def escape(run: Run, value: Value) -> None:
-    """Forget what unknown code could change through `value`."""
-    pending, seen = [value], set()
-    while pending:
-        each = pending.pop()
-        if type(each) in _INERT or id(each) in seen:
-            continue
-        seen.add(id(each))
-        if isinstance(each, Choice) or (isinstance(each, Symbol) and each.merged):
-            pending += members(each)
-        elif isinstance(each, Items):
-            pending += each.values
-        elif isinstance(each, Bound):
-            pending.append(each.receiver)
-        elif isinstance(each, Function):
-            pending += _shared_with_callback(run, each)
-        elif isinstance(each, Container):
-            pending += content(each).values
-            if each.kind != "iterator" and content(each).exact:
-                more = () if each.kind == "dict" else (Symbol(Reason.CALL),)
-                run.store.write(each, CONTENT, Items((*content(each).values, *more), exact=False))
-        elif isinstance(each, (Instance, Symbol)):
-            if isinstance(each, Instance):
-                pending += each.slots.values()
-                _forget_state(run, each)
-            elif PRESUMED in each.slots:
-                run.store.write(each, PRESUMED, MISSING)
-            for forget in run.library.on_escape:
-                forget(run.host, each)
-    run.steps += len(seen) // 16

@@ -8,12 +8,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path as FilePath
 
+from torchlint.domain.assumptions import DOUBTED, Assumption
 from torchlint.domain.events import Event, Region
 from torchlint.domain.library import Host, Library
 from torchlint.domain.store import GRAD_MODE, Path, Store
-from torchlint.domain.values import TRUE, Class, Function, Scope, Value
+from torchlint.domain.values import TRUE, Class, Consumer, Function, Scope, Value
 from torchlint.project.loader import Project
 from torchlint.syntax import ir
+from torchlint.syntax.source import Source
 
 # Budgets count steps, never seconds, so that results repeat.
 SCRIPT_STEPS = 40_000
@@ -46,9 +48,13 @@ class Frame:
     returns: Exits | None = None
     breaks: Exits | None = None
     continues: Exits | None = None
-    on_yield: Callable[[Value], None] | None = None
+    on_yield: Consumer | None = None
     defining: Class | None = None  # the class whose body this is
     returned: Value | None = None  # by the last statement, when no other path has
+
+    @property
+    def exits(self) -> list[Exits]:
+        return [each for each in (self.returns, self.breaks, self.continues) if each]
 
 
 @dataclass(eq=False)
@@ -62,6 +68,7 @@ class Run:
     events: list[Event] = field(default_factory=list)
     regions: list[Region] = field(default_factory=list)
     modules: dict[FilePath, Value] = field(default_factory=dict)
+    files: dict[Source, ir.Module] = field(default_factory=dict)  # each one that has been run
     # What the linted file defines, each with the value that its decorators made of it.
     definitions: dict[ir.Node, tuple[Function | Class, Value]] = field(default_factory=dict)
     receivers: dict[ir.Call, list[Value]] = field(default_factory=dict)  # of each method call
@@ -73,7 +80,9 @@ class Run:
     import_steps: int = IMPORT_STEPS
     steps: int = 0
     step_limit: int = SCRIPT_STEPS
-    guessing: int = 0  # above zero, events are speculative
+    assuming: int = 0  # what every event rests on for now, as a mask
+    patched: set[str] = field(default_factory=set)  # library names that the program has replaced
+    discarded: ir.Node | None = None  # the call that is the whole of the current statement
     splits: int = 0
     unrolled: int = 1
     steady: bool = False  # inside the steady pass of some loop
@@ -86,9 +95,25 @@ class Run:
         event = Event(op, node, self.region, index, store.guard, args, stop=index + 1)
         mode = store.ambient.slots[GRAD_MODE]
         event.grad_enabled = mode is TRUE or store.decide(mode)
-        event.speculative = self.guessing > 0 or store.was_dropped()
+        if mask := self.assuming | store.assumed_of_path():
+            event.assume(mask)
         self.events.append(event)
         return event
+
+    @property
+    def is_guessing(self) -> bool:
+        """Whether what happens now can make no finding."""
+        return bool((self.assuming | self.store.assumed_of_path()) & DOUBTED)
+
+    @property
+    def may_guess(self) -> bool:
+        """Whether an unknown value may be taken for the library's. A star import may bring that."""
+        starred = self.files.values() if "*" in self.module.packages else ()
+        own = self.library.own_package
+        return self.library.guesses_in(self.module) or any(own in e.packages for e in starred)
+
+    def premise(self, assumption: Assumption, subject: str = "") -> int:
+        return self.store.premises.mask(assumption, subject)
 
     @contextmanager
     def inside(self, node: ir.Node, parent: Region | None) -> Iterator[Region]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from torchlint.domain import guards
+from torchlint.domain.assumptions import Assumption
 from torchlint.domain.events import UNUSED
 from torchlint.domain.tensors import current
 from torchlint.domain.values import (
@@ -11,7 +12,9 @@ from torchlint.domain.values import (
     NONE,
     TRUE,
     Arguments,
+    Class,
     Const,
+    Function,
     Passed,
     Reason,
     Symbol,
@@ -22,7 +25,9 @@ from torchlint.interp import (
     calls,
     contexts,
     definitions,
+    exceptions,
     expressions,
+    havoc,
     loops,
     names,
     objects,
@@ -49,7 +54,9 @@ def _arm(frame: Frame, body: Sequence[ir.Node]) -> Value | None:
 
 def _expression(frame: Frame, node: ir.Expression) -> bool:
     events, start = frame.run.events, len(frame.run.events)
+    outer, frame.run.discarded = frame.run.discarded, node.value
     result = expressions.evaluate(frame, node.value)
+    frame.run.discarded = outer
     if isinstance(node.value, ir.Attribute):
         frame.run.record(UNUSED, node.value, {"value": result})
     elif isinstance(node.value, ir.Call):
@@ -104,9 +111,20 @@ def _delete(frame: Frame, node: ir.Delete) -> bool:
             if remove := objects.method(frame.run, owner, "clear" if is_whole else "__delitem__"):
                 calls.call(frame.run, remove, Arguments([]), target)
             else:
-                objects.escape(frame.run, owner)
+                havoc.forget(frame.run, [owner])
         elif isinstance(target, ir.Attribute):
             targets.assign(frame, target, Symbol(Reason.UNBOUND))
+    return True
+
+
+def _unread(frame: Frame, node: ir.Unread) -> bool:
+    """It may change, or bind anew, each variable that it names."""
+    scope = frame.scope
+    bound = {name: scope.slots[name] for name in sorted(node.names & scope.slots.keys())}
+    calls.call_unknown(frame.run, Symbol(Reason.CALL), Arguments.of(*bound.values()), node)
+    for name, value in bound.items():
+        if not isinstance(value, (names.Deferred, Function, Class)):
+            names.bind(frame, name, Symbol(Reason.CALL, name=name))
     return True
 
 
@@ -121,6 +139,7 @@ def _if(frame: Frame, node: ir.If) -> bool:
     run, store = frame.run, frame.run.store
     # In a loop, each pass may pick another branch, and they all add up to one result.
     picks_once = node.source is not run.module.source and run.region.loop is None
+    picks_once = picks_once and store.trusts(Assumption.OPTION_DEFAULT)
     if picks_once and guards.is_far_down_a_menu(test, store.guard):
         # Each of forty models in an imported factory gets its own check, in its own file.
         store.guard = {**store.guard, test: False}
@@ -171,7 +190,8 @@ def _handlers() -> dict[type, Callable[[Frame, Any], bool]]:
             ir.For: loops.for_statement,
             ir.While: loops.while_statement,
             ir.With: contexts.with_statement,
-            ir.Try: contexts.try_statement,
+            ir.Try: exceptions.try_statement,
+            ir.Unread: _unread,
             ir.Function: definitions.define,
             ir.Class: definitions.define,
         }

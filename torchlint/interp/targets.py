@@ -15,7 +15,7 @@ from torchlint.domain.values import (
     Value,
     kind_of,
 )
-from torchlint.interp import branches, calls, expressions, loops, names, objects
+from torchlint.interp import branches, calls, expressions, names, objects, widening
 from torchlint.interp.state import Frame
 from torchlint.syntax import ir
 
@@ -69,7 +69,7 @@ def _unpacked(frame: Frame, target: ir.Display, value: Value) -> list[Value]:
         values[star:stop] = [run.store.new(Container("list", rest, target))]
         return values
     element = any_of(() if items.exact else values)
-    values = [loops.another(run, element) for _ in range(count)]
+    values = [widening.another(run, element) for _ in range(count)]
     if star is not None:
         values[star] = run.store.new(Container("list", inexact([values[star]]), target))
     return values

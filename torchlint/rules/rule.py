@@ -33,6 +33,13 @@ class Rule:
     opt_in: bool = False
     symptom: Symptom | None = None  # None where running the code shows nothing
 
+    def facts(self, finding: Finding) -> set[str]:
+        """What a finding turns on, of "type", "shape", "dtype", "device", "graph" and "value"."""
+        symptom = finding.symptom or self.symptom
+        named = {fact for each in symptom.alternatives for fact in each.about} if symptom else set()
+        is_silent = self.severity is Severity.WARNING and not named
+        return {"type", *named, *(("graph", "value") if is_silent else ())}
+
 
 def file_rule(
     code: str,

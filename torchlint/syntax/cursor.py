@@ -13,14 +13,28 @@ _BETWEEN_TOKENS = re.compile(r"(?:[\s\\,;:=]+|#[^\n]*)*")
 _SPACE = re.compile(r"(?:[\s\\]+|#[^\n]*)*")
 
 
+class UnknownSyntax(Exception):
+    """libcst has parsed something for which there is no lowering."""
+
+
 class Cursor:
-    __slots__ = ("code", "mentions", "offset", "rebound_globals", "source", "stored", "yields")
+    __slots__ = (
+        "code",
+        "mentions",
+        "offset",
+        "packages",
+        "rebound_globals",
+        "source",
+        "stored",
+        "yields",
+    )
 
     def __init__(self, source: Source) -> None:
         self.source = source
         self.code = source.code
         self.offset = 0
         self.rebound_globals: set[str] = set()
+        self.packages: set[str] = set()
         # Seen so far in the function that is being lowered.
         self.mentions: set[str] = set()
         self.stored: set[str] = set()

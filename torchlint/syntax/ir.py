@@ -77,6 +77,7 @@ class FormattedText(Node):
     """An f-string or t-string; `parts` are the expressions in it."""
 
     parts: list[Node]
+    template: str | None = None  # for `str.format`, where that gives the same text
 
 
 @_node
@@ -359,7 +360,15 @@ class Match(Node):
 
 
 @_node
+class Unread(Node):
+    """A statement in syntax that the lowering does not know. `names` are the words in it."""
+
+    names: frozenset[str]
+
+
+@_node
 class Module(Node):
     body: list[Node]
     mentions: frozenset[str]  # every name and attribute name in the file
     rebound_globals: frozenset[str]  # names in `global` statements
+    packages: frozenset[str]  # the first name of each absolute import, and "*" after a star import

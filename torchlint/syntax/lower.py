@@ -7,7 +7,8 @@ from typing import Any
 import libcst as cst
 
 from torchlint.syntax import ir
-from torchlint.syntax.cursor import Cursor
+from torchlint.syntax.cursor import Cursor, UnknownSyntax
+from torchlint.syntax.lexical import COMMENT, STRING
 from torchlint.syntax.lower_expression import (
     OPERATORS,
     arguments,
@@ -16,24 +17,43 @@ from torchlint.syntax.lower_expression import (
     optional,
     parameters,
 )
-from torchlint.syntax.source import Source
+from torchlint.syntax.source import Source, SourceError
 
-_COMMENT = re.compile("#[^\n]*")
+_TOKEN = re.compile(rf"{COMMENT}|({STRING}|\w+|[^\s\\,;:=])")
 
 
 def lower(tree: cst.Module, source: Source) -> ir.Module:
+    source.skipped.clear()
     at = Cursor(source)
     body = _statements(tree.body, at)
     mentions, rebound = frozenset(at.mentions), frozenset(at.rebound_globals)
-    return ir.Module(source, 0, len(source.text), body, mentions, rebound)
+    return ir.Module(source, 0, len(source.text), body, mentions, rebound, frozenset(at.packages))
 
 
 def _statements(nodes: Sequence[cst.CSTNode], at: Cursor) -> list[ir.Node]:
     lowered = []
     for node in nodes:
         for each in node.body if isinstance(node, cst.SimpleStatementLine) else (node,):
-            lowered.append(_LOWERINGS[type(each)](each, at))
+            lowered.append(_statement(each, at))
     return lowered
+
+
+def _statement(node: cst.CSTNode, at: Cursor) -> ir.Node:
+    """Syntax that is newer than this code costs its statement, and is reported."""
+    start, lower = at.offset, _LOWERINGS.get(type(node).__name__)
+    try:
+        if lower is None:
+            raise UnknownSyntax(type(node).__name__)
+        return lower(node, at)
+    except UnknownSyntax as kind:
+        at.offset = start
+        start = at.peek()
+        message = f"this statement has syntax that torchlint does not know ({kind})"
+        at.source.skipped.append(SourceError(message, start))
+    _skip(node, at)
+    names = frozenset(re.findall(r"\w+", at.code[start : at.offset]))
+    at.mentions |= names
+    return ir.Unread(at.source, start, at.offset, names)
 
 
 def _block(node: cst.Else | cst.Finally | None, at: Cursor) -> list[ir.Node]:
@@ -47,9 +67,8 @@ def _skip(node: cst.CSTNode | None, at: Cursor) -> None:
     """Step over syntax that means nothing to the model."""
     if node is None:
         return
-    for character in "".join(_COMMENT.sub("", cst.Module([]).code_for_node(node)).split()):
-        if character not in "\\,;:=":
-            at.take(character)
+    for token in filter(None, _TOKEN.findall(cst.Module([]).code_for_node(node))):
+        at.take(token)
 
 
 def _target(node: cst.BaseExpression, at: Cursor) -> ir.Node:
@@ -154,16 +173,23 @@ def _alias(node: cst.ImportAlias, at: Cursor) -> ir.Alias:
 
 
 def _import(node: cst.Import, at: Cursor) -> ir.Node:
-    start, aliases = at.take("import"), [_alias(each, at) for each in node.names]
+    start = at.peek()
+    at.take_words("import" if isinstance(node, cst.Import) else "lazy import")
+    aliases = [_alias(each, at) for each in node.names]
+    at.packages.update(each.name.partition(".")[0] for each in aliases)
     return ir.Import(at.source, start, at.offset, aliases)
 
 
 def _import_from(node: cst.ImportFrom, at: Cursor) -> ir.Node:
-    start = at.take("from")
+    start = at.peek()
+    at.take_words("from" if isinstance(node, cst.ImportFrom) else "lazy from")
     at.take_words(". " * len(node.relative))
     module = _dotted(node.module, at) if node.module else ""
     at.take_words("import (" if node.lpar else "import")
+    if not node.relative:
+        at.packages.add(module.partition(".")[0])
     if isinstance(node.names, cst.ImportStar):
+        at.packages.add("*")
         aliases = [ir.Alias(at.source, at.take("*"), at.offset, "*", None)]
     else:
         aliases = [_alias(each, at) for each in node.names]
@@ -293,26 +319,27 @@ def _class(node: cst.ClassDef, at: Cursor) -> ir.Node:
     return ir.Class(at.source, start, at.offset, decorators, name, bases, body)
 
 
-_LOWERINGS: dict[type, Callable[[Any, Cursor], ir.Node]] = {
-    cst.Expr: _expression,
-    cst.Assign: _assign,
-    cst.AnnAssign: _annotated,
-    cst.AugAssign: _augmented,
-    cst.TypeAlias: _type_alias,
-    cst.Return: _return,
-    cst.Raise: _raise,
-    cst.Assert: _assert,
-    cst.Del: _delete,
-    **dict.fromkeys((cst.Pass, cst.Break, cst.Continue), _jump),
-    **dict.fromkeys((cst.Global, cst.Nonlocal), _declare),
-    cst.Import: _import,
-    cst.ImportFrom: _import_from,
-    cst.If: _if,
-    cst.For: _for,
-    cst.While: _while,
-    cst.With: _with,
-    **dict.fromkeys((cst.Try, cst.TryStar), _try),
-    cst.Match: _match,
-    cst.FunctionDef: _function,
-    cst.ClassDef: _class,
+# By name, since older versions of libcst lack some of these classes.
+_LOWERINGS: dict[str, Callable[[Any, Cursor], ir.Node]] = {
+    "Expr": _expression,
+    "Assign": _assign,
+    "AnnAssign": _annotated,
+    "AugAssign": _augmented,
+    "TypeAlias": _type_alias,
+    "Return": _return,
+    "Raise": _raise,
+    "Assert": _assert,
+    "Del": _delete,
+    **dict.fromkeys(("Pass", "Break", "Continue"), _jump),
+    **dict.fromkeys(("Global", "Nonlocal"), _declare),
+    **dict.fromkeys(("Import", "LazyImport"), _import),
+    **dict.fromkeys(("ImportFrom", "LazyImportFrom"), _import_from),
+    "If": _if,
+    "For": _for,
+    "While": _while,
+    "With": _with,
+    **dict.fromkeys(("Try", "TryStar"), _try),
+    "Match": _match,
+    "FunctionDef": _function,
+    "ClassDef": _class,
 }

@@ -8,7 +8,7 @@ from typing import Any
 import libcst as cst
 
 from torchlint.syntax import ir
-from torchlint.syntax.cursor import Cursor
+from torchlint.syntax.cursor import Cursor, UnknownSyntax
 
 OPERATORS = {
     "Add": "+", "Subtract": "-", "Multiply": "*", "Divide": "/", "FloorDivide": "//",
@@ -22,7 +22,9 @@ _NAMED_CONSTANTS = {"None": None, "True": True, "False": False}
 
 
 def expression(node: cst.BaseExpression, at: Cursor) -> ir.Node:
-    lower = _LOWERINGS[type(node)]
+    lower = _LOWERINGS.get(type(node))
+    if lower is None:
+        raise UnknownSyntax(type(node).__name__)
     if not node.lpar:
         return lower(node, at)
     for _ in node.lpar:
@@ -93,7 +95,9 @@ def function_body(
 
 
 def _operator(node: cst.CSTNode, at: Cursor) -> str:
-    operator = OPERATORS[type(node).__name__]
+    operator = OPERATORS.get(type(node).__name__)
+    if operator is None:
+        raise UnknownSyntax(type(node).__name__)
     at.take_words(operator.rstrip("="))
     return operator
 
@@ -146,7 +150,22 @@ def _formatted(node: cst.FormattedString | cst.TemplatedString, at: Cursor) -> i
     at.offset = start + len(node.start)
     parts = _formatted_parts(node.parts, at)
     at.take(node.end)
-    return ir.FormattedText(at.source, start, at.offset, parts)
+    template = _template(node.parts) if isinstance(node, cst.FormattedString) else None
+    return ir.FormattedText(at.source, start, at.offset, parts, template)
+
+
+def _template(nodes: Sequence[cst.BaseFormattedStringContent]) -> str | None:
+    pieces = []
+    for node in nodes:
+        if isinstance(node, cst.FormattedStringText) and "\\" not in node.value:
+            pieces.append(node.value)
+        elif isinstance(node, cst.FormattedStringExpression) and not (
+            node.equal or node.conversion or node.format_spec
+        ):
+            pieces.append("{}")
+        else:
+            return None
+    return "".join(pieces)
 
 
 def _formatted_parts(nodes: Sequence[cst.CSTNode], at: Cursor) -> list[ir.Node]:

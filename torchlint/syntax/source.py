@@ -40,6 +40,7 @@ class Source:
     code: str  # `text`, in which `parse` masks what libcst rejects, at equal length
     cells: tuple[Cell, ...] = ()
     broken_cells: list[SourceError] = field(default_factory=list)  # filled in by `parse`
+    skipped: list[SourceError] = field(default_factory=list)  # statements, likewise
 
     @cached_property
     def line_starts(self) -> list[int]:

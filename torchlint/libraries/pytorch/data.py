@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from torchlint.domain.assumptions import Assumption
 from torchlint.domain.join import any_of, inexact
 from torchlint.domain.library import LIBRARY, Call, Row, Transfer
 from torchlint.domain.shapes import BATCH, Dim, unknown_dim
@@ -105,6 +106,9 @@ def _batch_size(call: Call) -> Dim:
     size = held(call, "batch_size")
     if as_int(size) == 1 and held(call, "batch_sampler") == NONE:
         return 1 if isinstance(size, Const) else unknown_dim()
+    if not call.store.trusts(Assumption.BATCH_ABOVE_ONE):
+        return unknown_dim()
+    call.assume(Assumption.BATCH_ABOVE_ONE)
     return Symbol(Reason.COMPUTED, "int", name=BATCH)
 
 

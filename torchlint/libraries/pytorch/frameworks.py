@@ -53,9 +53,9 @@ def _backward_of_unknown(call: Call) -> Value:
 
 
 def _placed(call: Call, value: Value) -> Value:
-    """It goes to a device that only the run knows, and a loader then moves its batches too."""
+    """It gets a device and a precision that only the run knows. A loader then moves its batches."""
     if isinstance(value, Cell) and module.is_module(value):
-        module.convert(call.host, value, {"device": None})
+        module.convert(call.host, value, {"device": None, "dtype": None})
         return value
     is_kept = optim.is_optimizer(value) or schedulers.is_scheduler(value)
     return value if is_kept else Symbol(Reason.CALL)
@@ -74,7 +74,7 @@ def _clip(call: Call) -> Value:
 
 @LIBRARY.row("deepspeed.initialize", "args=None, model=None, optimizer=None")
 def _start_deepspeed(call: Call) -> Value:
-    call.host.escape(call["model"])
+    call.escape(call["model"])
     engine = Symbol(Reason.CALL, "module")
     engine.slots[ENGINE] = NONE
     return Items((engine, *(Symbol(Reason.CALL) for _ in range(3))))
@@ -114,6 +114,7 @@ def _enter_hook(host: Host, function: Function, values: list[Value]) -> None:
         host.store.write(ambient, GRAD_MODE, TRUE)
     if not (isinstance(receiver, Instance) and receiver.is_a(LIGHTNING_MODULE)):
         return
+    module.convert(host, receiver, {"dtype": None})  # the trainer's precision may cast it
     if definition.name == "training_step" or definition.name in _EVALUATION_HOOKS:
         mode = FALSE if definition.name in _EVALUATION_HOOKS else TRUE
         module.set_mode(host, receiver, mode)

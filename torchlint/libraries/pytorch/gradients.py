@@ -5,6 +5,7 @@ from torchlint.domain.library import LIBRARY, Call
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import NONE, TRUE, Api, Bound, Instance, Items, Reason, Symbol, Value
 from torchlint.libraries.pytorch import optim, schedulers
+from torchlint.libraries.stdlib.reflection import write_through
 
 SCALER = "torch.amp.GradScaler"
 # Each of these events has `args["enabled"]`.
@@ -71,8 +72,8 @@ def _as(call: Call, op: str) -> Value:
 def stays_unknown(call: Call) -> Value:
     event, rest = call.event, call.rest
     callee = Bound(Api(event.op), call.receiver)
-    for each in () if LIBRARY.only_reads(callee) else rest.values():
-        call.host.escape(each)
+    if not LIBRARY.only_reads(callee):
+        call.escape(*rest.values())
     if event.op != UNKNOWN_STEP:
         event.args = {"callee": callee}
         event.op, event.passed = UNKNOWN_CALL, rest
@@ -118,6 +119,7 @@ def _unknown_scale(call: Call) -> Value:
 
 @LIBRARY.row("?.update", "self", keeps_choices=True)
 def _unknown_update(call: Call) -> Value:
+    write_through(call, NONE)
     is_scaler = _has_role(call.receiver, "scaler") or _SCALED in call.owner.slots
     return _as(call, UPDATE) if is_scaler else stays_unknown(call)
 

@@ -20,7 +20,16 @@ _HARMLESS = """
     Tensor save backends cuda mps xpu distributed distributions fft linalg special sparse onnx
     manual_seed accelerator profiler nn.functional nn.init autograd.profiler utils.tensorboard
 """
+_KEEP_THE_FUNCTION = """
+    jit.ignore jit.export jit.unused jit.script_method jit.script_if_tracing fx.wrap
+    compiler.disable _dynamo.disable autograd.function.once_differentiable
+"""
+_LOOK_ALIKES = "paddle mindspore megengine jittor oneflow mxnet tinygrad chainer mlx"
 LIBRARY.harmless.update(f"torch.{each}" for each in _HARMLESS.split())
 LIBRARY.packages.update(("torch", "torchvision", "einops"))
-LIBRARY.add("torch.jit.ignore torch.jit.export torch.jit.unused torch.fx.wrap", "", transparent)
+LIBRARY.write_numbers.update(("torchvision.utils", "horovod"))
+LIBRARY.own_package = "torch"
+LIBRARY.foreign_packages.update(_LOOK_ALIKES.split())
+for _name in _KEEP_THE_FUNCTION.split():
+    LIBRARY.add(f"torch.{_name}", "", transparent)
 add_context("torch.cuda.device")

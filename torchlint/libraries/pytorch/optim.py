@@ -27,6 +27,7 @@ from torchlint.domain.values import (
     content,
     pairs,
 )
+from torchlint.libraries.pytorch.hooks import hooks_of, registering
 from torchlint.libraries.pytorch.nn import module
 
 OPTIMIZER = "torch.optim.Optimizer"
@@ -36,6 +37,7 @@ CANNOT_OPTIMIZE = "cannot optimize"  # facts: `culprit`, and `whole` if it is th
 
 _PARAMETERS = "<parameters>"
 _ZEROED = "<zeroed>"  # on an unknown value, which is then an optimizer or a module
+_BEFORE_STEP, _AFTER_STEP = "<hooks before>", "<hooks after>"
 _OWN_STEP = f"{OPTIMIZER}.<own_step>"
 _SOME = Items((Symbol(Reason.ELEMENT),), exact=False)
 
@@ -163,9 +165,17 @@ def _add_group(call: Call) -> Value:
 @LIBRARY.row(STEP, "self, closure=None")
 def step(call: Call) -> Value:
     """What a closure does lies inside the event, and so comes before the update."""
+    _run_hooks(call, _BEFORE_STEP)
     result = NONE if call.is_none("closure") else call.invoke(call["closure"])
     call.event.args["parameters"] = held_parameters(call.receiver)
+    call.event.stop = call.host.now  # what a later hook does is no part of the step
+    _run_hooks(call, _AFTER_STEP)
     return result
+
+
+def _run_hooks(call: Call, slot: str) -> None:
+    for hook in hooks_of(call, call.owner, slot).values:
+        call.invoke(hook, call.receiver, call.unknown(), call.unknown())
 
 
 @LIBRARY.row(_OWN_STEP, "self, closure=None")
@@ -213,4 +223,6 @@ for _name in _OF_OTHER_PACKAGES.split():
     LIBRARY.add_class(_name, "params", _construct, OPTIMIZER)
 for _name in ("state_dict", "load_state_dict"):
     LIBRARY.add(f"{OPTIMIZER}.{_name}", "self", Call.unknown)
+LIBRARY.add(f"{OPTIMIZER}.register_step_pre_hook", "self, hook", registering(_BEFORE_STEP))
+LIBRARY.add(f"{OPTIMIZER}.register_step_post_hook", "self, hook", registering(_AFTER_STEP))
 add_role("optimizer", "optimizer", OPTIMIZER)

@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
+from torchlint.domain.assumptions import Assumption
 from torchlint.domain.events import UNKNOWN_CALL
 from torchlint.domain.library import LIBRARY, Call, Host, Transfer, Violation
 from torchlint.domain.store import GRAD_MODE
@@ -72,7 +73,8 @@ def _as_tensor_method(name: str) -> Transfer:
             result = row.transfer(call)
         except Violation:
             # Nothing says that it is a tensor: `meter.add(scores, labels)`.
-            event.speculative |= presumed(subject) is None
+            if presumed(subject) is None:
+                call.assume(Assumption.SHARED_METHOD)
             raise
         is_torch = not {"dim", "keepdim"}.isdisjoint(call.rest.keywords)  # NumPy says `axis`
         return result if is_torch or name in _GIVES_NO_TENSOR else _unsure(call, result)
@@ -89,7 +91,7 @@ def _as_collection(call: Call, name: str) -> Value | None:
     if name == "__setitem__" and (is_batch or kind_of(key) == "str"):
         call.event.op = "operator.setitem"
         like.device = None  # on every path: a test before it only skips what is no tensor
-        call.host.escape(whole)
+        call.escape(whole)
         return NONE
     if name == "__iter__" and is_batch:
         call.event.op = "iterator.__iter__"
@@ -113,8 +115,7 @@ def _as_module_method(name: str) -> Transfer:
     def transfer(call: Call) -> Value:
         row = LIBRARY.rows[f"{MODULE}.{name}"]
         if not is_module(call.receiver):  # `trainer.train(model)`
-            for each in call.rest.values():
-                call.host.escape(each)
+            call.escape(*call.rest.values())
             call.event.op, call.event.args = UNKNOWN_CALL, {"callee": Symbol(Reason.ATTRIBUTE)}
             return Symbol(Reason.CALL, origin=call.event)
         call.become(row)
@@ -198,14 +199,15 @@ def _device(call: Call) -> Value:
 def _prepare_entry(host: Host, function: Function, values: list[Value]) -> None:
     """Nobody in the file calls this function, so assume no more than its callers must ensure."""
     definition, receiver = function.node, values[0] if values else None
-    is_forward = definition.name == "forward"
-    if not is_forward and not definition.mentions & {"backward", "zero_grad"}:
+    is_usual = host.store.trusts(Assumption.INVENTED_CALLER)
+    is_forward = definition.name == "forward" and is_usual
+    if not is_forward and not (is_usual and definition.mentions & {"backward", "zero_grad"}):
         host.store.write(host.store.ambient, GRAD_MODE, Symbol(Reason.PARAMETER, "bool"))
     if isinstance(receiver, Instance) and is_module(receiver):
         module.set_mode(host, receiver, Symbol(Reason.PARAMETER, "bool", name="training"))
         placed = {each.device for each in module.parameters(receiver)}
         place = Place.GPU if Place.GPU in placed else Place.MODULE
-        is_early = _SETS_UP.search(definition.name)
+        is_early = _SETS_UP.search(definition.name) or not is_usual
         module.convert(host, receiver, {"device": None if is_early else place})
         if is_forward and len(values) > 1 and isinstance(first := values[1], Symbol):
             first.slots[PRESUMED] = Tensor(Cell(), device=Place.MODULE)
@@ -214,7 +216,7 @@ def _prepare_entry(host: Host, function: Function, values: list[Value]) -> None:
             if each.device is Place.CPU:
                 host.store.update(each, device=None)
         for child in module.children(receiver):
-            host.escape(child)
+            host.havoc([child])
 
 
 def _fragment_module(host: Host, node: ir.Node) -> Value:

@@ -4,6 +4,7 @@ from torchlint.domain.join import MAX_ALTERNATIVES, any_of, inexact, join
 from torchlint.domain.library import LIBRARY, Call, Host, Transfer
 from torchlint.domain.tensors import Array, current
 from torchlint.domain.values import (
+    ALWAYS,
     CONTENT,
     NONE,
     SHARED,
@@ -26,6 +27,7 @@ from torchlint.domain.values import (
     kind_of,
     pairs,
 )
+from torchlint.libraries.stdlib.reflection import write_through
 
 SLICE = ("start", "stop", "step")
 _MAX_EXACT = 256
@@ -101,6 +103,9 @@ def get_item(call: Call) -> Value:
     reason = owner.reason if is_setting else Reason.ELEMENT
     element = Symbol(reason, name=as_text(index) or "", origin=call.event)
     slot = _slot_for(index)  # so that two reads of `config["amp"]` agree
+    if slot is None:  # it may be any part that has been seen by name
+        parts = (each for each in owner.slots.values() if kind_of(each) == "module")
+        element.merged = tuple((ALWAYS, each) for each in parts)
     return owner.slots.setdefault(slot, element) if slot else element
 
 
@@ -134,10 +139,11 @@ def _set_item(call: Call) -> Value:
         if is_slice(index):
             return call.fill(inexact((*values, *call.iterate(value).values)))
         return call.fill(inexact((*values, value), items.count))
-    call.host.escape(value)
+    call.escape(value)
     if isinstance(owner, Symbol):
         slot = _slot_for(index)
-        call.host.escape(owner)
+        write_through(call, index)
+        call.escape(owner)
         if isinstance(value, (Container, Items, Array)):  # a data frame makes a column of it
             value = Symbol(Reason.ELEMENT)
         for key in [slot] if slot else [each for each in owner.slots if each.startswith("[")]:
@@ -157,7 +163,7 @@ def extended(items: Items, more: Items) -> Items:
 @LIBRARY.row("list.append ?.append", "self, value", keeps_choices=True)
 def _append(call: Call) -> Value:
     if not isinstance(call.receiver, Container):
-        call.host.escape(call["value"])
+        call.escape(call["value"])
         return call.unknown()
     return call.fill(extended(content(call.owner), Items((call["value"],))))
 

@@ -7,6 +7,8 @@ _UNCHANGED = "<unchanged>"  # a decorator that returns what it gets
 _TRANSPARENT = """
     abc.abstractmethod functools.lru_cache functools.cache functools.total_ordering typing.final
     typing.overload typing.override typing_extensions.override typing.no_type_check
+    beartype.beartype typeguard.typechecked jaxtyping.jaxtyped typing_extensions.deprecated
+    warnings.deprecated
 """
 
 

@@ -1,5 +1,7 @@
 """Builtins that make or consume iterables, `itertools`, and progress bars."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import reduce
 
 from torchlint.domain.join import any_of, inexact
@@ -7,12 +9,16 @@ from torchlint.domain.library import LIBRARY, Call, Transfer
 from torchlint.domain.values import (
     CONTENT,
     NONE,
+    Api,
     Arguments,
+    Bound,
     Const,
+    Consumer,
     Container,
     Instance,
     Items,
     Reason,
+    Stream,
     Symbol,
     Value,
     as_int,
@@ -47,45 +53,78 @@ def _range(call: Call) -> Value:
     return Items((call.unknown("int"),), exact=False, length=length, node=call.node)
 
 
+def _derived(call: Call, source: Items | Stream, convert: Callable[[Value], Value]) -> Stream:
+    """An iterator that converts each element of another when it is asked for it."""
+
+    def produce(consume: Consumer) -> bool:
+        if isinstance(source, Stream):
+            return call.host.draw(source, lambda each: consume(convert(each)))
+        few = source if len(source.values) <= _MAX_LISTED else inexact([any_of(source.values)])
+        return all(consume(convert(each)) for each in few.values) and few.exact
+
+    interleaves = isinstance(source, Stream) and source.interleaves
+    given = tuple(call.event.passed.values()) if call.event.passed else ()
+    return call.store.new(Stream(produce, call.node, given, interleaves))
+
+
 @LIBRARY.row("enumerate", "iterable, start=0")
 def _enumerate(call: Call) -> Value:
-    items, start = _rest(call, "iterable"), call.integer("start")
+    items, start = call.host.open(call["iterable"], call.node), call.integer("start")
+    if isinstance(items, Stream):
+        return _derived(call, items, lambda each: Items((call.unknown("int"), each)))
     known = items.exact and start is not None
     values = (
         Items((Const(number) if known else call.unknown("int"), each))
         for number, each in enumerate(items.values, start or 0)
     )
-    return call.container(
-        "iterator", Items(tuple(values), items.exact, items.length), call["iterable"]
-    )
+    numbered = Items(tuple(values), items.exact, items.length, endless=items.endless)
+    return call.container("iterator", numbered, call["iterable"])
 
 
 @LIBRARY.row("zip", "*iterables")
 def _zip(call: Call) -> Value:
     sources = _rest(call, "iterables")
-    runs = [call.iterate(each) for each in sources.values]
+    opened = [call.host.open(each, call.node) for each in sources.values]
+    lead = next((e for e in opened if isinstance(e, Stream) and e.interleaves), None)
+    runs = [None if each is lead else call.iterate(each) for each in opened]
     if not sources.exact:
-        items = inexact([Symbol(Reason.ELEMENT)])
-    elif all(each.exact for each in runs):
-        items = Items(tuple(map(Items, zip(*(each.values for each in runs), strict=False))))
+        return call.container("iterator", inexact([Symbol(Reason.ELEMENT)]), *sources.values)
+
+    def row(led: Value = NONE) -> Items:
+        return Items(tuple(any_of(each.values) if each else led for each in runs))
+
+    if lead:
+        return _cut_short(_derived(call, lead, row))
+    known = list(filter(None, runs))
+    if all(each.exact for each in known):
+        items = Items(tuple(map(Items, zip(*(each.values for each in known), strict=False))))
     else:
-        items = inexact([Items(tuple(any_of(each.values) for each in runs))])
+        items = replace(inexact([row()]), endless=all(each.endless for each in known))
     return call.container("iterator", items, *sources.values)
+
+
+def _cut_short(stream: Stream) -> Stream:
+    whole = stream.produce
+    stream.produce = lambda consume: whole(consume) and False
+    return stream
 
 
 @LIBRARY.row("map", "function, *iterables")
 def _map(call: Call) -> Value:
-    zipped = call.invoke("zip", *_rest(call, "iterables").values)
-    rows = content(zipped) if isinstance(zipped, Container) else inexact(())
-    if len(rows.values) > _MAX_LISTED:
-        rows = inexact([any_of(rows.values)])
-    results = (call.invoke(call["function"], *call.iterate(row).values) for row in rows.values)
-    return call.container("iterator", Items(tuple(results), rows.exact), zipped)
+    rows = call.host.open(call.invoke("zip", *_rest(call, "iterables").values), call.node)
+    return _derived(
+        call, rows, lambda row: call.invoke(call["function"], *call.iterate(row).values)
+    )
 
 
 def _some_of(parameter: str, kind: str = "iterator") -> Transfer:
     def transfer(call: Call) -> Value:
-        return call.container(kind, inexact(_rest(call, parameter).values), call[parameter])
+        source = call.host.open(call[parameter], call.node)
+        if isinstance(source, Stream) and kind == "iterator":
+            return _cut_short(_derived(call, source, lambda each: each))
+        items = inexact(call.iterate(source).values)
+        items.endless = call.event.name == "cycle"
+        return call.container(kind, items, call[parameter])
 
     return transfer
 
@@ -101,7 +140,8 @@ def _iter(call: Call) -> Value:
     source = call["iterable"]
     if isinstance(source, Container) and source.kind == "iterator":
         return source
-    return call.container("iterator", call.iterate(source), source)
+    opened = call.host.open(source, call.node)
+    return opened if isinstance(opened, Stream) else call.container("iterator", opened, source)
 
 
 @LIBRARY.row("next iterator.__next__", "self, default")
@@ -111,11 +151,20 @@ def _next(call: Call) -> Value:
         return call.invoke(step)
     if not isinstance(iterator, Container):
         return Symbol(Reason.ELEMENT, origin=call.event)
+    if isinstance(iterator, Stream):
+        _advance(call, iterator)
     values = content(iterator).values
     call.store.write(iterator, CONTENT, inexact(values))
     return call.store.view(
         any_of((*values, call["default"]) if "default" in call.event.given else values)
     )
+
+
+def _advance(call: Call, stream: Stream) -> None:
+    """All its code is run at the first step. What a step really does is then not seen."""
+    call.host.draw(stream, lambda _: True)
+    if stream.interleaves:
+        call.invoke(Bound(Api("?.send"), Items(())), *stream.sources)
 
 
 @LIBRARY.row("itertools.chain", "*iterables")
@@ -181,7 +230,16 @@ def _extreme(call: Call) -> Value:
 
 @LIBRARY.row(f"{PROGRESS_BAR}.__iter__", "self")
 def _iterate_bar(call: Call) -> Value:
-    return call.iterate(call.owner.slots.get("iterable", NONE))
+    return call.host.open(call.owner.slots.get("iterable", NONE), call.node)
+
+
+def _consuming(parameter: str, kind: str) -> Transfer:
+    def transfer(call: Call) -> Value:
+        if isinstance(stream := call[parameter], Stream):
+            call.iterate(stream)
+        return call.unknown(kind)
+
+    return transfer
 
 
 LIBRARY.add(ITERATE, "self", lambda call: content(call.owner))
@@ -189,7 +247,7 @@ LIBRARY.add("filter", "function, iterable", _some_of("iterable"))
 LIBRARY.add("sorted", "iterable", _some_of("iterable", "list"))
 for _name in ("islice", "cycle"):
     LIBRARY.add(f"itertools.{_name}", "iterable", _some_of("iterable"))
-LIBRARY.add("itertools.count", "", lambda call: inexact([call.unknown("int")]))
+LIBRARY.add("itertools.count", "", lambda call: Items((call.unknown("int"),), False, endless=True))
 for _name in ("list", "tuple", "set"):
     LIBRARY.add(_name, "iterable=()", _collect(_name))
 for _name in ("min", "max"):
@@ -198,3 +256,6 @@ LIBRARY.add_class(PROGRESS_BAR, "iterable=None")
 LIBRARY.add(f"{PROGRESS_BAR}.__enter__ {PROGRESS_BAR}.__exit__", "self", lambda call: call.receiver)
 LIBRARY.aliases.update(dict.fromkeys(("tqdm.auto", "tqdm.notebook", "tqdm.autonotebook"), "tqdm"))
 LIBRARY.aliases.update(dict.fromkeys(("tqdm.tqdm_notebook", "rich.progress.track"), PROGRESS_BAR))
+LIBRARY.add("any", "iterable", _consuming("iterable", "bool"))
+LIBRARY.add("all", "iterable", _consuming("iterable", "bool"))
+LIBRARY.add("str.join", "self, iterable", _consuming("iterable", "str"))

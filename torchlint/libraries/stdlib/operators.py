@@ -13,6 +13,7 @@ from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import (
     FALSE,
     NONE,
+    PREFIX,
     TRUE,
     Api,
     Class,
@@ -26,6 +27,7 @@ from torchlint.domain.values import (
     Value,
     as_int,
     as_number,
+    as_text,
     content,
     items_of,
     kind_of,
@@ -71,6 +73,13 @@ def computed(call: Call, function: Callable[..., Any], kind: str | None, *operan
     return symbol
 
 
+def text_after(call: Call, prefix: str) -> Symbol:
+    """An unknown text of which the start is known."""
+    text = call.unknown("str")
+    text.slots[PREFIX] = Const(prefix)
+    return text
+
+
 def _result_kind(name: str, left: Value, right: Value) -> str | None:
     if kind_of(left) == "str" and name in ("add", "mul", "mod"):
         return "str"
@@ -114,6 +123,8 @@ def _arithmetic(name: str, function: Callable[[Any, Any], Any]) -> Transfer:
         if sequence := _sequence_operation(call, name, left, right):
             return sequence
         result = computed(call, function, _result_kind(name, left, right), left, right)
+        if isinstance(result, Symbol) and name in ("add", "mod") and (start := as_text(left)):
+            return text_after(call, start.partition("%")[0])
         if name == "mul" and isinstance(result, Symbol) and result.kind == "int":
             result.factors = factors([product([as_dim(left), as_dim(right)])])
         return result

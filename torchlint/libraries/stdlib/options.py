@@ -13,6 +13,7 @@ from torchlint.domain.values import (
     Symbol,
     Value,
     as_text,
+    items_of,
     kind_of,
 )
 
@@ -21,9 +22,13 @@ _SWITCHES = {"store_true": FALSE, "store_false": TRUE}
 _OPTION = "--"  # starts the slot in which a parser keeps an option
 
 
-def _destination(call: Call) -> str | None:
+def _spelling(call: Call) -> str | None:
     flags = [text for each in call.iterate(call["flags"]).values if (text := as_text(each))]
-    flag = next((each for each in flags if each.startswith("--")), flags[0] if flags else None)
+    return next((each for each in flags if each.startswith("--")), flags[0] if flags else None)
+
+
+def _destination(call: Call) -> str | None:
+    flag = _spelling(call)
     return call.text("dest") or (flag.lstrip("-").replace("-", "_") if flag else None)
 
 
@@ -46,16 +51,28 @@ def _add_argument(call: Call) -> Value:
     if name:
         known = default if isinstance(default, Const) and not converts else None
         option = Symbol(Reason.OPTION, kind, name=name, origin=call.event, default=known)
-        call.owner.slots[_OPTION + name] = option
+        call.owner.slots[_OPTION + name] = call.store.make_option(option, _spelling(call) or name)
     return call.unknown()
 
 
 @LIBRARY.row(f"{PARSER}.set_defaults", "self", keeps_choices=True)
 def _set_defaults(call: Call) -> Value:
+    if call.rest.more_keywords:
+        _forget_defaults(call.owner)
     for name, (value, _) in call.rest.keywords.items():
-        default = value if isinstance(value, Const) else None
-        call.owner.slots[_OPTION + name] = Symbol(Reason.OPTION, name=name, default=default)
+        option = Symbol(Reason.OPTION, name=name, default=value if type(value) is Const else None)
+        call.owner.slots[_OPTION + name] = call.store.make_option(option)
     return NONE
+
+
+def _without_default(option: Value) -> Value:
+    if not isinstance(option, Symbol):
+        return option
+    return Symbol(Reason.OPTION, option.kind, name=option.name, origin=option.origin)
+
+
+def _forget_defaults(parser: Cell) -> None:
+    parser.slots.update({_OPTION + k: _without_default(v) for k, v in _options(parser).items()})
 
 
 def _options(parser: Cell) -> dict[str, Value]:
@@ -63,14 +80,19 @@ def _options(parser: Cell) -> dict[str, Value]:
     return {key.removeprefix(_OPTION): value for key, value in slots if key.startswith(_OPTION)}
 
 
-@LIBRARY.row(f"{PARSER}.parse_args", "self")
+@LIBRARY.row(f"{PARSER}.parse_args", "self, args=None, namespace=None")
 def _parse(call: Call) -> Value:
-    namespace = call.instance(NAMESPACE)
-    namespace.slots.update(_options(call.owner))
+    """Arguments that the program spells out, and a namespace that it fills, replace defaults."""
+    namespace, listed = call.instance(NAMESPACE), items_of(call["args"])
+    words = [as_text(each) for each in listed.values] if listed else []
+    given = {(each or "").lstrip("-").partition("=")[0].replace("-", "_") for each in words}
+    is_open = (listed and listed.exact and None in words) or not call.is_none("namespace")
+    for name, option in _options(call.owner).items():
+        namespace.slots[name] = _without_default(option) if is_open or name in given else option
     return namespace
 
 
-@LIBRARY.row(f"{PARSER}.parse_known_args", "self")
+@LIBRARY.row(f"{PARSER}.parse_known_args", "self, args=None, namespace=None")
 def _parse_known(call: Call) -> Value:
     return Items((_parse(call), call.unknown()))
 

@@ -3,13 +3,17 @@
 from dataclasses import replace
 
 from torchlint.domain import guards
+from torchlint.domain.join import members, replacement
 from torchlint.domain.library import LIBRARY, Call, type_name
 from torchlint.domain.tensors import Tensor, current
 from torchlint.domain.values import (
     FALSE,
     NONE,
+    OWNER,
+    PREFIX,
     TRUE,
     Api,
+    Bound,
     Cell,
     Choice,
     Class,
@@ -21,10 +25,12 @@ from torchlint.domain.values import (
     Reason,
     Symbol,
     Value,
+    as_text,
     kind_of,
     number_kind,
 )
 
+VIEWED = "<viewed>"  # on the result of `vars`: the object whose attributes it holds
 _PLAIN_TYPES = frozenset({"list", "tuple", "dict", "set", "str", "int", "float", "bool"})
 _DATA_TYPES = _PLAIN_TYPES | {"torch.Tensor", "numpy.ndarray", "torch.device"}
 _HOLD_THEIR_OWN_TYPES = ("PIL.", "pandas.", "scipy.", "pathlib.")
@@ -92,23 +98,81 @@ def _getattr(call: Call) -> Value:
         key = key.default  # `getattr(optim, args.optimizer)`
     name = key.value if isinstance(key, Const) else None
     if not isinstance(name, str):
-        return Symbol(Reason.ATTRIBUTE, origin=call.event)
+        return _some_attribute(call, owner)
     if "default" in call.event.given and not isinstance(owner, (Instance, Symbol)):
         return Symbol(Reason.ATTRIBUTE, name=name)
     return call.host.attribute(owner, name, call.node)
 
 
+def _may_be_named(owner: Cell, name: Value) -> list[str]:
+    """The attributes that an unknown name may spell."""
+    prefix = as_text(name.slots.get(PREFIX, NONE)) if isinstance(name, Symbol) else None
+    return [key for key in owner.slots if key.isidentifier() and key.startswith(prefix or "")]
+
+
+def _some_attribute(call: Call, owner: Value) -> Value:
+    """It may be a method, so to call it is to hand the owner to unseen code."""
+    attribute = Symbol(Reason.ATTRIBUTE, origin=call.event)
+    if any(isinstance(each, Instance) for each in members(owner)):
+        attribute.slots[OWNER] = owner
+    return attribute
+
+
 @LIBRARY.row("setattr", "owner, name, value", keeps_choices=True)
 def _setattr(call: Call) -> Value:
-    owner, value = call["owner"], call["value"]
+    owner, name = call["owner"], call.text("name")
+    if name is None and isinstance(owner, Instance):
+        _forget_attributes(call, owner, call["name"])
     # Under a name that nobody can read, it still counts as a part of the owner.
-    name = call.text("name") or f"?{call.event.index}"
-    if name.startswith("?") and isinstance(owner, Instance):
-        for key, old in list(owner.slots.items()):
-            if isinstance(old, (Const, Symbol)) and key.isidentifier() and key != "training":
-                call.store.write(owner, key, Symbol(Reason.ATTRIBUTE, name=key))
-    call.host.set_attribute(owner, name, value, call.node)
+    call.host.set_attribute(owner, name or f"?{call.event.index}", call["value"], call.node)
     return NONE
+
+
+def _forget_attributes(call: Call, owner: Cell, name: Value) -> None:
+    for key in _may_be_named(owner, name):
+        if key not in LIBRARY.own_attributes:
+            call.store.write(owner, key, replacement(owner.slots[key], key))
+
+
+@LIBRARY.row("vars", "owner")
+def _vars(call: Call) -> Value:
+    view = call.unknown()
+    if isinstance(call["owner"], Instance):
+        view.slots[VIEWED] = call["owner"]
+    return view
+
+
+def write_through(call: Call, name: Value) -> None:
+    """A write to `vars(x)` is a write to `x`."""
+    owner = call.owner.slots.get(VIEWED)
+    if isinstance(owner, Instance):
+        if text := as_text(name):
+            call.store.write(owner, text, call.get("value"))
+        else:
+            _forget_attributes(call, owner, name)
+
+
+@LIBRARY.row("unittest.mock.patch.object mock.patch.object", "target, attribute")
+def _patch_object(call: Call) -> Value:
+    target, name = call["target"], call["attribute"]
+    call.escape(*call.rest.values())
+    call.invoke("setattr", target, name, Symbol(Reason.CALL))
+    return Symbol(Reason.CALL)
+
+
+@LIBRARY.row("unittest.mock.patch mock.patch", "target")
+def _patch(call: Call) -> Value:
+    first, *others = (call.text("target") or "").split(".")
+    for name in others:
+        found = LIBRARY.resolve(f"{first}.{name}")
+        first = found.name if isinstance(found, Api) else first
+    call.host.patch(first)
+    return Symbol(Reason.CALL)
+
+
+@LIBRARY.row("types.MethodType", "function, receiver", keeps_choices=True)
+def _method_type(call: Call) -> Value:
+    return Bound(call["function"], call["receiver"])
 
 
 def _blank_copy(call: Call, value: Value) -> Value:

@@ -8,7 +8,7 @@ from torchlint.domain import guards
 from torchlint.domain.join import inexact
 from torchlint.domain.library import LIBRARY, Call, Transfer
 from torchlint.domain.values import Const, Items, Predicate, Symbol, Value, kind_of, number_kind
-from torchlint.libraries.stdlib.operators import computed
+from torchlint.libraries.stdlib.operators import computed, text_after
 
 
 def _conversion(function: Callable[..., Any], kind: str) -> Transfer:
@@ -52,6 +52,11 @@ def _split(call: Call) -> Value:
     return call.container("list", inexact([call.unknown("str")]))
 
 
+@LIBRARY.row("str.format", "self")
+def _format(call: Call) -> Value:
+    return text_after(call, (call.text("self") or "").partition("{")[0])
+
+
 @LIBRARY.row("divmod", "left, right")
 def _divmod(call: Call) -> Value:
     parts = (
@@ -73,11 +78,11 @@ for _name in ("lower", "upper", "strip", "replace", "startswith", "endswith"):
     _kind = "bool" if _name.endswith("with") else "str"
     LIBRARY.add(f"str.{_name}", "self, *operands", _text_method(_name, _kind))
 for _kind, _names in {
-    "str": "repr format input str.format str.join os.path.join os.path.dirname os.path.abspath "
+    "str": "repr format input os.path.join os.path.dirname os.path.abspath "
     "os.path.basename os.path.expanduser os.getcwd",
     "float": "time.time time.perf_counter time.monotonic random.random random.uniform random.gauss",
     "int": "random.randint random.randrange ord id hash list.count list.index str.count",
-    "bool": "any all callable issubclass os.path.exists os.path.isfile os.path.isdir",
+    "bool": "callable issubclass os.path.exists os.path.isfile os.path.isdir",
 }.items():
     for _name in _names.split():
         LIBRARY.add(_name, "self" if _name.startswith(("str.", "list.")) else "", _gives(_kind))

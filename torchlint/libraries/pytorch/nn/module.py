@@ -11,9 +11,7 @@ from torchlint.domain.values import (
     CONTENT,
     FALSE,
     NONE,
-    TRUE,
     Api,
-    Bound,
     Cell,
     Choice,
     Class,
@@ -32,13 +30,11 @@ from torchlint.domain.values import (
 from torchlint.libraries.pytorch.operands import as_tensor
 from torchlint.libraries.pytorch.ops.conversions import TO, Changes, requested_changes
 from torchlint.libraries.stdlib.reflection import instance_test
-from torchlint.syntax import ir
 
 MODULE = "torch.nn.Module"
 MODULE_CALL = f"{MODULE}.__call__"
 TRAINING = "training"  # a `Const` whose node is the call that set it, or an unknown
 BUFFERS = "<buffers>"  # `Items` of their names
-_REWIRED = "<rewired>"  # set once a hook replaces its input or output
 STAND_IN = "<parameter>"  # stands for the parameters of a module whose inside is unknown
 _MAY_BE_MODULES = frozenset({Instance, Symbol, Choice})
 
@@ -143,16 +139,6 @@ def initialise(call: Call) -> Value:
     return NONE
 
 
-@LIBRARY.row(MODULE_CALL, "self", keeps_choices=True)
-def _call(call: Call) -> Value:
-    module, mode = call.receiver, call.owner.slots.get(TRAINING)
-    call.event.args[TRAINING] = call.store.view(mode or Symbol(Reason.ATTRIBUTE))
-    if _REWIRED not in call.owner.slots and (forward := call.host.method(module, "forward")):
-        return call.host.call(forward, call.rest, call.node)
-    call.event.inputs = (*call.event.inputs, *parameters(call.owner))
-    return Symbol(Reason.CALL, origin=call.event)
-
-
 @LIBRARY.row(f"{MODULE}.train", "self, mode=True")
 @LIBRARY.row(f"{MODULE}.eval", "self, *, mode=False")
 def _train(call: Call) -> Value:
@@ -218,29 +204,17 @@ def _set_requires_grad(call: Call) -> Value:
 
 @LIBRARY.row(f"{MODULE}.apply", "self, fn")
 def _apply(call: Call) -> Value:
-    """The function runs once, on an unknown module: it nearly always only initialises."""
-    function = call["fn"]
-    call.invoke(function, Symbol(Reason.ELEMENT, "module"))
-    if isinstance(function, Function) and function.node.mentions & {"eval", "train", TRAINING}:
-        set_mode(call.host, call.owner, Symbol(Reason.CALL, "bool"))
+    """A function that changes nothing in one module of a class is not run on the others."""
+    store, unchanged = call.store, set[Value]()
+    for each in reversed(modules(call.owner)):
+        kind = each.cls if isinstance(each, Instance) else NONE
+        if kind not in unchanged:
+            position = store.fork()
+            call.invoke(call["fn"], each)
+            held = {id(cell) for cell in (each, *(t.identity for t in parameters(each)))}
+            if not any(id(cell) in held for cell, _ in store.changes(position)):
+                unchanged.add(kind)
     return call.receiver
-
-
-@LIBRARY.row(f"{MODULE}.register_forward_hook {MODULE}.register_forward_pre_hook", "self, hook")
-def _register_hook(call: Call) -> Value:
-    hook = call["hook"]
-    call.host.escape(hook)
-    function = hook.callee if isinstance(hook, Bound) else hook
-    if isinstance(function, Function) and any(map(_gives_value, ir.walk(*function.node.body))):
-        call.store.write(call.owner, _REWIRED, TRUE)
-    return call.unknown()
-
-
-def _gives_value(node: ir.Node) -> bool:
-    """A lambda that only appends or updates returns None."""
-    value = node.value if isinstance(node, ir.Return) else None
-    callee = value.callee if isinstance(value, ir.Call) else None
-    return value is not None and getattr(callee, "name", "") not in ("append", "update", "print")
 
 
 @LIBRARY.row("torch.nn.Parameter", "data, requires_grad=True")
@@ -263,22 +237,44 @@ def _forget(host: Host, cell: Cell) -> None:
         if not isinstance(cell.slots.get(TRAINING), Symbol):
             host.store.write(cell, TRAINING, Symbol(Reason.CALL, "bool", name=TRAINING))
         for each in (*_held(cell), cell.slots.get(STAND_IN, NONE)):
-            if isinstance(now := current(each), Tensor) and now.device not in (None, Place.GPU):
-                host.store.update(now, device=None)
+            if isinstance(now := current(each), Tensor) and (facts := _forgettable(now)):
+                host.store.update(now, **dict.fromkeys(facts))
+
+
+def _forgettable(tensor: Tensor) -> list[str]:
+    """What is on a GPU is taken to stay there."""
+    changes = {
+        "device": tensor.device not in (None, Place.GPU),
+        "dtype": is_floating(tensor.dtype),
+        "requires_grad": tensor.is_parameter and tensor.requires_grad is not None,
+    }
+    return [fact for fact, may_change in changes.items() if may_change]
 
 
 def _is_plain_method(member: Value | None) -> bool:
-    return isinstance(member, Function) or (isinstance(member, Wrapped) and member.kind == "within")
+    return isinstance(member, Function) or (
+        isinstance(member, Wrapped) and member.kind in ("within", "hidden")
+    )
 
 
 def _infer_base(cls: Class) -> None:
     """A class with a `forward` and a base that is not known is taken for a module."""
     if _is_plain_method(cls.slots.get("forward")) and not LIBRARY.knows_all(cls.lineage):
-        is_torch = "torch" in cls.node.source.text
-        if is_torch and Api(MODULE) not in cls.lineage:
+        forward = cls.slots["forward"]
+        while isinstance(forward, Wrapped):
+            forward = forward.callee
+        file = forward.scope.module if isinstance(forward, Function) else None
+        is_torch = (
+            file and not file.packages.isdisjoint(("torch", "*")) and LIBRARY.guesses_in(file)
+        )
+        is_foreign = any(map(LIBRARY.is_foreign, cls.lineage))
+        if is_torch and not is_foreign and Api(MODULE) not in cls.lineage:
             cls.lineage = (*cls.lineage, Api(MODULE))
 
 
+LIBRARY.called_as.add("forward")
+LIBRARY.moves.update(("to", "cuda"))
+LIBRARY.own_attributes.add(TRAINING)
 LIBRARY.on_class.append(_infer_base)
 LIBRARY.add_class(MODULE, "", initialise)
 LIBRARY.on_escape.append(_forget)

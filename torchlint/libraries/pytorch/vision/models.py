@@ -125,6 +125,14 @@ def _part_of_stage(call: Call) -> Value:
     return part
 
 
+@LIBRARY.row(
+    f"{_STAGE}.__setitem__ {_STAGE}.__delitem__ {_STAGE}.append {_STAGE}.add_module", "self"
+)
+def _change_stage(call: Call) -> Value:
+    """It may have any width from now on."""
+    return call.fill(Items((_part_of_stage(call),)))
+
+
 def _classify(call: Call) -> Value:
     order = call.owner.slots.get(_ORDER)
     if not isinstance(order, Items):

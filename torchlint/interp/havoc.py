@@ -1,0 +1,177 @@
+"""What code that is not seen can do: the one answer, for unknown calls and spent budgets alike.
+
+It can reach what it is given, all that this holds, and all that a function among those mentions.
+It may call any method and any such function, now or later, and fill any container.
+"""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+
+from torchlint.domain.assumptions import Assumption
+from torchlint.domain.events import Event
+from torchlint.domain.join import members, replacement
+from torchlint.domain.shapes import UNKNOWN_SHAPE
+from torchlint.domain.tensors import Array, Place, Tensor, current
+from torchlint.domain.values import (
+    CONTENT,
+    MISSING,
+    PRESUMED,
+    SHARED,
+    TRUE,
+    Api,
+    Bound,
+    Choice,
+    Class,
+    Const,
+    Container,
+    Function,
+    Instance,
+    Items,
+    Reason,
+    Stream,
+    Symbol,
+    Value,
+    Wrapped,
+    content,
+)
+from torchlint.interp import names, streams
+from torchlint.interp.state import Run
+from torchlint.syntax import ir
+
+_INERT = frozenset({Const, Array, Api, Class})
+_STEPS_PER_VALUE = 1 / 16
+
+
+@dataclass
+class _Reach:
+    values: dict[int, Value] = field(default_factory=dict)
+    stored: set[str] = field(default_factory=set)  # attributes that a function among them assigns
+    classes: set[Class] = field(default_factory=set)
+
+
+def forget(
+    run: Run,
+    values: Collection[Value],
+    event: Event | None = None,
+    *,
+    rewrites_tensors: bool = False,
+    keeps_state: bool = False,
+) -> None:
+    """Forget what unseen code could change through `values`, and tell `event` what it reaches.
+
+    Unless it `rewrites_tensors`, it is taken to leave their shapes and types. If it `keeps_state`,
+    it is taken to leave all that libraries keep on their objects, too.
+    """
+    store, reach = run.store, _reach(run, values)
+    is_trusted = store.trusts(Assumption.STATE_KEPT)
+    called = event.node.callee if event and isinstance(event.node, ir.Call) else None
+    kept = run.premise(Assumption.STATE_KEPT, called.text) if called and is_trusted else 0
+    changing = reach.stored.union(*(each.changing_attributes() for each in reach.classes))
+    for each in reach.values.values():
+        if isinstance(each, Container):
+            _loosen(run, each)
+        elif isinstance(each, Instance):
+            _forget_attributes(run, each, changing, reach.stored)
+            each.assumes |= kept
+        elif isinstance(each, Symbol) and PRESUMED in each.slots:
+            store.write(each, PRESUMED, MISSING)
+        elif isinstance(each, Tensor) and not is_trusted:
+            _rewrite(run, each)
+        if isinstance(each, (Instance, Symbol)) and not (keeps_state and is_trusted):
+            for hook in run.library.on_escape:
+                hook(run.host, each)
+    for each in _tensors_among(values):
+        if rewrites_tensors:
+            _rewrite(run, each)
+        else:
+            each.assumes |= kept
+    if event:
+        event.reached = (*event.reached, *reach.values.values())
+    run.steps += int(len(reach.values) * _STEPS_PER_VALUE)
+
+
+def _reach(run: Run, values: Iterable[Value]) -> _Reach:
+    reach, pending = _Reach(), list(values)
+    while pending:
+        each = pending.pop()
+        if type(each) in _INERT or id(each) in reach.values:
+            continue
+        reach.values[id(each)] = each
+        if isinstance(each, Choice) or (isinstance(each, Symbol) and each.merged):
+            pending += members(each)
+        if isinstance(each, Items):
+            pending += each.values
+        elif isinstance(each, Bound):
+            pending += (each.receiver, each.callee)
+        elif isinstance(each, Wrapped):
+            pending += (each.callee, *(each.arguments.values() if each.arguments else ()))
+        elif isinstance(each, Function):
+            reach.stored |= each.node.stored_attributes
+            pending += _captured(run, each)
+        elif isinstance(each, Container):
+            if isinstance(each, Stream):
+                streams.drain(run, each)
+            pending += content(each).values
+        elif isinstance(each, Instance):
+            pending += each.slots.values()
+            reach.classes.update(cls for cls in each.lineage if isinstance(cls, Class))
+    return reach
+
+
+def _captured(run: Run, function: Function) -> list[Value]:
+    """The variables around a function that it uses. Those that it rebinds are forgotten here."""
+    node = function.node
+    declared = {name for each in node.body if isinstance(each, ir.Declare) for name in each.names}
+    captured: list[Value] = []
+    for name in sorted(node.mentions - {each.name for each in node.parameters}):
+        scope = function.scope
+        while name not in scope.slots and scope.parent:
+            scope = scope.parent
+        value = names.known(scope.slots.get(name, MISSING))
+        if name in declared:
+            run.store.write(scope, name, Symbol(Reason.CALL, name=name))
+        if isinstance(value, Container):
+            run.store.write(value, SHARED, TRUE)
+        if value is not MISSING:
+            captured.append(value)
+    return captured
+
+
+def _loosen(run: Run, container: Container) -> None:
+    items = content(container)
+    if container.kind != "iterator" and items.exact:
+        more = () if container.kind == "dict" else (Symbol(Reason.CALL),)
+        run.store.write(container, CONTENT, Items((*items.values, *more), exact=False))
+
+
+def _forget_attributes(run: Run, instance: Instance, changing: set[str], stored: set[str]) -> None:
+    """Methods are taken not to replace an object's parts, as a callback may."""
+    for name in sorted(changing & instance.slots.keys()):
+        old = instance.slots[name]
+        is_part = isinstance(old, Instance) or getattr(old, "is_parameter", False)
+        is_forgotten = isinstance(old, Symbol) and not old.kind
+        if not is_forgotten and (name in stored or not is_part):
+            run.store.write(instance, name, replacement(old, name))
+
+
+def _tensors_among(values: Iterable[Value]) -> list[Tensor]:
+    """Those that are given themselves or in a sequence, and not as part of an object."""
+    found: list[Value] = []
+    for each in values:
+        items = content(each) if isinstance(each, Container) else each
+        found += items.values if isinstance(items, Items) else [each]
+    return [now for each in found if isinstance(now := current(each), Tensor)]
+
+
+def _rewrite(run: Run, tensor: Tensor) -> None:
+    now = current(tensor)
+    assert isinstance(now, Tensor)
+    run.store.update(
+        now,
+        shape=UNKNOWN_SHAPE,
+        dtype=None,
+        device=now.device if now.device is Place.GPU else None,
+        requires_grad=None,
+        is_leaf=now.is_leaf if now.is_parameter else None,
+        order=None,
+    )

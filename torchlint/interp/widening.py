@@ -1,0 +1,136 @@
+"""What stands for many elements, and for the state after any number of passes."""
+
+from dataclasses import replace
+
+from torchlint.domain.join import any_of, blur, inexact, join, widen
+from torchlint.domain.shapes import differ
+from torchlint.domain.store import Changes
+from torchlint.domain.tensors import Tensor, current
+from torchlint.domain.values import (
+    ALWAYS,
+    CONTENT,
+    MISSING,
+    NOW,
+    PRESUMED,
+    Cell,
+    Choice,
+    Const,
+    Instance,
+    Items,
+    Symbol,
+    Value,
+    kind_of,
+)
+from torchlint.interp.state import Run
+
+
+def is_counting(items: Items) -> bool:
+    """Whether these are the numbers of a `range`: mostly epochs or steps, which are all alike."""
+    return len(items.values) > 1 and all(kind_of(each) == "int" for each in items.values)
+
+
+def representative(items: Items) -> Value:
+    """One value that stands for each element in turn."""
+    element = any_of(map(current, items.values))
+    if isinstance(element, Choice) and is_counting(items):
+        return blur(element.alternatives)
+    return _marked_each(element) if len(items.values) > 1 else element
+
+
+def _marked_each(element: Value) -> Value:
+    if isinstance(element, Items):
+        return replace(element, values=tuple(map(_marked_each, element.values)))
+    if isinstance(element, Tensor) and element.merged:
+        return replace(element, stands_for_each=True)
+    return element
+
+
+def another(run: Run, element: Value) -> Value:
+    """A different element with the same facts."""
+    if isinstance(element, Items):
+        return replace(element, values=tuple(another(run, each) for each in element.values))
+    if isinstance(element, Tensor) and element.requires_grad is False and not element.is_parameter:
+        return replace(element, identity=run.store.new(Cell()))
+    if isinstance(element, Symbol):
+        twin = Symbol(element.reason, element.kind, origin=element.origin, merged=element.merged)
+        twin.assumes = element.assumes
+        if PRESUMED in element.slots:
+            twin.slots[PRESUMED] = element.slots[PRESUMED]
+        return twin
+    return element
+
+
+def widen_all(run: Run, changes: Changes, is_steady: bool) -> None:
+    """After a steady pass, whatever has changed once more may go on changing."""
+    for (cell, key), (old, new) in changes.items():
+        if key == CONTENT and isinstance(old, Items) and isinstance(new, Items):
+            wide = _widen_content(old, new, keyed=getattr(cell, "kind", None) == "dict")
+        elif is_steady and have_other_facts(old, new):
+            wide = _either(key, old, new)
+        elif isinstance(old, Tensor) and isinstance(new, Tensor):
+            wide = _widen_tensor(old, new)
+        else:
+            wide = widen(old, new)
+        if wide is not new:
+            run.store.write(cell, key, wide)
+
+
+def have_other_facts(old: Value, new: Value) -> bool:
+    """Whether something is known of both that tells them apart."""
+    if old is MISSING or isinstance(old, (Symbol, Choice)) or isinstance(new, (Symbol, Choice)):
+        return False
+    if isinstance(old, Tensor) and isinstance(new, Tensor):
+        facts = ((t.shape.rank, t.dtype, t.device, t.requires_grad) for t in (old, new))
+        sizes = map(differ, reversed(old.shape.dims), reversed(new.shape.dims))
+        return any(sizes) or any(None not in p and p[0] != p[1] for p in zip(*facts, strict=True))
+    if isinstance(old, Items) and isinstance(new, Items):
+        return old.count != new.count or any(map(have_other_facts, old.values, new.values))
+    if isinstance(old, Instance) and isinstance(new, Instance):
+        return old.cls != new.cls
+    return type(old) is not type(new) or (isinstance(old, Const) and old != new)
+
+
+def _either(key: str, old: Value, new: Value) -> Value:
+    both = ((ALWAYS, old), (ALWAYS, new))
+    joined = join(both)
+    if isinstance(joined, Tensor) and isinstance(new, Tensor):
+        # It keeps the story of the latest pass, which rules about loops read.
+        story = new if key == NOW else new.but(identity=Cell(), origin=None, merged=both[1:])
+        return joined.but(identity=story.identity, origin=story.origin, merged=story.merged)
+    return blur(both) if isinstance(joined, Choice) else joined
+
+
+def _widen_content(old: Items, new: Items, keyed: bool) -> Value:
+    if not (old.exact and new.exact and len(old.values) == len(new.values)):
+        return replace(new, exact=False) if keyed else inexact(new.values)
+    values: list[Value] = []
+    for before, after in zip(old.values, new.values, strict=True):
+        if keyed and isinstance(before, Items) and isinstance(after, Items):
+            values.append(Items((after.values[0], widen(before.values[1], after.values[1]))))
+        else:
+            values.append(widen(before, after))
+    return Items(tuple(values))
+
+
+def _widen_tensor(old: Tensor, new: Tensor) -> Value:
+    """A size that changes in one pass may change in every pass, if the tensor feeds itself."""
+    if old.shape == new.shape or not _feeds(old, new):
+        return new
+    shape = old.shape.join(new.shape) if old.shape.rank == new.shape.rank else new.shape.blurred()
+    return replace(new, identity=Cell(), shape=shape, origin=None, merged=((ALWAYS, new),))
+
+
+def _feeds(old: Tensor, new: Tensor) -> bool:
+    floor = old.origin.index if old.origin else -1
+    pending: list[Value] = [new]
+    seen = set()
+    while pending:
+        each = pending.pop()
+        if each is old:
+            return True
+        if id(each) not in seen and isinstance(each, (Tensor, Symbol)):
+            seen.add(id(each))
+            pending += (value for _, value in each.merged)
+            if each.origin and each.origin.index > floor:
+                pending += each.origin.inputs
+    return False

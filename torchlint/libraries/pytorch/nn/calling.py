@@ -1,0 +1,72 @@
+"""Calling a module: its hooks, and its `forward` between them."""
+
+from dataclasses import replace
+
+from torchlint.domain.join import any_of, members
+from torchlint.domain.library import LIBRARY, Call
+from torchlint.domain.values import NONE, TRUE, Arguments, Items, Passed, Reason, Symbol, Value
+from torchlint.libraries.pytorch.hooks import hooks_of, registering
+from torchlint.libraries.pytorch.nn.module import MODULE, MODULE_CALL, TRAINING, parameters
+
+_BEFORE, _AFTER = "<hooks before>", "<hooks after>"
+_HOOKED = "<all modules are hooked>"  # a slot of `Store.ambient`
+
+
+@LIBRARY.row(MODULE_CALL, "self", keeps_choices=True)
+def _call(call: Call) -> Value:
+    module, slots = call.receiver, call.owner.slots
+    call.event.args[TRAINING] = call.store.view(slots.get(TRAINING) or Symbol(Reason.ATTRIBUTE))
+    forward = slots.get("forward") or call.host.method(module, "forward")
+    if forward is None or isinstance(forward, Symbol) or _HOOKED in call.store.ambient.slots:
+        call.event.inputs = (*call.event.inputs, *parameters(call.owner))
+        return Symbol(Reason.CALL, origin=call.event)
+    arguments = _after_hooks(call, call.rest) if _BEFORE in slots else call.rest
+    result = call.host.call(call.store.view(forward), arguments, call.node)
+    if _AFTER in slots:
+        result = _through(call, _AFTER, result, _positional(arguments))
+    return result
+
+
+def _positional(arguments: Arguments) -> Items:
+    values = (*(each.value for each in arguments.positional), *(arguments.unplaced or ()))
+    return Items(values, exact=arguments.unplaced is None)
+
+
+def _after_hooks(call: Call, arguments: Arguments) -> Arguments:
+    given = _positional(arguments)
+    made = _through(call, _BEFORE, given)
+    if made is given:
+        return arguments
+    if isinstance(made, Items) and made.exact:
+        return replace(arguments, positional=list(map(Passed, made.values)))
+    if isinstance(made, (Symbol, Items)) or len(members(made)) > 1:
+        return replace(arguments, positional=[], unplaced=(call.unknown(),))
+    return replace(arguments, positional=[Passed(made)])
+
+
+def _through(call: Call, slot: str, value: Value, *leading: Value) -> Value:
+    """A hook that returns anything but None replaces the value."""
+    hooks = hooks_of(call, call.owner, slot)
+    for hook in hooks.values:
+        result = call.invoke(hook, call.receiver, *leading, value)
+        ways = members(result)
+        if hooks.exact and NONE not in ways and not isinstance(result, Symbol):
+            value = result
+        elif ways != [NONE]:
+            value = any_of((value, *(each for each in ways if each != NONE)))
+    return value
+
+
+@LIBRARY.row(
+    "torch.nn.register_module_forward_hook torch.nn.register_module_forward_pre_hook", "hook"
+)
+def _hook_all(call: Call) -> Value:
+    call.escape(call["hook"])
+    call.store.write(call.store.ambient, _HOOKED, TRUE)
+    return call.unknown()
+
+
+LIBRARY.add(f"{MODULE}.register_forward_pre_hook", "self, hook", registering(_BEFORE))
+LIBRARY.add(f"{MODULE}.register_forward_hook", "self, hook", registering(_AFTER))
+for _name in ("register_forward_pre_hook", "register_forward_hook"):
+    LIBRARY.rows[f"?.{_name}"] = LIBRARY.rows[f"{MODULE}.{_name}"]
