@@ -55,6 +55,8 @@ VALID = {
     "addmv": f"{VECTOR}, {SQUARE}, {VECTOR}",
     "index_select": f"{SQUARE}, 0, {WHOLE}[0]",
     "index_add index_copy": f"{SQUARE}, 0, {WHOLE}[0], {SQUARE}",
+    "masked_fill": f"{SQUARE}, {SQUARE} > 1, 1",
+    "repeat_interleave": f"{SQUARE}, 2",
     "index_fill": f"{SQUARE}, 0, {WHOLE}[0], 1",
     "index_put": f"{SQUARE}, ({WHOLE}[0],), {VECTOR}",
     "scatter scatter_add": f"{SQUARE}, 0, {WHOLE}, {SQUARE}",

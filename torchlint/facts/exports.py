@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from torchlint.domain.events import UNKNOWN_CALL, Event
-from torchlint.domain.tensors import Tensor, presumed
-from torchlint.domain.values import FALSE, Api, Bound, Symbol, Value
+from torchlint.domain.tensors import Array, Tensor, data_in, is_floating, presumed
+from torchlint.domain.values import FALSE, NONE, Api, Bound, Symbol, Value
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace
 from torchlint.syntax import ir
 
 TO_NUMPY = "torch.Tensor.numpy"
+ARITHMETIC = "arithmetic with an array"  # as a `reader`
 _PLOTS = (
     "plot scatter imshow matshow imsave hist bar barh semilogx semilogy loglog contour contourf"
 )
@@ -19,14 +20,22 @@ _READERS = frozenset(
     | {"pandas.DataFrame", "pandas.Series", "seaborn.heatmap"}
 )
 _READING_PACKAGES = ("numpy.", "sklearn.metrics.", "scipy.stats.", "scipy.spatial.distance.")
-# These call the tensor's own method, or never look at its numbers.
-_LEAVES_TENSORS = (
-    *("numpy.squeeze", "numpy.swapaxes", "numpy.shape", "numpy.ndim", "numpy.size", "numpy.is"),
-    *("numpy.random.", "numpy.ndarray.__", "numpy.real", "numpy.imag", "numpy.from_dlpack"),
-    *("numpy.iterable", "numpy.testing.", "numpy.split", "numpy.array_split", "numpy.moveaxis"),
-    *("numpy.zeros", "numpy.ones", "numpy.empty", "numpy.full", "numpy.eye", "numpy.float"),
-    *("numpy.int", "numpy.arange", "numpy.rollaxis", "numpy.flip"),
+# These call the tensor's own method, never look at its numbers, or swallow the error.
+_LEAVES_TENSORS = frozenset(
+    f"numpy.{each}"
+    for each in """squeeze swapaxes moveaxis rollaxis flip split array_split hsplit vsplit dsplit
+    shape ndim size real imag nonzero isscalar iterable isrealobj iscomplexobj issubdtype bmat
+    array_equal array_equiv from_dlpack str_ bytes_ float64 double tri tril_indices triu_indices
+    diag_indices_from tril_indices_from triu_indices_from format_float_positional base_repr
+    format_float_scientific binary_repr random.shuffle testing.assert_ testing.assert_equal
+    random.random_integers arange""".split()
 )
+# Their first argument is a size, which a tensor of one integer may be.
+_TAKES_SIZES = (
+    *(f"numpy.{each}" for each in "zeros ones empty full eye identity ndindex".split()),
+    *("numpy.broadcast_shapes", "numpy.ndarray"),
+)
+_OPERATORS = tuple(f"torch.{each}" for each in "add sub mul div pow matmul".split())
 _MAY_READ = (UNKNOWN_CALL, *_READING_PACKAGES, "pandas.")
 _READING_METHODS = {
     "matplotlib": frozenset(_PLOTS.split()),
@@ -64,9 +73,33 @@ def _reads_arrays(event: Event) -> bool:
     if not isinstance(callee, Api):
         return False
     name = callee.name
-    return name in _READERS or (
-        name.startswith(_READING_PACKAGES) and not name.startswith(_LEAVES_TENSORS)
-    )
+    is_special = name in _LEAVES_TENSORS or name.startswith("numpy.ndarray.__")
+    return name in _READERS or (name.startswith(_READING_PACKAGES) and not is_special)
+
+
+def _may_be_size(event: Event, given: Value, tensor: Tensor) -> bool:
+    """NumPy takes a tensor of one integer for a size or an axis, and makes no array of it."""
+    name = getattr(event.args.get("callee"), "name", event.op)
+    if tensor.shape.dims or is_floating(tensor.dtype) or not name.startswith("numpy."):
+        return False
+    if name in _TAKES_SIZES or name.startswith("numpy.random."):
+        return True
+    first = event.passed.values()[0] if event.passed and event.passed.positional else NONE
+    return tensor.shape.rank == 0 and given not in data_in([first])
+
+
+def array_operands(trace: Trace) -> Iterator[Export]:
+    """Tensors that meet an array in an operator or as its index. NumPy converts those too."""
+    for event in trace.find(*_OPERATORS, "numpy.ndarray.__getitem__"):
+        passed = event.passed.positional if event.passed else []
+        if event.speculative or isinstance(event.node, ir.Call) or len(passed) != 2:
+            continue
+        for (array, _), (other, node) in (passed, passed[::-1]):
+            if isinstance(array, Array) and array.is_scalar is False and isinstance(other, Tensor):
+                if event.op in _OPERATORS:
+                    yield Export(event, other, node, ARITHMETIC)
+                elif any(size != 1 for size in other.shape.dims):
+                    yield Export(event, other, node, "an array's index")
 
 
 def exports(trace: Trace) -> Iterator[Export]:
@@ -80,9 +113,10 @@ def exports(trace: Trace) -> Iterator[Export]:
         if event.op == TO_NUMPY:
             if event["force"] == FALSE and isinstance(source := event["input"], Tensor):
                 yield Export(event, source, event.given.get("input"), "`.numpy()`")
-        elif event.inputs and _reads_arrays(event) and "dtype=object" not in event.node.text:
+        elif event.inputs and _reads_arrays(event):
             passed = (*event.passed.positional, *event.passed.keywords.values())
             for each in event.inputs:
-                if (tensor := presumed(each)) and not (isinstance(each, Symbol) and each.kind):
+                tensor = None if isinstance(each, Symbol) and each.kind else presumed(each)
+                if tensor and not _may_be_size(event, each, tensor):
                     node = next((node for value, node in passed if value is each), None)
                     yield Export(event, tensor, node, f"`{event.node.callee.text}`")

@@ -23,7 +23,8 @@ from torchlint.domain.values import (
 from torchlint.libraries.pytorch.nn.module import MODULE
 from torchlint.libraries.pytorch.operands import tensor
 from torchlint.libraries.pytorch.operation import tensor_row
-from torchlint.libraries.pytorch.results import AUTOCAST, derive
+from torchlint.libraries.pytorch.placement import check_devices
+from torchlint.libraries.pytorch.results import derive
 from torchlint.syntax import ir
 
 BACKWARD = "torch.Tensor.backward"  # also `torch.autograd.backward`
@@ -81,11 +82,8 @@ add_switch(INFERENCE_MODE, "mode=True", GRAD_MODE, _outside_inference)
 add_switch("torch.set_grad_enabled", "mode", GRAD_MODE, _mode)
 LIBRARY.add_class("torch.set_grad_enabled", "mode", _set_grad_enabled)
 LIBRARY.add("torch.set_grad_enabled.__enter__", "self", lambda _: NONE)
-add_switch("torch.autocast", "", AUTOCAST, lambda _: TRUE)
 for _name in ("no_grad", "enable_grad", "inference_mode", "set_grad_enabled"):
     LIBRARY.aliases[f"torch.autograd.{_name}"] = f"torch.{_name}"
-for _name in ("amp", "cuda.amp", "cpu.amp"):
-    LIBRARY.aliases[f"torch.{_name}.autocast"] = "torch.autocast"
 
 
 @tensor_row("detach", "input:tensor")
@@ -190,6 +188,7 @@ def _gradients(call: Call) -> Value:
     event.args |= {"outputs": _snapshot(call["outputs"]), "inputs": items}
     event.args["gradient"] = call["grad_outputs"]
     event.inputs = data_in([event["outputs"]])
+    _check_gradient(call, event["outputs"])
     return replace(items, values=tuple(_gradient_of(call, each) for each in items.values))
 
 
@@ -208,7 +207,18 @@ def _gradient_of(call: Call, value: Value) -> Value:
     return perhaps
 
 
-tensor_row("Tensor.backward", f"input:tensor, gradient=None, {_PASS}, inputs=None")(lambda _: NONE)
+def _check_gradient(call: Call, outputs: Value) -> Value:
+    made, given = data_in([outputs]), data_in([call["gradient"]])
+    if len(made) == len(given) == 1:  # several outputs may each have a device of their own
+        check_devices(call, list(filter(None, map(presumed, (*made, *given)))))
+    return NONE
+
+
+@tensor_row("Tensor.backward", f"input:tensor, gradient=None, {_PASS}, inputs=None")
+def _backward(call: Call) -> Value:
+    return _check_gradient(call, call["input"])
+
+
 for _name in ("grad_fn", "is_leaf"):
     tensor_row(f"Tensor.{_name}", "input:tensor", is_property=True)(Call.unknown)
 LIBRARY.add(SET_GRAD, "input, gradient", lambda _: NONE)

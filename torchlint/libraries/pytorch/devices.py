@@ -2,53 +2,96 @@
 
 from torchlint.domain.join import members
 from torchlint.domain.library import LIBRARY, Call, Row, Transfer
-from torchlint.domain.tensors import Device, Place
-from torchlint.domain.values import NONE, Const, Reason, Symbol, Value, as_text, kind_of
+from torchlint.domain.tensors import Device, Place, presumed
+from torchlint.domain.values import NONE, Const, Items, Reason, Symbol, Value, as_text, kind_of
 from torchlint.libraries.pytorch.dtypes import DEFAULT_DTYPE, as_dtype
 from torchlint.libraries.pytorch.operands import tensor
 from torchlint.libraries.pytorch.operation import tensor_row
+from torchlint.libraries.pytorch.placement import GENERATOR
 
 _DEFAULT_DEVICE = "<default device>"  # a slot of `Store.ambient`, once the program sets it
+_OUTER_DEVICES = "<outer devices>"  # another, for those that `with` blocks will restore
+_USED_AS_DEVICE, _PICKED = "<used as a device>", "<picked>"  # slots of an unknown value
+_DEVICE_KINDS = ("device", "str", "int")
+_CPU = Device(Place.CPU, "cpu")
 
 
-def may_be_dtype(value: Value) -> bool:
-    """A name may keep an unknown from counting as a device. It never makes one count."""
-    if not isinstance(value, Symbol) or value.kind in ("device", "str", "int"):
-        return False
-    return value.kind == "dtype" or "type" in value.name.lower() or value.reason is Reason.MERGE
+def _note_device(value: Symbol) -> Symbol:
+    """Its use or its annotation has shown an unknown value to be a device."""
+    value.slots[_USED_AS_DEVICE] = NONE
+    return value
+
+
+def is_device(value: Value) -> bool:
+    """Whether it names a device, where a dtype or a tensor could stand as well."""
+    if not isinstance(value, Symbol):
+        return isinstance(value, Device) or kind_of(value) in _DEVICE_KINDS
+    if value.kind or presumed(value):
+        return value.kind in _DEVICE_KINDS
+    if value.merged:
+        return any(map(is_device, members(value)))
+    is_option = value.reason is Reason.OPTION and not as_dtype(value.default or NONE)
+    return is_option or _USED_AS_DEVICE in value.slots or is_device(value.default or NONE)
+
+
+def chosen_place(device: Symbol) -> Place | None:
+    """The one place where a device that is not known is taken for a GPU: somebody picks it."""
+    is_argument = device.reason is Reason.PARAMETER and device.name  # else `**kwargs` may omit it
+    is_picked = is_argument or device.reason in (Reason.OPTION, Reason.UNBOUND)
+    return (
+        Place.GPU if is_picked or device.kind in ("str", "int") or _PICKED in device.slots else None
+    )
 
 
 def place_of(call: Call, device: Value) -> Place | None:
-    """A device that the user or the caller picks is taken to be a GPU."""
+    """Where an argument points that can only be a device."""
     if isinstance(device, Device):
         return device.place
     if text := as_text(device):
         return {"cpu": Place.CPU, "meta": None}.get(text.partition(":")[0], Place.GPU)
     if isinstance(device, Symbol):
+        _note_device(device)
         if device.merged:
             places = {place_of(call, each) for each in members(device)}
             return places.pop() if len(places) == 1 else None
-        may_be_omitted = device.reason is Reason.PARAMETER and not device.name  # in `**kwargs`
-        is_unsure = may_be_omitted or device.reason is Reason.FAULT or "cpu" in device.name.lower()
-        return None if is_unsure else Place.GPU
+        return chosen_place(device)
     return Place.GPU if kind_of(device) == "int" else None
 
 
+def factory_place(call: Call) -> Place | None:
+    """Where `torch.zeros` and its kin put a tensor unless they are told."""
+    return place_of(call, call.store.ambient.slots.get(_DEFAULT_DEVICE, _CPU))
+
+
 def default_place(call: Call) -> Place | None:
-    chosen = call.store.ambient.slots.get(_DEFAULT_DEVICE)
-    return Place.CPU if chosen is None else place_of(call, chosen)
+    """Where a tensor is that may or may not follow the default device."""
+    return Place.CPU if factory_place(call) is Place.CPU else None
 
 
 @LIBRARY.row("torch.device", "type, index=None")
 def _device(call: Call) -> Value:
-    text = call.text("type")
+    text, name = call.text("type"), call["type"]
+    if isinstance(name, Symbol) and name.reason in (Reason.ATTRIBUTE, Reason.ELEMENT):
+        name.slots[_PICKED] = NONE  # a setting: a tensor's own device needs no such call
     return Device(place_of(call, call["type"]), text.partition(":")[0] if text else None)
 
 
 @LIBRARY.row("torch.device.__enter__", "self")
 def _enter_device(call: Call) -> Value:
-    call.store.write(call.store.ambient, _DEFAULT_DEVICE, Device(None))
+    ambient = call.store.ambient
+    outer = ambient.slots.get(_DEFAULT_DEVICE, _CPU), ambient.slots.get(_OUTER_DEVICES, NONE)
+    call.store.write(ambient, _OUTER_DEVICES, Items(outer))
+    call.store.write(ambient, _DEFAULT_DEVICE, call.receiver)
     return call.receiver
+
+
+@LIBRARY.row("torch.device.__exit__", "self")
+def _leave_device(call: Call) -> Value:
+    outer = call.store.ambient.slots.get(_OUTER_DEVICES)
+    device, rest = outer.values if isinstance(outer, Items) else (Device(None), NONE)
+    call.store.write(call.store.ambient, _DEFAULT_DEVICE, device)
+    call.store.write(call.store.ambient, _OUTER_DEVICES, rest)
+    return NONE
 
 
 def _compared(op: str) -> Row:
@@ -74,14 +117,26 @@ def _tensor_device(call: Call) -> Value:
 
 @LIBRARY.row("torch.set_default_device", "device")
 def _set_default_device(call: Call) -> Value:
-    call.store.write(call.store.ambient, _DEFAULT_DEVICE, Device(None))
+    device = _CPU if call.is_none("device") else Device(place_of(call, call["device"]))
+    call.store.write(call.store.ambient, _DEFAULT_DEVICE, device)
+    return NONE
+
+
+@LIBRARY.row("torch.get_default_device", "")
+def _get_default_device(call: Call) -> Value:
+    return Device(factory_place(call))
+
+
+def _make_generator(call: Call) -> Value:
+    call.store.write(call.owner, "device", Device(place_of(call, call["device"])))
     return NONE
 
 
 @LIBRARY.row("torch.set_default_tensor_type", "t")
 def _set_default_type(call: Call) -> Value:
     call.store.write(call.store.ambient, DEFAULT_DTYPE, NONE)
-    return _set_default_device(call)
+    call.store.write(call.store.ambient, _DEFAULT_DEVICE, Device(None))
+    return NONE
 
 
 @LIBRARY.row("torch.set_default_dtype", "d")
@@ -102,7 +157,10 @@ def _machine_fact(kind: str) -> Transfer:
 
 for _name in ("eq", "ne"):
     LIBRARY.rows[f"torch.device.__{_name}__"] = _compared(f"operator.{_name}")
-LIBRARY.add("torch.device.__exit__", "self", lambda _: NONE)
+LIBRARY.add_class(GENERATOR, "device='cpu'", _make_generator)
+LIBRARY.add(f"{GENERATOR}.manual_seed", "self, seed", lambda call: call.receiver)
+LIBRARY.annotations["torch.device"] = lambda _, symbol: _note_device(symbol)
+LIBRARY.fragment_names["device"] = lambda _, node: Symbol(Reason.UNBOUND, "device", name=node.text)
 for _name in ("backends.mps", "mps", "xpu"):
     LIBRARY.add(f"torch.{_name}.is_available", "", _machine_fact("bool"))
 LIBRARY.add("torch.cuda.device_count", "", _machine_fact("int"))

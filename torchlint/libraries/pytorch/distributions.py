@@ -6,6 +6,7 @@ from torchlint.domain.signature import signature
 from torchlint.domain.tensors import Tensor, data_in, presumed
 from torchlint.domain.values import NONE, Instance, Items, Value, number_kind
 from torchlint.libraries.pytorch import devices, shaping
+from torchlint.libraries.pytorch.placement import check_devices
 from torchlint.libraries.pytorch.results import derive
 
 PACKAGE = "torch.distributions"
@@ -79,9 +80,18 @@ def _batch_shape(call: Call) -> Shape:
 def _result(call: Call, shape: Shape, *operands: Value, dtype: str | None = None) -> Tensor:
     held = _parameters(call.receiver) or (call.unknown(),)
     call.event.inputs = data_in((*held, *operands))
-    result = derive(call, shape, dtype, differentiable=call.event.name != "sample")
-    if not operands and all(map(number_kind, held)):
+    # The constructor expands the parameters to one shape, so none passes for a number any longer.
+    batch, name = _batch_shape(call), call.event.name
+    own = [
+        each.but(shape=batch) if batch.dims else each for each in filter(None, map(presumed, held))
+    ]
+    if name != "entropy":
+        check_devices(call, [*own, *filter(None, map(presumed, operands))])
+    result = derive(call, shape, dtype, differentiable=name != "sample")
+    if all(map(number_kind, held)) and (not operands or _is(call, "Uniform")):
         result.device = devices.default_place(call)
+    elif name == "entropy" and len({each.device for each in own}) > 1:
+        result.device = None
     return result
 
 

@@ -19,12 +19,15 @@ from torchlint.domain.values import (
     Value,
     items_of,
 )
-from torchlint.libraries.pytorch.placement import check_devices
+from torchlint.libraries.pytorch.placement import check_devices, check_generator
 
 NOT_A_TENSOR = "not a tensor"  # the fault's parameter holds a tuple, a list, None, an array...
 # A slot of an unknown value that is a mapping of tensors, and of a module that returns one.
 # It holds a name for the mapping: "a dict".
 MAPPING = "<mapping>"
+
+# The key of `Event.args` for inputs, such as sizes, whose device is not that of the result.
+ASIDE = "<aside>"
 
 _NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
 
@@ -77,7 +80,7 @@ def _is_surely_no_tensor(value: Value) -> bool:
     return isinstance(value, (Const, Container, Array))
 
 
-def prepare(call: Call, marks: dict[str, str], optional: frozenset[str]) -> None:
+def prepare(call: Call, marks: dict[str, str], optional: frozenset[str], in_place: bool) -> None:
     event, placed = call.event, list[Tensor]()
     args = event.args
     for theirs, ours in _NUMPY_SPELLINGS.items():
@@ -103,4 +106,12 @@ def prepare(call: Call, marks: dict[str, str], optional: frozenset[str]) -> None
     event.inputs = data_in(
         value for name, value in args.items() if name in marks or name in event.given
     )
-    check_devices(call, placed)
+    written = args.get("out", call.receiver if in_place else None)
+    if isinstance(written, Tensor) and not in_place:
+        placed.append(written)
+    check_devices(call, placed, written)
+    if "generator" in event.given and placed:
+        check_generator(call, placed[0].device)
+    if marks and len(event.inputs) > len(placed):
+        aside = (args[name] for name in event.given if marks.get(name, "index") == "index")
+        args[ASIDE] = Items(data_in(aside))

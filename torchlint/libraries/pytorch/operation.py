@@ -37,12 +37,12 @@ def _spellings(name: str) -> list[str]:
     return [method] if name.startswith("__") else [f"torch.{name}", method]
 
 
-def checked(signature: str, transfer: Transfer) -> Transfer:
+def checked(signature: str, transfer: Transfer, *, in_place: bool = False) -> Transfer:
     """Check the operands first, and honour `inplace=True` and `out=`."""
 
     def run(call: Call) -> Value:
         form = parsed(signature)
-        prepare(call, form.marks, form.optional)
+        prepare(call, form.marks, form.optional, in_place)
         event = call.event
         if not _SETTINGS.isdisjoint(event.given) and Symbol in map(type, event.inputs):
             data = (event.args[name] for name in event.args if name not in _SETTINGS)
@@ -92,7 +92,8 @@ def tensor_row(names: str, signature: str, **traits: bool) -> Callable[[Transfer
     def register(transfer: Transfer) -> Transfer:
         spellings = [each for name in names.split() for each in _spellings(name)]
         plain = Row(spellings[0], signature, checked(signature, transfer), **traits)
-        in_place = replace(plain, transfer=checked(signature, lambda c: _in_place(c, transfer)))
+        writing = checked(signature, lambda call: _in_place(call, transfer), in_place=True)
+        in_place = replace(plain, transfer=writing)
         for name in spellings:
             LIBRARY.rows[name] = in_place if _IN_PLACE.search(name) else plain
         return transfer

@@ -1,6 +1,5 @@
 """Whether the operands of an operation are on devices that CUDA lets it mix."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,18 +7,53 @@ from torchlint.domain import guards
 from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.join import members
 from torchlint.domain.library import Call
-from torchlint.domain.tensors import Place, Tensor, current, presumed
-from torchlint.domain.values import Const, Guard, Items, Predicate, Symbol, Value
+from torchlint.domain.tensors import Device, Place, Tensor, current, presumed
+from torchlint.domain.values import (
+    Api,
+    Const,
+    Guard,
+    Instance,
+    Items,
+    Predicate,
+    Symbol,
+    Value,
+    items_of,
+)
 from torchlint.libraries.stdlib.containers import is_slice
 
-DEVICE_MISMATCH = "device mismatch"  # facts: `left_behind` and `moved`, two tensors
+# Facts: `left_behind` and `moved`, two tensors; `is_written`, if the first is the one that changes.
+DEVICE_MISMATCH = "device mismatch"
+NEEDS_CPU = "needs the CPU"  # the fault's parameter holds a tensor on the GPU
+WRONG_GENERATOR = "generator of another device"  # facts: its `place`, and the one that is `wanted`
 DESTINATION = "destination"  # the key of `Event.args` for where a tensor is moved to
+GENERATOR = "torch.Generator"
 
-_ON_DEVICE = (Place.GPU, Place.MODULE)
-_NEEDS_DIMENSIONS = frozenset(
-    {"cat", "stack", "matmul", "mm", "bmm", "spmm", "einsum", "gather", "scatter", "index_select"}
+ON_DEVICE = (Place.GPU, Place.MODULE)
+# CUDA wants all operands on one device. These operations alone take a CPU tensor without
+# dimensions for a number, except as one of the parameters that are named.
+_TAKES_NUMBERS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(
+        """add sub mul div floor_divide remainder fmod pow maximum minimum fmax fmin max min hypot
+        atan2 xlogy copysign eq ne lt le gt ge bitwise_and bitwise_or bitwise_xor where isclose
+        bitwise_left_shift bitwise_right_shift allclose dist kl_div poisson_nll_loss vecdot
+        hinge_embedding_loss pairwise_distance gaussian_nll_loss log_prob rsample kl_divergence
+        backward grad __call__""".split(),
+        (),
+    ),
+    **dict.fromkeys(("logical_and", "logical_or", "logical_xor"), ("input",)),
+    **dict.fromkeys(("soft_margin_loss", "multilabel_soft_margin_loss"), ("input",)),
+    "binary_cross_entropy_with_logits": ("target",),
+    "masked_fill": ("input", "mask"),
+    "lerp": ("input", "end"),
+    "addcmul": ("input", "tensor1"),
+}
+# These expand such a tensor to the shape of the others, so it passes only beside its like.
+_EXPANDS_NUMBERS = frozenset(
+    {"l1_loss", "margin_ranking_loss", "triplet_margin_loss", "einsum", "kron"}
+    | {"triplet_margin_with_distance_loss"}
 )
-_RUNS_MODULE = ("__call__", "generate")
+_COPIES_OPERANDS = ("pad_sequence",)
+_SAMPLES = ("input", "target")
 _MAKES_DIMENSIONS = frozenset({
     "zeros", "ones", "empty", "rand", "randn", "randint", "full", "from_numpy", "unsqueeze",
     "Tensor", "cat", "stack", "triu", "tril", "flatten",
@@ -31,13 +65,12 @@ _KEEPS_DIMENSIONS = frozenset({
     "view", "reshape", "expand", "repeat", "transpose", "permute", "t", "contiguous",
 })  # fmt: skip
 _LEAVES_DEVICE = frozenset({"numpy", "tolist", "item", "size", "shape", "load"})
-_MEANS_GPU = re.compile("cuda|gpu", re.IGNORECASE)
-_EXPORTING = re.compile("is_tracing|is_in_onnx_export")
+_EXPORTING = (Api("torch.jit.is_tracing"), Api("torch.onnx.is_in_onnx_export"))
 _MAX_STEPS = 40
 
 
 def asks_for_device(guard: Guard) -> bool:
-    """Whether the code looks at the device before it goes this way. A name only ever excuses."""
+    """Whether the code looks at the device before it goes this way."""
     for test, held in guard.items():
         operands = test.operands if isinstance(test, Predicate) else ()
         if any(Const(each) in operands for each in ("cpu",) + ("cuda",) * (not held)):
@@ -45,12 +78,8 @@ def asks_for_device(guard: Guard) -> bool:
         if any(getattr(each, "kind", None) == "device" for each in guards.subjects(test)):
             return True
         made = test.origin if isinstance(test, Symbol) else None
-        if held and made and _EXPORTING.search(made.node.text):  # models are exported on the CPU
+        if held and made and made.args.get("callee") in _EXPORTING:  # that is done on the CPU
             return True
-        if isinstance(test, Symbol) and _MEANS_GPU.search(test.name):
-            is_negative = test.name.startswith(("no", "disable"))
-            if held is is_negative:
-                return True
     return False
 
 
@@ -66,10 +95,12 @@ def _gives_dimensions(event: Event) -> bool:
     index = event.args.get("index")
     if event.name == "__getitem__" and isinstance(index, Items):
         return is_slice(index) or any(map(is_slice, index.values))
-    return event.name.rstrip("_") in _MAKES_DIMENSIONS
+    return event.name.rstrip("_") in _MAKES_DIMENSIONS or bool(
+        "data" in event.args and items_of(event["data"])
+    )
 
 
-def _has_dimensions(tensor: Tensor) -> bool:
+def has_dimensions(tensor: Tensor) -> bool:
     """Where the rank is not known, how the tensor was made may still tell."""
     pending = [tensor]
     for each in pending:
@@ -95,7 +126,7 @@ def _inherited_place(value: Value) -> Place | None:
     for each in pending:
         like = presumed(each)
         if like and (like.device or like.is_parameter):
-            if like.device in _ON_DEVICE:
+            if like.device in ON_DEVICE:
                 return like.device
         elif isinstance(each, Tensor) or (isinstance(each, Symbol) and each.kind is None):
             made = each.origin
@@ -104,17 +135,57 @@ def _inherited_place(value: Value) -> Place | None:
     return None
 
 
-def check_devices(call: Call, operands: Sequence[Tensor]) -> None:
-    """Arithmetic accepts a 0-dim CPU tensor, so there one of unknown rank may be right."""
+def _is_given_as(event: Event, tensor: Tensor, parameters: Sequence[str]) -> bool:
+    given = (getattr(event.args.get(each), "identity", None) for each in parameters)
+    return any(each is tensor.identity for each in given)
+
+
+def _may_be_number(event: Event, tensor: Tensor, operands: Sequence[Tensor]) -> bool:
+    """Whether a CPU tensor may be one without dimensions, in a place where CUDA takes that."""
+    if has_dimensions(tensor) or (event.name == "__call__" and tensor.is_parameter):
+        return False
+    is_sample = event.op.startswith("torch.nn.") and _is_given_as(event, tensor, _SAMPLES)
+    if is_sample and tensor.shape.open:  # a loss is given batches
+        return False
+    if event.name in _EXPANDS_NUMBERS:
+        return not any(map(has_dimensions, operands))
+    if event.name == "binary_cross_entropy":  # likewise, for its weight alone
+        return not is_sample and not any(map(has_dimensions, operands))
+    if "scaled" in event.given:  # an old form, with a factor among the operands
+        return True
+    refused = _TAKES_NUMBERS.get(event.name)
+    return refused is not None and not _is_given_as(event, tensor, refused)
+
+
+def check_devices(call: Call, operands: Sequence[Tensor], written: Value | None = None) -> None:
+    """`written` is the operand that the result goes into, which is never taken for a number."""
     event = call.event
-    is_strict = event.op.startswith("torch.nn.functional.") or event.name in _NEEDS_DIMENSIONS
     on_cpu = [each for each in operands if each.device is Place.CPU]
-    on_cpu = [each for each in on_cpu if each.shape.rank != 0 or event.name == "stack"]
-    if not on_cpu or len(on_cpu) == len(operands):
+    if not on_cpu or len(on_cpu) == len(operands) or event.name in _COPIES_OPERANDS:
         return
-    is_strict |= event.name in _RUNS_MODULE and on_cpu[0].is_parameter
-    left = next((e for e in on_cpu if _is_on_cpu(e) and (is_strict or _has_dimensions(e))), None)
-    for each in operands if left else ():
-        if place := _inherited_place(each):
-            event.speculative |= asks_for_device(event.guard)
-            call.fail_on_gpu(DEVICE_MISMATCH, left_behind=left, moved=replace(each, device=place))
+    for left in filter(_is_on_cpu, on_cpu):
+        if left is not written and _may_be_number(event, left, operands):
+            continue
+        for each in operands:
+            # Beside a lone number, what is not known may be a Python number too.
+            place = each.device if left.shape.rank == 0 else _inherited_place(each)
+            if place in ON_DEVICE:
+                event.speculative |= asks_for_device(event.guard)
+                moved, is_written = replace(each, device=place), left is written
+                call.fail_on_gpu(
+                    DEVICE_MISMATCH, left_behind=left, moved=moved, is_written=is_written
+                )
+
+
+def require_cpu(call: Call, parameter: str) -> None:
+    if (given := presumed(call[parameter])) and given.device is Place.GPU:
+        call.fail_on_gpu(NEEDS_CPU, parameter)
+
+
+def check_generator(call: Call, wanted: Place | None) -> None:
+    """A generator draws numbers on its own device only."""
+    generator = call.get("generator")
+    if isinstance(generator, Instance) and generator.is_a(GENERATOR):
+        device = generator.slots.get("device")
+        if isinstance(device, Device) and {device.place, wanted} == {Place.CPU, Place.GPU}:
+            call.fail_on_gpu(WRONG_GENERATOR, "generator", place=device.place, wanted=wanted)

@@ -25,8 +25,7 @@ from torchlint.domain.values import (
 from torchlint.libraries.pytorch.arrays.values import prepended
 from torchlint.libraries.pytorch.devices import default_place
 from torchlint.libraries.pytorch.nn.module import MODULE, stand_in
-from torchlint.libraries.pytorch.operands import MAPPING, snapshot
-from torchlint.libraries.pytorch.placement import check_devices
+from torchlint.libraries.pytorch.operands import MAPPING
 
 _TOKENIZER, _GENERATE = "transformers.PreTrainedTokenizer", "transformers.GenerationMixin.generate"
 _FAMILIES = "Albert Bart Bert Deberta DebertaV2 DistilBert Electra GPT2 Roberta T5 ViT XLMRoberta"
@@ -65,13 +64,6 @@ def _transformer(*, starts_on_cpu: bool) -> Transfer:
         return made
 
     return transfer
-
-
-@LIBRARY.row(_GENERATE, "self, inputs=None, *, input_ids=None")
-def _generate(call: Call) -> Value:
-    if tokens := snapshot(call["inputs"]) or snapshot(call["input_ids"]):
-        check_devices(call, [tokens, stand_in(call.owner)])
-    return call.unknown()
 
 
 def _tokens(call: Call) -> Tensor:
@@ -124,6 +116,7 @@ def _add_loader(name: str, transfer: Transfer) -> None:
     LIBRARY.add(f"transformers.{name}.from_pretrained", "name", transfer)
 
 
+LIBRARY.add(_GENERATE, "self", Call.unknown)  # it moves its inputs to the model's device
 LIBRARY.add_class(_TOKENIZER)
 for _family, _kind in product(("Auto", *_FAMILIES.split()), ("Tokenizer", "TokenizerFast")):
     _add_loader(_family + _kind, lambda call: call.instance(_TOKENIZER))

@@ -1,8 +1,8 @@
 """Make the result of a tensor operation, or change a tensor in place."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
+from torchlint.domain.events import Event
 from torchlint.domain.library import Call
 from torchlint.domain.shapes import UNKNOWN_SHAPE, Shape
 from torchlint.domain.tensors import (
@@ -14,11 +14,16 @@ from torchlint.domain.tensors import (
     is_integral,
     presumed,
 )
-from torchlint.domain.values import FALSE, Value, kind_of
+from torchlint.domain.values import FALSE, Items, Value, as_text, kind_of
+from torchlint.libraries.pytorch.operands import ASIDE
 from torchlint.libraries.pytorch.saved import saved_by, saved_in_place
 
-AUTOCAST = "<autocast>"  # a slot of `Store.ambient`: floating types are then not known
+# A slot of `Store.ambient`. It holds the name of the lower dtype where autocast is surely on for
+# CUDA, and else whether it may be on.
+AUTOCAST = "<autocast>"
 IN_PLACE_ON_LEAF = "in place on a leaf"
+
+_RUNS_IN_LOW_PRECISION = ("linear", "conv1d", "conv2d", "conv3d")
 
 
 def needs_grad(value: Value) -> bool | None:
@@ -31,6 +36,18 @@ def under_autocast(call: Call) -> bool:
     return call.store.ambient.slots.get(AUTOCAST, FALSE) != FALSE
 
 
+def low_precision(call: Call) -> str | None:
+    """The dtype of CUDA's autocast, where that is surely on."""
+    return as_text(call.store.ambient.slots.get(AUTOCAST, FALSE))
+
+
+def _autocast_dtype(call: Call, dtype: str | None, place: Place | None) -> str | None:
+    if dtype == "float64" or not is_floating(dtype) or not under_autocast(call):
+        return dtype
+    is_lowered = place is Place.GPU and call.event.name in _RUNS_IN_LOW_PRECISION
+    return low_precision(call) if is_lowered else None
+
+
 def _records(call: Call) -> bool | None:
     """Whether autograd records this operation."""
     enabled, needs = call.event.grad_enabled, {needs_grad(each) for each in call.event.inputs}
@@ -39,8 +56,10 @@ def _records(call: Call) -> bool | None:
     return True if enabled and True in needs else None
 
 
-def common_device(values: Iterable[Value]) -> Place | None:
-    data = [each for each in values if not isinstance(each, Array) and not kind_of(each)]
+def _common_device(event: Event) -> Place | None:
+    data = [each for each in event.inputs if not isinstance(each, Array) and not kind_of(each)]
+    if isinstance(aside := event.args.get(ASIDE), Items):
+        data = [each for each in data if each not in aside.values] or data
     places = {like.device if (like := presumed(each)) else None for each in data}
     for place in (Place.GPU, Place.MODULE):
         if place in places:
@@ -64,10 +83,11 @@ def derive(
     requires_grad = _records(call) if differentiable and not is_integral(dtype) else False
     if view_of and differentiable and event.grad_enabled is False and view_of.requires_grad:
         requires_grad = None  # such a view says that it does, and has no graph
+    place = view_of.device if view_of else _common_device(event)
     result = call.tensor(
         shape=shape,
-        dtype=None if is_floating(dtype) and not view_of and under_autocast(call) else dtype,
-        device=view_of.device if view_of else common_device(event.inputs),
+        dtype=dtype if view_of else _autocast_dtype(call, dtype, place),
+        device=place,
         requires_grad=requires_grad,
         is_leaf=None if requires_grad is None else not requires_grad,
         order=order,

@@ -8,6 +8,7 @@ from torchlint.domain.values import (
     NONE,
     PRESUMED,
     Arguments,
+    Cell,
     Class,
     Container,
     Instance,
@@ -16,6 +17,7 @@ from torchlint.domain.values import (
     Symbol,
     Value,
     content,
+    items_of,
 )
 from torchlint.libraries.pytorch.data import held
 from torchlint.libraries.pytorch.nn.module import MODULE, convert, initialise, parameters
@@ -26,6 +28,8 @@ DISTRIBUTED = "torch.nn.parallel.DistributedDataParallel"
 COMPILE = "torch.compile"
 HIDDEN_ATTRIBUTE = "attribute of the wrapped module"  # facts: `name`
 _NO_SYNC = f"{DISTRIBUTED}.no_sync"
+_FULLY_SHARD = "torch.distributed.fsdp.fully_shard torch.distributed._composable.fsdp.fully_shard"
+_MOVED = "<moved>"  # a slot of a `DataParallel` that was given a module on the CPU
 
 
 def is_parallel(value: Value) -> bool:
@@ -41,7 +45,18 @@ def _wrap(call: Call) -> Value:
     is_on_cpu = any(each.device is Place.CPU for each in parameters(call.owner))
     if call.event.op == DATA_PARALLEL and is_on_cpu:  # with a single GPU, it moves the module
         convert(call.host, call.owner, {"device": None})
+        if held(call, "device_ids") == NONE:
+            call.store.write(call.owner, _MOVED, NONE)
     return NONE
+
+
+@LIBRARY.row(_FULLY_SHARD, "module")
+def _shard(call: Call) -> Value:
+    """The parameters go to the device of a mesh, and a policy may cast them."""
+    for each in (items_of(call["module"]) or Items((call["module"],))).values:
+        if isinstance(each, Cell):
+            convert(call.host, each, {"device": None, "dtype": None})
+    return call["module"]
 
 
 def _scattered(call: Call, value: Value, place: Place | None, depth: int = 0) -> Value:
@@ -62,9 +77,13 @@ def _scattered(call: Call, value: Value, place: Place | None, depth: int = 0) ->
 
 
 def _forward(call: Call) -> Value:
-    """The wrapper sends its inputs to the module's GPU."""
-    places = {each.device for each in parameters(call.owner)}
-    place, rest = Place.GPU if places == {Place.GPU} else None, call.rest
+    """The wrapper sends its inputs to the GPU. A distributed one must have been told which."""
+    places, rest = {each.device for each in parameters(call.owner)}, call.rest
+    is_distributed = isinstance(call.receiver, Instance) and call.receiver.is_a(DISTRIBUTED)
+    if is_distributed and held(call, "device_ids") == NONE:
+        return call.host.call(held(call, "module"), rest, call.node)
+    is_on_gpu = places == {Place.GPU} or (not is_distributed and _MOVED in call.owner.slots)
+    place = Place.GPU if is_on_gpu and Place.CPU not in places else None
 
     def sent(passed: Passed) -> Passed:
         return Passed(_scattered(call, passed.value, place), passed.node)

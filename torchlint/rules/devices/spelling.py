@@ -1,11 +1,11 @@
 """How to write the device that a fix moves something to."""
 
 from torchlint.domain.events import Event, Region
-from torchlint.domain.tensors import Device, Place, presumed
+from torchlint.domain.tensors import Device, Place
 from torchlint.domain.values import NONE, Symbol, as_text
 from torchlint.facts.control import always_with, calls_around
 from torchlint.facts.trace import Trace
-from torchlint.libraries.pytorch.devices import may_be_dtype
+from torchlint.libraries.pytorch.devices import is_device
 from torchlint.rules.devices.mismatches import MODULE_MOVES, TENSOR_MOVES
 from torchlint.syntax import ir
 
@@ -54,7 +54,7 @@ def _is_visible(trace: Trace, name: str, move: Event, site: Event) -> bool:
 def _names_a_gpu(move: Event) -> bool:
     device = move.args.get("device" if "device" in move.given else "target")
     if isinstance(device, Symbol):
-        return not may_be_dtype(device) and not presumed(device) and "cpu" not in device.name
+        return is_device(device)
     return (
         device.place is Place.GPU
         if isinstance(device, Device)

@@ -20,11 +20,13 @@ from torchlint.libraries.pytorch.nn.module import MODULE, initialise
 from torchlint.libraries.pytorch.nn.sizes import apart
 from torchlint.libraries.pytorch.operands import tensor
 from torchlint.libraries.pytorch.operation import tensor_row
-from torchlint.libraries.pytorch.results import derive
+from torchlint.libraries.pytorch.placement import ON_DEVICE
+from torchlint.libraries.pytorch.results import derive, low_precision
 
 LOSS_SHAPE = "loss shape"  # facts: the shape that the target is `expected` to have
 TARGET_DTYPE = "target dtype"  # facts: the `expected` dtype
 CLASS_WEIGHTS = "class weights"  # facts: `classes`, their number
+UNSAFE_UNDER_AUTOCAST = "unsafe under autocast"
 
 _LEGACY = "size_average=None, reduce=None, reduction='mean'"
 _CLASSES = "weight=None, size_average=None, ignore_index=-100, reduce=None, reduction='mean'"
@@ -107,6 +109,9 @@ def _classification(call: Call) -> Value:
 
 def _binary(call: Call) -> Value:
     made, target = tensor(call), tensor(call, "target")
+    is_strict = call.event.name == "binary_cross_entropy"
+    if is_strict and low_precision(call) and made.device in ON_DEVICE:
+        call.fail_on_gpu(UNSAFE_UNDER_AUTOCAST, "input")
     # A layer with one output is taken to be given batches.
     is_column = made.shape == Shape((1,), open=True) and target.shape.rank == 1
     if _cannot_match(made.shape, target.shape) or (is_column and target.shape.dims != (1,)):
@@ -114,7 +119,6 @@ def _binary(call: Call) -> Value:
     classes, weights = made.shape.size(-1), shaping.shape_of(call.get("pos_weight")).size(-1)
     if differ(classes, weights) and weights != 1:
         call.fail_on_sizes(CLASS_WEIGHTS, "pos_weight", classes=classes)
-    is_strict = call.event.name == "binary_cross_entropy"
     if is_integral(target.dtype) and not is_integral(made.dtype):
         call.fail(TARGET_DTYPE, "target", expected=made.dtype or "float32")
     if is_strict and {made.dtype, target.dtype} == {"float32", "float64"}:

@@ -45,8 +45,15 @@ def _packed_data(value: Value) -> Value | None:
     return value.values[0] if isinstance(value, Items) and value.fields == _PACKED else None
 
 
+def _counts(call: Call) -> Tensor:
+    """Lengths and batch sizes stay on the CPU."""
+    shape = Shape((unknown_dim(),))
+    return call.tensor(shape=shape, dtype="int64", device=Place.CPU, requires_grad=False)
+
+
 def _pack(call: Call, data: Tensor) -> Items:
-    return Items((data, *(call.unknown() for _ in _PACKED[1:])), fields=_PACKED, node=call.node)
+    parts = (data, _counts(call), call.unknown(), call.unknown())
+    return Items(parts, fields=_PACKED, node=call.node)
 
 
 def _is_batch_first(state: Shape, expected: Shape) -> bool:
@@ -190,10 +197,7 @@ def _pad_packed(call: Call) -> Value:
         shape = Shape((unknown_dim(), unknown_dim(), *shape.dims[1:]))
     else:
         shape = Shape(shape.dims[-1:], open=True)
-    lengths = call.tensor(
-        shape=Shape((unknown_dim(),)), dtype="int64", device=Place.CPU, requires_grad=False
-    )
-    return Items((derive(call, shape, dtype_of(data)), lengths), node=call.node)
+    return Items((derive(call, shape, dtype_of(data)), _counts(call)), node=call.node)
 
 
 @tensor_row(
@@ -204,7 +208,10 @@ def _pad_sequence(call: Call) -> Value:
     parts = tensors(call, "sequences")
     first = parts[0] if parts else as_tensor(call.host, call.unknown())
     dims = (unknown_dim(), unknown_dim(), *first.shape.dims[1:])
-    return derive(call, Shape(dims) if first.shape.rank else UNKNOWN_SHAPE, first.dtype)
+    padded = derive(call, Shape(dims) if first.shape.rank else UNKNOWN_SHAPE, first.dtype)
+    if any(each.device is not first.device for each in parts):  # it goes where the first one is
+        padded.device = first.device if getattr(call["sequences"], "exact", False) else None
+    return padded
 
 
 _STACKED, _CELL = abstract("RNNBase"), abstract("RNNCellBase")

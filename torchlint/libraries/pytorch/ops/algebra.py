@@ -5,7 +5,7 @@ from dataclasses import replace
 from torchlint.domain import shapes
 from torchlint.domain.library import Call, Transfer
 from torchlint.domain.shapes import SCALAR, UNKNOWN_SHAPE, Dim, Shape, unknown_dim
-from torchlint.domain.tensors import Tensor
+from torchlint.domain.tensors import Place, Tensor, is_integral
 from torchlint.domain.values import Items, Value
 from torchlint.libraries.pytorch import dtypes, shaping
 from torchlint.libraries.pytorch.operands import tensor
@@ -14,12 +14,22 @@ from torchlint.libraries.pytorch.ops.reductions import named
 from torchlint.libraries.pytorch.results import derive, under_autocast
 
 NO_PRODUCT = "matrices do not multiply"  # facts: tensors `left` and `right`, and their two `sizes`
+INTEGER_PRODUCT = "product of integers on the GPU"  # facts: `dtype`
 NOT_SQUARE = "not square"  # facts: `shape`
 
 
 def factor_dtype(call: Call, left: Tensor, right: Tensor) -> str | None:
     """Products do not promote. Autocast converts their factors, though."""
-    return None if under_autocast(call) else dtypes.agreed(call, left, right)
+    dtype = None if under_autocast(call) else dtypes.agreed(call, left, right)
+    is_dense = call.event.op != "torch.sparse.mm"
+    if (
+        is_integral(left.dtype)
+        and left.dtype == right.dtype
+        and is_dense
+        and left.device is Place.GPU
+    ):
+        call.fail_on_gpu(INTEGER_PRODUCT, "input", dtype=left.dtype)
+    return dtype
 
 
 def _match(call: Call, left: Tensor, right: Tensor, one: Dim | None, other: Dim | None) -> None:
@@ -112,6 +122,8 @@ _PAIR = "input:tensor, other:tensor"
 operation("cross torch.linalg.cross", _PAIR, shaping.broadcasting("input", "other"))
 for _name in ("inner", "kron", "torch.tensordot"):
     operation(_name, _PAIR, shaping.unknown, dtypes.promoted)
+operation("torch.linalg.vecdot", _PAIR, shaping.unknown, dtypes.promoted)
+operation("addr", "input:tensor, vec1:operand, vec2:operand", shaping.unknown, dtypes.always(None))
 
 
 def _matrices(call: Call) -> Shape:

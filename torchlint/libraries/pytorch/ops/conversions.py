@@ -1,16 +1,17 @@
 """Moving a tensor to another device or dtype."""
 
-import re
+from functools import lru_cache
 
 from torchlint.domain.library import Call, Transfer
 from torchlint.domain.tensors import Array, Device, Place, Tensor, presumed
-from torchlint.domain.values import Api, Reason, Symbol, Value, as_text, kind_of
+from torchlint.domain.values import NONE, Api, Reason, Symbol, Value, as_text, kind_of
 from torchlint.libraries.pytorch import devices, dtypes, layout
 from torchlint.libraries.pytorch.legacy import LEGACY_TYPES
 from torchlint.libraries.pytorch.operands import tensor
 from torchlint.libraries.pytorch.operation import tensor_row
-from torchlint.libraries.pytorch.placement import DESTINATION
+from torchlint.libraries.pytorch.placement import DESTINATION, require_cpu
 from torchlint.libraries.pytorch.results import derive
+from torchlint.syntax import ir
 
 CASTS = {
     **{
@@ -22,31 +23,49 @@ CASTS = {
     "bfloat16": "bfloat16",
 }
 TO = "target=None, dtype=None, *, device=None"
-_DEVICE_WORDS = re.compile("dev|gpu|cuda|rank", re.IGNORECASE)
 Changes = dict[str, Place | str | None]  # the new `device` and `dtype`, if they are set
+
+
+@lru_cache(maxsize=64)
+def _keywords_given(function: ir.Function, name: str) -> set[str | None]:
+    """The keywords under which a function passes one of its variables on."""
+    arguments = (each for each in ir.walk(*function.body) if isinstance(each, ir.Argument))
+    return {e.keyword for e in arguments if isinstance(e.value, ir.Name) and e.value.name == name}
+
+
+def _names_device(call: Call, target: Value) -> bool:
+    """An unknown argument of `to` may be a dtype or a tensor, unless its use shows otherwise."""
+    event, written = call.event, call.event.given.get("target")
+    if devices.is_device(target) or not call.is_none("dtype"):
+        return True
+    if not isinstance(target, Symbol) or target.kind:
+        return False
+    if isinstance(written, ir.Attribute) and written.name in ("device", "dtype"):
+        return written.name == "device"
+    function = next((each.function for each in event.region.outward() if each.function), None)
+    if function and isinstance(written, ir.Name):
+        keywords = _keywords_given(function.node, written.name)
+        if keywords & {"device", "map_location", "dtype"}:
+            return "dtype" not in keywords
+    # Modules and the parts of a batch are moved far more often than they are cast.
+    source = getattr(call.receiver, "identity", None)
+    is_batch = isinstance(source, Symbol) and source.reason is Reason.ELEMENT
+    is_moved = is_batch or event.op != "torch.Tensor.to" or "non_blocking" in event.given
+    return is_moved and target.reason in (Reason.PARAMETER, Reason.UNBOUND)
 
 
 def requested_changes(call: Call) -> Changes:
     """What the arguments of `to` ask for."""
     changes: Changes = {}
-    target = call["target"]
+    target = call.event.args.get("tensor", call["target"])
     if like := presumed(target):
         changes = {"device": like.device, "dtype": like.dtype}
-    elif dtypes.as_dtype(target) or devices.may_be_dtype(target):
+    elif dtypes.as_dtype(target) or kind_of(target) == "dtype":
         changes["dtype"] = dtypes.as_dtype(target)
-        if isinstance(target, Symbol) and target.kind != "dtype":
-            changes["device"] = None
-    elif not call.is_none("target"):
+    elif target != NONE and _names_device(call, target):
         changes["device"] = devices.place_of(call, target)
-        written = call.event.given.get("target")
-        if (
-            isinstance(target, Symbol)
-            and target.kind is None
-            and not _DEVICE_WORDS.search(f"{target.name} {written.text if written else ''}")
-        ):
-            changes["dtype"] = None  # it may be a tensor or a dtype
-            if target.reason is not Reason.OPTION:
-                changes["device"] = None
+    elif target != NONE:
+        changes = {"device": None, "dtype": None}
     if not call.is_none("device"):
         changes["device"] = devices.place_of(call, call["device"])
     if not call.is_none("dtype"):
@@ -111,11 +130,16 @@ def _numpy(call: Call) -> Value:
     return Array(source.shape, source.dtype, negative_strides=False, origin=call.event)
 
 
+@tensor_row("Tensor.pin_memory", "input:tensor")
+def _pin_memory(call: Call) -> Value:
+    require_cpu(call, "input")
+    return converted(call, {"device": Place.CPU})
+
+
 tensor_row("Tensor.to", f"input:tensor, {TO}")(
     lambda call: converted(call, requested_changes(call))
 )
 tensor_row("Tensor.cuda", "input:tensor")(_setting(device=Place.GPU))
 tensor_row("Tensor.cpu", "input:tensor")(_setting(device=Place.CPU))
-tensor_row("Tensor.pin_memory", "input:tensor")(_setting(device=Place.CPU))
 for _name, _dtype in CASTS.items():
     tensor_row(f"Tensor.{_name}", "input:tensor")(_setting(dtype=_dtype))

@@ -207,7 +207,9 @@ def _masked(call: Call) -> str | None:
 
 
 _UNDER_MASK = shaping.broadcasting("input", "mask")
-operation("masked_fill masked_fill_", "input:tensor, mask:tensor, value", _UNDER_MASK, _masked)
+operation(
+    "masked_fill masked_fill_", "input:tensor, mask:tensor, value:operand", _UNDER_MASK, _masked
+)
 operation(
     with_in_place("masked_scatter"),
     "input:tensor, mask:tensor, source:tensor",

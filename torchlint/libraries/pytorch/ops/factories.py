@@ -26,6 +26,7 @@ from torchlint.libraries.pytorch import devices, dtypes, layout, shaping
 from torchlint.libraries.pytorch.arrays.values import as_array
 from torchlint.libraries.pytorch.operands import tensor
 from torchlint.libraries.pytorch.operation import operation, tensor_row
+from torchlint.libraries.pytorch.placement import check_generator
 from torchlint.libraries.pytorch.results import derive
 
 UNEVEN_DATA = "uneven data"  # facts: a `row` that is a tensor, or the `lengths` of the rows
@@ -36,7 +37,7 @@ _MAX_NESTING = 6
 
 def fresh(call: Call, shape: Shape, dtype: str | None, like: Tensor | None = None) -> Tensor:
     """A new leaf. `dtype`, and the device of `like`, hold unless `OPTIONS` say otherwise."""
-    place = like.device if like else devices.default_place(call)
+    place = like.device if like else devices.factory_place(call)
     made = call.tensor(
         shape=shape,
         dtype=dtypes.requested(lambda _: dtype)(call),
@@ -47,6 +48,7 @@ def fresh(call: Call, shape: Shape, dtype: str | None, like: Tensor | None = Non
     )
     if isinstance(out := call.get("out"), Tensor):
         return call.store.update(out, shape=shape, order=None)
+    check_generator(call, made.device)
     if made.requires_grad and is_integral(made.dtype):
         call.fail(dtypes.NEEDS_FLOATS, "requires_grad", dtype=made.dtype)
     return made

@@ -179,15 +179,17 @@ def _is_contiguous(call: Call) -> Value:
 
 @LIBRARY.row("torch.Tensor.data=", "self, value")
 def _set_data(call: Call) -> Value:
-    """The tensor takes the new shape and dtype. A parameter is taken to keep what is not seen."""
+    """The tensor takes on the new data's facts. A parameter keeps a shape or dtype not seen."""
     target, new = call.receiver, presumed(call["value"]) or Tensor(Cell())
     if isinstance(target, Tensor) and not target.stands_for_each:
         keeps = target.is_parameter and 0 not in target.shape.dims
         shape = target.shape if keeps and new.shape.open else new.shape
         dtype = new.dtype or (target.dtype if keeps else None)
-        call.store.update(target, shape=shape, dtype=dtype, order=None)
-    elif isinstance(target, Tensor) and new.dtype and new.dtype != target.dtype:
-        call.store.update(target, dtype=new.dtype)
+        call.store.update(target, shape=shape, dtype=dtype, device=new.device, order=None)
+    elif isinstance(target, Tensor):
+        facts = {"dtype": new.dtype or target.dtype, "device": new.device}
+        if changed := {name: fact for name, fact in facts.items() if fact != getattr(target, name)}:
+            call.store.update(target, **changed)
     return NONE
 
 

@@ -30,7 +30,7 @@ from torchlint.libraries.pytorch.operation import (
 )
 from torchlint.libraries.pytorch.ops.reductions import OUT_OF_BOUNDS
 from torchlint.libraries.pytorch.ops.views import view
-from torchlint.libraries.pytorch.placement import check_devices
+from torchlint.libraries.pytorch.placement import check_devices, has_dimensions
 from torchlint.libraries.pytorch.results import derive, mutate
 from torchlint.libraries.stdlib.containers import as_slice, is_slice
 
@@ -75,8 +75,10 @@ def _classified(call: Call, index: Value) -> Value | _Lookup | None:
     if isinstance(data, Tensor):
         if is_floating(data.dtype):
             call.fail(dtypes.NOT_AN_INDEX, "index", index=data)
-        if tensor(call).device is Place.CPU and data.shape.dims:
-            check_devices(call, [tensor(call), data] if data.device is not Place.CPU else [])
+        # A GPU tensor takes indices from anywhere, and an assignment moves them where it must.
+        is_read = call.event.name != "__setitem__"
+        if is_read and tensor(call).device is Place.CPU and data.shape.dims:
+            check_devices(call, [tensor(call), data])
     if data and data.dtype and not data.shape.open:
         is_mask = data.dtype in ("bool", "uint8")
         if data.shape.dims:
@@ -206,6 +208,16 @@ def _get(call: Call) -> Value:
     return subscript(call, tensor(call), call["index"])
 
 
+def _has_mask(index: Value) -> bool:
+    return any((like := presumed(each)) and like.dtype == "bool" for each in data_in([index]))
+
+
+def _check_stored(call: Call, target: Tensor, value: Tensor) -> None:
+    """A slice copies from any device. Indices and masks do that only with a single number."""
+    if any(size != 1 for size in value.shape.dims) or (value.shape.open and has_dimensions(value)):
+        check_devices(call, [target, value], target)
+
+
 @tensor_row("__setitem__", "input:tensor, index, value")
 def _set(call: Call) -> Value:
     target, value = tensor(call), presumed(call["value"])
@@ -216,6 +228,8 @@ def _set(call: Call) -> Value:
             dims = dims[1:]
         if not shaping.fits_into(Shape(dims), chosen.shape):
             call.fail_on_sizes(DOES_NOT_FIT, shape=value.shape, target=chosen.shape)
+        if chosen.is_view is False or _has_mask(call["index"]):
+            _check_stored(call, target, value)
         if chosen.is_view is False and dims:
             dtypes.agreed(call, target, value)
     call.event.inputs = (target, *data_in([call["value"]]))
@@ -287,6 +301,13 @@ def _placed(call: Call) -> Shape:
     return shaping.along_dim(call)
 
 
+def _put(call: Call) -> Shape:
+    target, values = tensor(call), tensor(call, "values")
+    if has_dimensions(values):
+        check_devices(call, [target, values], target)
+    return target.shape
+
+
 def _one_hot(call: Call) -> Shape:
     dtypes.check_index(call, "tensor")
     old, count = shaping.shape_of(call["tensor"]), as_dim(call["num_classes"])
@@ -301,7 +322,8 @@ for _name in ("scatter", "scatter_add", "scatter_reduce"):
 for _name in ("index_add", "index_copy"):
     operation(with_in_place(_name), f"{_BY_INDEX}, source:tensor", _placed)
 operation(with_in_place("index_fill"), f"{_BY_INDEX}, value", _placed)
-operation(with_in_place("index_put"), "input:tensor, indices, values:tensor")
+operation(with_in_place("index_put"), "input:tensor, indices, values:index", _put)
+operation(with_in_place("put"), "input:tensor, index:tensor, source:tensor")
 operation("take", "input:tensor, index:tensor", lambda call: shaping.shape_of(call["index"]))
 operation("take_along_dim", "input:tensor, indices:tensor, dim=None", shaping.unknown)
 operation(

@@ -13,6 +13,7 @@ from torchlint.libraries.pytorch.operands import as_tensor, tensor, tensors
 from torchlint.libraries.pytorch.operation import operation, tensor_row
 from torchlint.libraries.pytorch.ops.indexing import along, subscript
 from torchlint.libraries.pytorch.ops.views import NO_EXPAND, view
+from torchlint.libraries.pytorch.placement import check_devices, require_cpu
 from torchlint.libraries.pytorch.results import derive
 
 NO_JOIN = "shapes do not join"  # facts: `left` and `right`, two tensors, and `dim` for `cat`
@@ -170,7 +171,10 @@ def _split(call: Call) -> Value:
     return _pieces(call, None, 1 if step == 1 else None)
 
 
-tensor_row("tensor_split", "input:tensor, sections, dim=0")(lambda call: _pieces(call, None))
+@tensor_row("tensor_split", "input:tensor, sections, dim=0")
+def _split_at(call: Call) -> Value:
+    require_cpu(call, "sections")
+    return _pieces(call, None)
 
 
 @tensor_row("unbind", "input:tensor, dim=0")
@@ -218,7 +222,7 @@ def _interleaved(call: Call) -> Shape:
     )
 
 
-operation("repeat_interleave", "input:tensor, repeats, dim=None", _interleaved)
+operation("repeat_interleave", "input:tensor, repeats:operand, dim=None", _interleaved)
 operation("flip", "input:tensor, *dims")
 operation("roll", "input:tensor, shifts, dims=None")
 for _name in ("fliplr", "flipud"):
@@ -238,6 +242,7 @@ def _operands(call: Call) -> list[Tensor] | None:
 def _meshgrid(call: Call) -> Value:
     if not (parts := _operands(call)):
         return Items((derive(call),), exact=False)
+    check_devices(call, parts)
     dims = [unknown_dim() if each.shape.open else product(each.shape.dims) for each in parts]
     if call.text("indexing") == "xy":
         dims[:2] = reversed(dims[:2])
@@ -245,6 +250,15 @@ def _meshgrid(call: Call) -> Value:
     if call["indexing"] != NONE and call.text("indexing") is None:
         shape = shape.blurred()
     return Items(tuple(view(call, each, shape) for each in parts), node=call.node)
+
+
+def _combined(call: Call) -> Value:
+    check_devices(call, _operands(call) or [])
+    return derive(call)
+
+
+for _name in ("block_diag", "cartesian_prod", "linalg.multi_dot"):
+    LIBRARY.add(f"torch.{_name}", "*tensors", _combined)
 
 
 @LIBRARY.row("torch.broadcast_tensors", "*tensors")

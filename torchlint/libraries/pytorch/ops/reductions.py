@@ -5,7 +5,7 @@ from torchlint.domain.shapes import SCALAR, UNKNOWN_SHAPE, Shape, as_dim, unknow
 from torchlint.domain.tensors import presumed
 from torchlint.domain.values import Const, Items, Value, kind_of, number_kind
 from torchlint.libraries.pytorch import dtypes, layout, shaping
-from torchlint.libraries.pytorch.operands import NOT_A_TENSOR, tensor
+from torchlint.libraries.pytorch.operands import ASIDE, NOT_A_TENSOR, tensor
 from torchlint.libraries.pytorch.operation import operation, tensor_row
 from torchlint.libraries.pytorch.ops.elementwise import positions
 from torchlint.libraries.pytorch.placement import check_devices
@@ -33,6 +33,7 @@ def _extreme(call: Call) -> Value:
     dim = call["other"] if "other" in call.event.given else call["dim"]
     if other := presumed(dim):
         call.event.inputs = (source := tensor(call), other)
+        call.event.args.pop(ASIDE, None)
         check_devices(call, [source, other])
         shape = shaping.broadcast(call, source.shape, other.shape)
         return derive(call, shape, dtypes.promote(call, (source, other)))
@@ -104,7 +105,7 @@ def _one_along(call: Call) -> Value:
     return _with_indices(call, shaping.reduced(call))
 
 
-@tensor_row("quantile", "input:tensor, q, dim=None, keepdim=False")
+@tensor_row("quantile", "input:tensor, q:operand, dim=None, keepdim=False")
 def _quantile(call: Call) -> Value:
     shape = shaping.reduced(call) if number_kind(call["q"]) else UNKNOWN_SHAPE
     return derive(call, shape, dtypes.only_floats(call))
