@@ -1,4 +1,5 @@
 # torchlint runs its own workers, and shares one cache among them: hence `require_serial`.
+# Without `verbose`, pre-commit hides the warning about a skipped file when the hook passes.
 - id: torchlint
   name: torchlint
   description: Find bugs in PyTorch code.
@@ -6,6 +7,7 @@
   language: python
   types_or: [python, jupyter]
   require_serial: true
+  verbose: true
   minimum_pre_commit_version: "2.9.2"
 
 - id: torchlint-fix
@@ -15,4 +17,5 @@
   language: python
   types_or: [python, jupyter]
   require_serial: true
+  verbose: true
   minimum_pre_commit_version: "2.9.2"

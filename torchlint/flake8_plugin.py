@@ -2,26 +2,36 @@
 
 from __future__ import annotations
 
+import ast
 import re
+import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import ClassVar
 
 from torchlint.engine.diagnostic import ANALYSIS_FAILED
+from torchlint.engine.importers import settle_imports
+from torchlint.engine.outcome import Notice
 from torchlint.engine.settings import Selection, UsageError
 from torchlint.engine.workspace import Workspace, absolute
-from torchlint.report.text import printable
-from torchlint.syntax.reading import from_text
-from torchlint.syntax.source import SourceError
+from torchlint.report.text import printable, shown_path
+from torchlint.syntax.encoding import normalize
+from torchlint.syntax.notebook import from_cells, is_notebook
+from torchlint.syntax.reading import from_bytes, from_text, read_bytes
+from torchlint.syntax.source import Source, SourceError
 
 
 class Plugin:
     _workspace: ClassVar[Workspace] = Workspace()
+    _noticed: ClassVar[set[Notice]] = set()
 
-    def __init__(self, tree: object, lines: Sequence[str], filename: str) -> None:
+    def __init__(self, tree: ast.AST, lines: Sequence[str], filename: str) -> None:
         # Asking for `tree` is what makes flake8 call a plugin once a file. The lines are linted,
         # and not the file, because editors pass unsaved text on standard input.
         self._text, self._path = "".join(lines), absolute(filename)
+        self._is_json = _holds_notebook(tree)
 
     @classmethod
     def add_options(cls, manager: object) -> None:
@@ -40,7 +50,7 @@ class Plugin:
         # An exception from a plugin would lose the whole run.
         try:
             findings = self._findings()
-        except (UsageError, SourceError) as error:
+        except UsageError as error:
             findings = [(1, 1, f"{ANALYSIS_FAILED} not checked: {error}")]
         except Exception as error:
             findings = [(1, 1, f"{ANALYSIS_FAILED} the analysis failed: {error!r}")]
@@ -51,16 +61,49 @@ class Plugin:
         if self._workspace.excludes(self._path):
             return []
         # flake8 imports its plugins on every run, even for `--version`.
-        from torchlint.engine.lint import lint
+        from torchlint.engine.lint import lint, unreadable
         from torchlint.engine.selection import validate
 
         settings = self._workspace.settings_for(self._path)
         validate(settings)
-        findings = []
-        for each in lint(from_text(self._path, self._text), settings).diagnostics:
-            at = each.location
-            if at.cell is None:
-                findings.append((at.line, at.column, f"{each.code} {each.message}"))
+        cell = None
+        try:
+            if is_notebook(self._path) and not self._is_json:
+                source, cell = _around_cell(self._path, self._text)
             else:
+                source = from_text(self._path, self._text)
+            outcome = lint(source, settings)
+        except SourceError as error:
+            outcome = unreadable(self._path, error, settings)
+        settle_imports([outcome], self._workspace)
+        for notice in outcome.notices:
+            if notice not in self._noticed:
+                self._noticed.add(notice)
+                print(f"torchlint: warning: {printable(shown_path(str(notice)))}", file=sys.stderr)
+        findings = []
+        for each in outcome.diagnostics:
+            at = each.location
+            if at.cell in (None, cell):
+                findings.append((at.line, at.column, f"{each.code} {each.message}"))
+            elif cell is None:
                 findings.append((1, 1, f"{each.code} cell {at.cell}:{at.line}: {each.message}"))
         return findings
+
+
+def _holds_notebook(tree: ast.AST) -> bool:
+    """JSON is a Python expression too. An editor sends the Python of one cell in its place."""
+    match tree:
+        case ast.Module(body=[ast.Expr(value=ast.Dict(keys=keys))]):
+            return any(getattr(key, "value", "") in ("cells", "worksheets") for key in keys)
+    return False
+
+
+def _around_cell(path: Path, text: str) -> tuple[Source, int]:
+    """The saved notebook and the number of the one cell that has this text, else the text alone."""
+    text = normalize(text).removeprefix("\ufeff")
+    with suppress(SourceError):
+        saved = from_bytes(path, read_bytes(path))
+        same = [c for c in saved.cells if saved.text[c.start : c.end].rstrip() == text.rstrip()]
+        if len(same) == 1:
+            return saved, same[0].number
+    return from_cells(path, {1: text}), 1

@@ -2,6 +2,8 @@ import io
 import json
 import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -37,7 +39,10 @@ def test_exit_statuses(torchlint):
         ("- a.py", "standard input"),
         ("--config gone.toml", "gone.toml: no such file"),
         ("-o a.py/report", "cannot write"),
-        ("check .", "no `check` subcommand"),
+        ("--fail-on fatal", "invalid choice"),
+        ("--fix-only --add-noqa", "--fix-only cannot be used with --add-noqa"),
+        ("--per-file-ignores a.py:TL130,TL131", "'TL131' is not PATTERN:CODE"),
+        ("--per-file-ignores other.py:TL1300", "did you mean `TL130`"),
     ],
 )
 def test_bad_usage_says_what_is_wrong(torchlint, flags, expected):
@@ -137,3 +142,69 @@ def test_progress_shows_on_a_terminal_in_a_long_run(monkeypatch, terminal, secon
     bar.clear()
     drawn = f"[{'#' * 10:<30}] 1/3 files"
     assert stream.getvalue() == (f"\r{drawn}\r{' ' * len(drawn)}\r" if terminal and seconds else "")
+
+
+@pytest.mark.parametrize(("flags", "status"), [("a.py", 1), ("--help", 0), ("--show-files", 0)])
+def test_a_closed_pipe_ends_quietly_and_keeps_the_status(torchlint, flags, status):
+    torchlint.write("a.py")
+    reading, writing = os.pipe()
+    os.close(reading)
+    with os.fdopen(writing, "wb") as pipe:
+        command = [sys.executable, "-m", "torchlint", flags]
+        done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE)
+        assert (done.returncode, done.stderr) == (status, b"")
+        assert subprocess.run([*command, "gone.py"], stdout=pipe, stderr=pipe).returncode == (
+            0 if flags == "--help" else 2
+        )
+
+
+def test_fail_on_changes_the_status_and_not_the_findings(torchlint):
+    torchlint.flag_name("TL990", "meh", severity="advice")
+    torchlint.flag_name("TL991", "bad")
+    for text, statuses in {"meh": [1, 0, 0], "bad": [1, 1, 0], BUGGY: [1, 1, 1]}.items():
+        torchlint.write("a.py", text)
+        results = [torchlint("--fail-on", least) for least in ("advice", "warning", "error")]
+        assert [each.status for each in results] == statuses
+        assert all(each.found == torchlint().found != [] for each in results)
+
+
+def test_each_file_fails_by_its_own_configuration(torchlint):
+    torchlint.flag_name("TL990", "bad")
+    torchlint.write("lax/torchlint.toml", "fail-on = 'error'")
+    torchlint.write("lax/a.py", "bad")
+    assert (torchlint().status, torchlint("--fail-on", "warning").status) == (0, 1)
+    torchlint.write("b.py", "bad")
+    assert torchlint().status == 1
+    torchlint.write("lax/torchlint.toml", "fail-on = 'errors'")
+    assert "`fail-on` must be" in torchlint().err
+
+
+def test_what_was_not_checked_fails_at_any_severity(torchlint):
+    torchlint.write("a.py", "def (")
+    torchlint.write("b.py", b"\xff")
+    torchlint.write("c.py", "import a")
+    torchlint.write("d.py", "")
+    torchlint.add_rule("TL990", lambda trace: [] if trace.module.body else [1 / 0])
+    assert [torchlint("--fail-on", "error", f"{n}.py").status for n in "abcd"] == [1, 1, 1, 2]
+
+
+def test_show_settings_says_where_each_came_from(torchlint):
+    torchlint.write("pyproject.toml", "[tool.torchlint]\nignore = ['TL131']\nfail-on = 'error'")
+    torchlint.write("sub/requirements.txt", "torch>=1.8,<1.10")
+    torchlint.write("sub/a.py")
+    result = torchlint("--show-settings", "--ignore", "TL2", "--per-file-ignores", "a.py:TL3")
+    rows = [" ".join(line.split()) for line in result.out.splitlines()]
+    assert result.status == 0 and rows[0].startswith("file sub/a.py")
+    assert {
+        "ignore TL131 (pyproject.toml)",
+        "ignore TL2 (command line)",
+        "per-file-ignores a.py:TL3 (command line)",
+        "fail-on error (pyproject.toml)",
+        "respect-gitignore true (default)",
+        "torch-version 1.9 (the newest known, within sub/requirements.txt)",
+        "oldest-torch 1.8 (sub/requirements.txt)",
+    } <= set(rows)
+    assert "TL130" in rows[-1] and not re.search("TL131|TL2|TL3", rows[-1])
+    listed = json.loads(torchlint("--show-settings", "--torch-version", "2.4", form="json").out)
+    assert {"name": "torch-version", "value": "2.4", "origin": "command line"} in listed
+    assert set(KEYS) - {row["name"] for row in listed} == {"extend-exclude"}

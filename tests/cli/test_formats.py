@@ -49,9 +49,44 @@ def test_repeated_advice_does_not_bury_a_bug(torchlint):
     torchlint.flag_name("TL990", "bad", severity="advice")
     torchlint.write("a.py", BUGGY + "bad\n" * 30)
     out = torchlint(form="full").out
-    assert out.count("advice[TL990]") == 2 and out.count(": TL990 ") == 28
-    assert out.index("error[TL130]") > out.rindex(": TL990 ")
+    assert out.count("advice[TL990]") == 1 and "`bad` is bad (30 places)\n" in out
+    assert re.findall(r"a\.py:(\d+):1\n", out) == [*map(str, [4, 1, *range(5, 34)])]
+    assert out.index("error[TL130]") > out.index("a.py:33:1")
     assert "1 error and no warnings, with 30 pieces of advice.\n     1  TL130" in out
+
+
+def test_grouped_advice_loses_no_message_and_no_remedy():
+    def advice(line, message, remedy="do this"):
+        found = diagnose("TL004", message, Location(os.path.abspath("a.py"), line=line))
+        return replace(found, remedy=remedy)
+
+    found = [advice(1, "old"), advice(2, "older"), advice(3, "old"), advice(4, "odd", "do that")]
+    assert render("full", found, Palette()).splitlines() == [
+        "advice[TL004]: old (3 places)",
+        " --> a.py:1:1",
+        "  = help: do this",
+        "  = also: a.py:2:1: older",
+        "          a.py:3:1",
+        "",
+        "advice[TL004]: odd",
+        " --> a.py:4:1",
+        "  = help: do that",
+        "",
+    ]
+
+
+@pytest.mark.parametrize("form", ["sarif", "gitlab"])
+@pytest.mark.parametrize("mark", [".git/HEAD", "pyproject.toml"])
+def test_fingerprints_depend_on_no_folder(torchlint, monkeypatch, form, mark):
+    for name in ("GITHUB_WORKSPACE", "CI_PROJECT_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    prints = []
+    for clone, folder, path in [("x", "", "src"), ("x", "src", "."), ("y", "..", "y/src/a.py")]:
+        torchlint.write(f"{clone}/{mark}", "")
+        torchlint.write(f"{clone}/src/a.py")
+        monkeypatch.chdir(torchlint.folder / clone / folder)
+        prints += re.findall('"[0-9a-f]{32}"', torchlint(path, form=form).out)
+    assert len(prints) == 3 and len(set(prints)) == 1
 
 
 def test_a_very_long_line_is_cut_around_the_span(torchlint):

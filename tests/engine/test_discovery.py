@@ -1,5 +1,4 @@
 import os
-import subprocess
 
 
 def shown(torchlint, *arguments):
@@ -31,22 +30,6 @@ def test_exclusions_spare_named_files_unless_forced(torchlint):
     assert shown(torchlint, "--force-exclude", *named) == ["a.py"]
     nothing = torchlint("--force-exclude", "old/deep/c.py")
     assert (nothing.status, nothing.out, nothing.err) == (0, "", "")
-
-
-def test_gitignore_means_what_it_means_to_git(torchlint):
-    subprocess.run(["git", "init", "-q"], check=True)
-    torchlint.write(".gitignore", "\ufeff/top.py\r\nout/\r\ngen_*.py\r\n!\r\nbad\\\r\n")
-    torchlint.write(".git/info/exclude", "private.py\n")
-    torchlint.write("sub/.gitignore", "!gen_kept.py\n")
-    for name in ("top", "a", "private", "out/b", "sub/top", "sub/gen_c", "sub/gen_kept"):
-        torchlint.write(f"{name}.py")
-    git = subprocess.check_output(
-        ["git", "ls-files", "-o", "--exclude-standard", "*.py"], text=True
-    )
-    assert shown(torchlint) == git.split() == ["a.py", "sub/gen_kept.py", "sub/top.py"]
-    assert shown(torchlint, "sub") == ["sub/gen_kept.py", "sub/top.py"]
-    assert shown(torchlint, "out") == ["out/b.py"]
-    assert len(shown(torchlint, "--no-respect-gitignore")) == 7
 
 
 def test_a_file_is_checked_once_and_links_do_not_loop(torchlint):

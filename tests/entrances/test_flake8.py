@@ -1,4 +1,4 @@
-from tests.command import BUG, BUGGY, HEAD
+from tests.command import BUG, BUGGY, HEAD, notebook
 
 UNUSED = "n = 1  # noqa: TL130\n"
 
@@ -45,3 +45,26 @@ def test_a_wrong_configuration_is_a_finding_and_flake8_goes_on(torchlint):
     torchlint.write("a.py", "import os\n")
     out = flake8(torchlint).out
     assert "TL003 not checked" in out and "did you mean `select`" in out and "F401" in out
+
+
+def test_a_cell_that_is_sent_under_its_notebook_s_name(torchlint):
+    def cell(text):
+        flags = "--select", "TL", "--stdin-display-name", "a.ipynb", "-"
+        return flake8(torchlint, *flags, input=text.encode()).found
+
+    assert cell(BUGGY) == ["a.ipynb:3:18 TL130"]
+    assert cell('{"lr": 0.1}') == []
+    # This call is only wrong with what the cell before it has defined.
+    torchlint.write("a.ipynb", notebook(BUGGY, "y = torch.ones(2, 3)", "\ny.view(5)"))
+    [_, whole] = torchlint().found
+    assert cell("\r\ny.view(5)\r\n") == [whole.replace("cell 3:", "")]
+
+
+def test_what_is_skipped_is_named(torchlint):
+    torchlint.write("r.ipynb", notebook("x <- {").replace('"python"', '"R"'))
+    torchlint.write("requirements.txt", "torch=>2.0")
+    torchlint.write("model.py", "def (")
+    torchlint.write("a.py", "import model\n")
+    result = flake8(torchlint, "--select", "TL", "a.py", "r.ipynb")
+    assert result.found == ["a.py:1:1 TL001"] and "`model.py`" in result.out
+    assert "r.ipynb: skipped" in result.err and "requirements.txt: a pin" in result.err

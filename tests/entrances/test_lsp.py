@@ -1,6 +1,7 @@
 """The language server, through a real client."""
 
 import asyncio
+import re
 import sys
 
 import pytest
@@ -70,7 +71,7 @@ async def actions(client, uri, where, only=None):
 
 def edited(text, edits):
     """Apply edits as an editor does, counting UTF-16 units."""
-    units = [line.encode("utf-16-le") for line in text.splitlines(True)]
+    units = [line.encode("utf-16-le") for line in re.split("(?<=\n)", text)]
     whole = b"".join(units)
     for edit in sorted(edits, key=lambda edit: edit.range.start, reverse=True):
         ends = edit.range.start, edit.range.end
@@ -159,6 +160,77 @@ async def test_a_notebook(client, tmp_path):
         action, *_ = await actions(client, "cell:a#3", found.range, only)
         fixed = edited(texts["cell:a#3"], action.edit.changes["cell:a#3"])
         assert fixed == "%%time\nx.sum().backward(retain_graph=True)"
+
+
+def span(line, character, end_line, end_character):
+    return types.Range(types.Position(line, character), types.Position(end_line, end_character))
+
+
+def code_cells(texts):
+    cells = [types.NotebookCell(types.NotebookCellKind.Code, uri) for uri in texts]
+    return cells, [types.TextDocumentItem(uri, "python", 1, text) for uri, text in texts.items()]
+
+
+async def test_a_notebook_that_is_typed_in_and_rearranged(client, tmp_path):
+    uri, (head, bug, new) = (tmp_path / "a.ipynb").as_uri(), (f"cell:a%20b#{n}" for n in "123")
+    texts = {head: HEAD, bug: "s = '\f\u2028🔥'; x.sum().backward()\r\n"}
+    cells, items = code_cells(texts)
+    document = types.NotebookDocument(uri, "jupyter-notebook", 1, cells)
+    client.notebook_document_did_open(types.DidOpenNotebookDocumentParams(document, items))
+    assert await published(client, bug) == []
+
+    def change(**cells):
+        event = types.NotebookDocumentChangeEvent(cells=types.NotebookDocumentCellChanges(**cells))
+        version = types.VersionedNotebookDocumentIdentifier(2, uri)
+        client.notebook_document_did_change(types.DidChangeNotebookDocumentParams(version, event))
+
+    def type_in(cell, *edits):
+        ranged = [types.TextDocumentContentChangePartial(at, text) for at, text in edits]
+        version = types.VersionedTextDocumentIdentifier(2, cell)
+        change(text_content=[types.NotebookDocumentCellContentChanges(version, ranged)])
+
+    def splice(start, count, inserted, opening, closing):
+        cells, items = code_cells(inserted)
+        array = types.NotebookCellArrayChange(start, count, cells)
+        closed = [types.TextDocumentIdentifier(each) for each in closing]
+        opened = items if opening else []
+        change(structure=types.NotebookDocumentCellChangeStructure(array, opened, closed))
+
+    for column, key in enumerate("retain_variables=True", 29):
+        type_in(bug, (span(0, column, 0, column), key))
+    type_in(bug, (span(1, 0, 1, 0), "n = 1"), (span(0, 0, 0, 0), "# 🔥\r\n"))
+    texts[bug] = "# 🔥\r\ns = '\f\u2028🔥'; x.sum().backward(retain_variables=True)\r\nn = 1"
+    [found] = await published(client, bug)
+    assert found.range.start == types.Position(1, 29)
+
+    splice(1, 0, {new: BUG}, True, [])
+    assert len(await published(client, new)) == 1
+    splice(1, 2, {bug: texts[bug], new: BUG}, False, [])  # a move
+    splice(1, 2, {new: BUG, bug: texts[bug]}, True, [new, bug])  # a move by closing and opening
+    assert len(await published(client, bug)) == 1
+    for kind in ("source.fixAll", "notebook.source.fixAll"):
+        [action] = await actions(client, head, span(0, 0, 0, 0), [kind])
+        assert action.kind == f"{kind}.torchlint" and set(action.edit.changes) == {new, bug}
+        for cell, text in {new: BUG, bug: texts[bug]}.items():
+            fixed = text.replace("retain_variables", "retain_graph")
+            assert edited(text, action.edit.changes[cell]) == fixed
+    splice(1, 1, {}, False, [new])
+    assert await published(client, new) == []
+
+
+async def test_ranges_in_a_file_and_what_it_cannot_see(client, tmp_path):
+    (tmp_path / "model.py").write_text("\ndef (")
+    (tmp_path / "requirements.txt").write_text("torch=>2")
+    uri = (tmp_path / "a.py").as_uri()
+    assert await opened(client, uri, "\f\nimport os\n") == []
+    change = types.TextDocumentContentChangePartial(span(1, 7, 1, 99), "model")
+    document = types.VersionedTextDocumentIdentifier(2, uri)
+    client.text_document_did_change(types.DidChangeTextDocumentParams(document, [change]))
+    [found] = await published(client, uri)
+    assert (found.code, found.range) == ("TL001", span(1, 0, 1, 12))
+    assert found.related_information[0].location.uri == (tmp_path / "model.py").as_uri()
+    [warning] = client.messages
+    assert "requirements.txt" in warning.message
 
 
 async def hovered(client, uri, line, character):

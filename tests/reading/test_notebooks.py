@@ -111,9 +111,19 @@ def test_a_damaged_notebook_is_named(torchlint, text, cause):
     assert cause in result.out
 
 
-def test_other_languages_are_not_python(torchlint):
+def test_a_notebook_in_another_language_is_named(torchlint):
     torchlint.write("r.ipynb", notebook("library(torch) %>% x <- {").replace('"python"', '"R"'))
-    assert torchlint().status == 0
+    for _cold_then_cached in range(2):
+        result = torchlint(form="full")
+        assert result.status == 0 and "r.ipynb: skipped: the notebook's language is R" in result.err
+        assert result.out == "Checked 0 files: no errors and no warnings. Skipped r.ipynb.\n"
+
+
+def test_one_label_that_says_python_is_enough(torchlint):
+    document = json.loads(notebook(BUGGY))
+    document["metadata"] = {"language_info": {"name": "R"}, "kernelspec": {"language": "python"}}
+    torchlint.write("a.ipynb", json.dumps(document))
+    assert torchlint().found == ["a.ipynb:cell 1:3:18 TL130"]
 
 
 def test_format_3(torchlint):

@@ -7,12 +7,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from torchlint import __version__
+from torchlint.engine.config import FileIgnore
+from torchlint.engine.diagnostic import SEVERITIES
 from torchlint.engine.workspace import absolute
 from torchlint.libraries.pytorch.target import parse_version
 from torchlint.report.formats import FORMATS
 
 _EPILOG = """exit status:
-  0  no findings
+  0  no findings, or none as severe as --fail-on
   1  findings
   2  bad usage or configuration, a missing path, a file that could not be saved, or an
      internal error"""
@@ -29,7 +31,7 @@ _NEED_CONFIRMING = (
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="torchlint",
-        usage="%(prog)s [OPTIONS] [PATH ...]",
+        usage="%(prog)s [check] [OPTIONS] [PATH ...]",
         description="Find bugs in PyTorch code without running it.",
         epilog=_EPILOG,
         formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -38,7 +40,6 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument(
         "paths",
         nargs="*",
-        type=Path,
         metavar="PATH",
         help="files, notebooks and folders, or - for standard input (default: .)",
     )
@@ -46,19 +47,37 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     for add_group in (_rules, _changes, _confirming, _files, _output, _configuration):
         add_group(parser)
     options = parser.parse_intermixed_args(argv)
+    options.check_is_path = _take_subcommand(options)
+    options.paths = [Path(each) for each in options.paths]
     if conflict := _conflict(options):
         parser.error(conflict)
+    options.fix = options.fix or options.fix_only
     return options
+
+
+def _take_subcommand(options: argparse.Namespace) -> bool:
+    """Drop Ruff's `check`. Returns whether it was kept, because a path of that name exists."""
+    if options.paths[:1] != ["check"]:
+        return False
+    if os.path.lexists("check") and not ("-" in options.paths or options.stdin_filename):
+        return True
+    del options.paths[0]
+    return False
 
 
 def _rules(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("rules").add_argument
-    for flag, meaning in {
+    for flags, meaning in {
         "--select": "check only these: codes or prefixes with commas between, or ALL",
         "--extend-select": "check these as well",
-        "--ignore": "do not check these",
+        "--ignore --extend-ignore": "do not check these",
     }.items():
-        add(flag, type=_codes, action="extend", metavar="CODES", help=meaning)
+        add(*flags.split(), type=_codes, action="extend", metavar="CODES", help=meaning)
+    for flag, meaning in {
+        "--per-file-ignores": "PATTERN:CODE pairs with commas between, in place of the key",
+        "--extend-per-file-ignores": "the same, in addition to it",
+    }.items():
+        add(flag, type=_pairs, action="extend", default=[], metavar="PAIRS", help=meaning)
     add(
         "--torch-version",
         type=_torch_version,
@@ -73,6 +92,7 @@ def _rules(parser: argparse.ArgumentParser) -> None:
 def _changes(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("fixing").add_argument
     add("--fix", action="store_true", help="make the safe fixes, and report what is left")
+    add("--fix-only", action="store_true", help="make the safe fixes, and report nothing else")
     add("--unsafe-fixes", action="store_true", help="include the fixes that may change results")
     add("--diff", action="store_true", help="print the fixes as a diff, and change nothing")
     add("--add-noqa", action="store_true", help="add a noqa comment for every finding")
@@ -124,6 +144,12 @@ def _output(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output-file", type=Path, metavar="FILE", help="write the findings to a file")
     add("--statistics", action="store_true", help="count the findings of each rule")
     add("-q", "--quiet", action="store_true", help="print no summary and no progress")
+    add(
+        "--fail-on",
+        choices=SEVERITIES,
+        metavar="SEVERITY",
+        help="the least severity that exits 1: error, warning or advice (default: advice)",
+    )
     add("--exit-zero", action="store_true", help="exit 0 even with findings")
     add("--exit-non-zero-on-fix", action="store_true", help="exit 1 if a file was changed")
 
@@ -131,6 +157,7 @@ def _output(parser: argparse.ArgumentParser) -> None:
 def _configuration(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("configuration").add_argument
     add("--config", type=absolute, metavar="FILE", help="use this configuration for every file")
+    add("--show-settings", action="store_true", help="print the settings for the first file")
     add("--isolated", action="store_true", help="look for no configuration and no baseline")
     add(
         "--baseline",
@@ -154,6 +181,9 @@ def _configuration(parser: argparse.ArgumentParser) -> None:
 def _conflict(options: argparse.Namespace) -> str | None:
     for group in (
         ("fix", "add_noqa", "write_baseline"),
+        ("fix_only", "add_noqa", "write_baseline"),
+        ("fix_only", "confirm", "confirm_with"),
+        ("show_files", "show_settings"),
         ("diff", "write_baseline", "statistics"),
         ("diff", "output_file"),
         ("add_noqa", "ignore_noqa"),
@@ -200,6 +230,16 @@ def _codes(text: str) -> list[str]:
 
 def _patterns(text: str) -> list[str]:
     return [each for each in re.split(r",(?![^{]*\})", text) if each]
+
+
+def _pairs(text: str) -> list[FileIgnore]:
+    found = []
+    for pair in _patterns(text) or [text]:
+        glob, _, code = (part.strip() for part in pair.rpartition(":"))
+        if not (glob and code):
+            raise argparse.ArgumentTypeError(f"{pair!r} is not PATTERN:CODE, such as old.py:TL130")
+        found.append(FileIgnore.of(Path.cwd(), glob, (code,), "command line"))
+    return found
 
 
 def _torch_version(text: str) -> tuple[int, int]:

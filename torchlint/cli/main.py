@@ -2,7 +2,6 @@
 
 import gc
 import io
-import os
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
@@ -13,8 +12,9 @@ from torchlint.cli import presenting
 from torchlint.cli.arguments import confirms, parse_arguments, reads_stdin
 from torchlint.cli.progress import Progress
 from torchlint.engine import cache
-from torchlint.engine.diagnostic import ANALYSIS_FAILED, NOT_CHECKED
+from torchlint.engine.diagnostic import ANALYSIS_FAILED, NOT_CHECKED, SEVERITIES, Diagnostic
 from torchlint.engine.discovery import Discovery
+from torchlint.engine.importers import settle_imports
 from torchlint.engine.outcome import Action, Job, Outcome
 from torchlint.engine.patterns import Pattern
 from torchlint.engine.run import run_jobs
@@ -35,14 +35,16 @@ def run() -> NoReturn:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        status = main()
-        sys.stdout.flush()
+        try:
+            status = main()
+        finally:  # `--help` and `--version` leave by `SystemExit`
+            with presenting.until_closed():
+                sys.stdout.flush()
     except KeyboardInterrupt:
         status = INTERRUPTED
     except OSError as error:
-        if not isinstance(error, BrokenPipeError):  # as when `head` has read enough
-            presenting.complain(str(error))
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        presenting.complain(str(error))
+        presenting.discard(sys.stdout)
         status = FAILURE
     except Exception as error:
         sys.excepthook(type(error), error, error.__traceback__)
@@ -68,22 +70,33 @@ def _show_manual(options: Namespace) -> int:
 
     paint = Palette.of(sys.stdout)
     if options.explain is not None:
-        sys.stdout.write(manual.explain(options.explain, paint))
+        presenting.show(manual.explain(options.explain, paint))
     else:
-        sys.stdout.write(manual.list_rules(paint, as_json=options.output_format == "json"))
+        presenting.show(manual.list_rules(paint, as_json=options.output_format == "json"))
     return CLEAN
+
+
+def _show_settings(file: Path, workspace: Workspace, options: Namespace) -> None:
+    from torchlint.cli import settings  # loads the rules
+
+    presenting.show(settings.described(file, workspace, options))
 
 
 def _check(options: Namespace) -> int:
     workspace = _workspace(options)
     discovery = Discovery(workspace, options.force_exclude, not options.no_respect_gitignore)
-    data = _standard_input() if reads_stdin(options) else None
     files = _files(options, discovery)
     for error in discovery.errors:
         presenting.complain(error)
-    if options.show_files:
-        sys.stdout.writelines(f"{printable(shown_path(file))}\n" for file in files)
+    for warning in dict.fromkeys(discovery.warnings):
+        presenting.complain(warning, "warning")
+    if options.show_files or options.show_settings:
+        if options.show_files:
+            presenting.show("".join(f"{printable(shown_path(file))}\n" for file in files))
+        elif not discovery.errors:
+            _show_settings(files[0] if files else absolute("-"), workspace, options)
         return FAILURE if discovery.errors else CLEAN
+    data = _standard_input() if reads_stdin(options) else None
     write = data is None and not options.diff
     jobs = [
         Job(file, workspace.settings_for(file), _action(options), write, data) for file in files
@@ -93,11 +106,13 @@ def _check(options: Namespace) -> int:
         _confirm(jobs, outcomes, options)
     if options.write_baseline:
         presenting.write_baselines(outcomes, workspace)
-    elif options.diff:
-        presenting.show_diffs(outcomes, options)
     else:
-        presenting.show_findings(outcomes, options, data)
-    return FAILURE if discovery.errors else _status(outcomes, options)
+        with presenting.until_closed():
+            if options.diff:
+                presenting.show_diffs(outcomes, options)
+            else:
+                presenting.show_findings(outcomes, options, data)
+    return FAILURE if discovery.errors else _status(outcomes, workspace, options)
 
 
 def _workspace(options: Namespace) -> Workspace:
@@ -112,6 +127,9 @@ def _workspace(options: Namespace) -> Workspace:
         respect_noqa=not options.ignore_noqa,
         baseline=options.baseline,
         use_baseline=not (options.no_baseline or options.write_baseline),
+        per_file_ignores=tuple(options.per_file_ignores),
+        extend_per_file_ignores=tuple(options.extend_per_file_ignores),
+        fail_on=options.fail_on,
     )
 
 
@@ -126,8 +144,8 @@ def _files(options: Namespace, discovery: Discovery) -> list[Path]:
     if reads_stdin(options):
         file = absolute(options.stdin_filename or "-")
         return [] if discovery.is_forced_out(file) else [file]
-    if options.paths[:1] == [Path("check")] and not os.path.lexists("check"):
-        raise UsageError("there is no `check` subcommand: run `torchlint [PATH ...]`")
+    if options.check_is_path:
+        presenting.complain("`check` exists here, so it is taken for a path", "warning")
     files = discovery.files(options.paths or [Path()])
     if not (files or discovery.errors or options.force_exclude):
         presenting.complain("no Python files or notebooks were found", "warning")
@@ -150,13 +168,15 @@ def _outcomes(jobs: list[Job], workspace: Workspace, options: Namespace) -> list
         return []
     store = None
     if not (options.no_cache or reads_stdin(options)):
-        folder = options.cache_dir or workspace.config_for(Path.cwd()).root / cache.DEFAULT_NAME
-        store = cache.Cache(folder)
+        store = cache.Cache(options.cache_dir or cache.default_folder(workspace))
     progress = Progress(sys.stderr, wanted=not options.quiet)
     try:
         outcomes = run_jobs(jobs, store, options.jobs, progress.update)
     finally:
         progress.clear()
+    settle_imports(outcomes, workspace)
+    for notice in dict.fromkeys(notice for outcome in outcomes for notice in outcome.notices):
+        presenting.complain(str(notice), "warning")
     for outcome in outcomes:
         for reason in outcome.errors:
             presenting.complain(f"{shown_path(outcome.path)} was left as it is: {reason}")
@@ -182,16 +202,23 @@ def _confirm(jobs: list[Job], outcomes: list[Outcome], options: Namespace) -> No
         progress.clear()
 
 
-def _status(outcomes: list[Outcome], options: Namespace) -> int:
+def _status(outcomes: list[Outcome], workspace: Workspace, options: Namespace) -> int:
     codes = {each.code for outcome in outcomes for each in outcome.diagnostics}
     if ANALYSIS_FAILED in codes or any(outcome.errors for outcome in outcomes):
         return FAILURE
     if options.exit_zero or options.write_baseline:
         return CLEAN
-    if options.fail_on_confirmed:  # a file that was not checked still fails
-        found = (each for outcome in outcomes for each in outcome.diagnostics)
-        codes = {each.code for each in found if each.is_confirmed or each.code in NOT_CHECKED}
     changed = any(outcome.changed for outcome in outcomes)
     if options.diff:
         return FINDINGS if changed or codes.intersection(NOT_CHECKED) else CLEAN
-    return FINDINGS if codes or (changed and options.exit_non_zero_on_fix) else CLEAN
+    fails = not options.fix_only and any(
+        _fails(found, workspace.fail_on_for(outcome.path), options.fail_on_confirmed)
+        for outcome in outcomes
+        for found in outcome.diagnostics
+    )
+    return FINDINGS if fails or (changed and options.exit_non_zero_on_fix) else CLEAN
+
+
+def _fails(found: Diagnostic, least: str, only_confirmed: bool) -> bool:
+    is_severe = SEVERITIES.index(found.severity) <= SEVERITIES.index(least)
+    return found.code in NOT_CHECKED or (is_severe and (found.is_confirmed or not only_confirmed))

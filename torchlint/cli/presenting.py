@@ -6,8 +6,10 @@ Standard output holds the product alone. Only the `full` format prints its summa
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
 from torchlint.engine.baseline import DEFAULT_NAME, Baseline, read_baseline
 from torchlint.engine.diagnostic import ANALYSIS_FAILED, NOT_CHECKED, Diagnostic
@@ -22,9 +24,32 @@ from torchlint.report.terminal import concise
 from torchlint.report.text import Palette, counted, printable, shown_path
 
 
+@contextmanager
+def until_closed() -> Iterator[None]:
+    """Stop printing when the reader has had enough, as `head` does. The exit status stays."""
+    try:
+        yield
+    except BrokenPipeError:
+        for stream in (sys.stdout, sys.stderr):
+            try:
+                stream.flush()
+            except BrokenPipeError:
+                discard(stream)
+
+
+def discard(stream: TextIO) -> None:
+    """Python flushes the stream once more as it exits, and would complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+@until_closed()
+def show(text: str, stream: TextIO | None = None) -> None:
+    print(text, end="", file=stream, flush=True)
+
+
 def complain(message: str, level: str = "error") -> None:
     label = Palette.of(sys.stderr)(level, level)
-    print(f"torchlint: {label}: {printable(shown_path(message))}", file=sys.stderr)
+    show(f"torchlint: {label}: {printable(shown_path(message))}\n", sys.stderr)
 
 
 def _diagnostics(outcomes: Sequence[Outcome]) -> list[Diagnostic]:
@@ -43,6 +68,8 @@ def show_findings(outcomes: Sequence[Outcome], options: Namespace, stdin: bytes 
     else:
         stream.write(_report(outcomes, options, Palette.of(stream)))
         stream.flush()
+    if options.fix_only:
+        _show_aside([each for each in _diagnostics(outcomes) if each.code in NOT_CHECKED])
     if options.quiet or not outcomes:
         return
     is_full = options.output_format == "full" and not (options.statistics or options.output_file)
@@ -50,6 +77,8 @@ def show_findings(outcomes: Sequence[Outcome], options: Namespace, stdin: bytes 
     if options.add_noqa:
         added = sum(len(outcome.changed) for outcome in outcomes)
         print(f"Added noqa for {counted(added, 'finding')}.", file=stream)
+    elif options.fix_only:
+        print(summary.fixed(outcomes), file=stream)
     else:
         stream.write(summary.summary(outcomes, Palette.of(stream), by_rule=is_full))
 
@@ -57,7 +86,7 @@ def show_findings(outcomes: Sequence[Outcome], options: Namespace, stdin: bytes 
 def _report(outcomes: Sequence[Outcome], options: Namespace, paint: Palette) -> str:
     found = _diagnostics(outcomes)
     if not options.statistics:
-        return render(options.output_format, found, paint)
+        return "" if options.fix_only else render(options.output_format, found, paint)
     if options.output_format == "json":
         return dumped(summary.statistics(found))
     return summary.table(found, paint)
@@ -89,7 +118,7 @@ def show_diffs(outcomes: Sequence[Outcome], options: Namespace) -> None:
 
 
 def _show_aside(diagnostics: Sequence[Diagnostic]) -> None:
-    sys.stderr.write(concise(diagnostics, Palette.of(sys.stderr)))
+    show(concise(diagnostics, Palette.of(sys.stderr)), sys.stderr)
 
 
 def write_baselines(outcomes: Sequence[Outcome], workspace: Workspace) -> None:
@@ -110,4 +139,4 @@ def write_baselines(outcomes: Sequence[Outcome], workspace: Workspace) -> None:
         except OSError as error:
             raise UsageError(f"cannot write {path}: {str(error.strerror).lower()}") from None
         name = printable(shown_path(path))
-        print(f"Recorded {counted(number, 'finding')} in {name}.", file=sys.stderr)
+        show(f"Recorded {counted(number, 'finding')} in {name}.\n", sys.stderr)

@@ -7,7 +7,6 @@ import hashlib
 import importlib.util
 import json
 import os
-import stat
 import sys
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
@@ -25,16 +24,21 @@ from torchlint.engine.diagnostic import (
     Related,
     Repair,
 )
-from torchlint.engine.outcome import FOLDER, Job, Outcome
+from torchlint.engine.outcome import Job, Notice, Outcome
+from torchlint.engine.workspace import Workspace
+from torchlint.project.consulted import digest_of
 from torchlint.syntax.reading import read_bytes
 from torchlint.syntax.source import SourceError
 
-DEFAULT_NAME = ".torchlint_cache"
 _FORMAT = "v1"
 _MARKERS = {
     ".gitignore": "*\n",
     "CACHEDIR.TAG": "Signature: 8a477f597d28d172789f06886806bc55\n",
 }
+
+
+def default_folder(workspace: Workspace) -> Path:
+    return workspace.config_for(Path.cwd()).root / ".torchlint_cache"
 
 
 @dataclass
@@ -45,19 +49,11 @@ class Digests:
 
     def of(self, path: str) -> str | None:
         if path not in self._known:
-            self._known[path] = _digest(path)
+            self._known[path] = digest_of(Path(path))
         return self._known[path]
 
     def hold(self, consulted: dict[str, str | None]) -> bool:
         return all(self.of(path) == digest for path, digest in consulted.items())
-
-
-def _digest(path: str) -> str | None:
-    with suppress(OSError, SourceError):
-        if stat.S_ISDIR(os.stat(path).st_mode):
-            return FOLDER
-        return hashlib.sha256(read_bytes(Path(path))).hexdigest()
-    return None
 
 
 @dataclass
@@ -81,7 +77,9 @@ class Cache:
         if not self._digests.hold(stored["consulted"]):
             return None
         diagnostics = [_diagnostic(each, stored["docs"]) for each in stored["diagnostics"]]
-        return Outcome(job.path, diagnostics, stored["known"], stored["consulted"], digest)
+        outcome = Outcome(job.path, diagnostics, stored["known"], stored["consulted"], digest)
+        outcome.notices = [Notice(**each) for each in stored["notices"]]
+        return outcome
 
     def store(self, job: Job, outcome: Outcome) -> None:
         failed = any(each.code == ANALYSIS_FAILED for each in outcome.diagnostics)
@@ -92,6 +90,7 @@ class Cache:
                 "diagnostics": [asdict(each) | {"doc": None} for each in outcome.diagnostics],
                 "docs": {each.code: each.doc for each in outcome.diagnostics},
                 "known": outcome.known,
+                "notices": [asdict(each) for each in outcome.notices],
                 "consulted": outcome.consulted,
             }
         )

@@ -25,6 +25,9 @@ OWN_RULES = (
         Nothing else in that file or cell is checked. IPython magics, shell lines, `async=` as a
         keyword argument, and syntax newer than the Python that runs torchlint are all accepted.
 
+        A file of the project that is imported, and is not itself among the files being checked,
+        is reported at the import.
+
         `--select` leaves this code on, so that a file that was not checked never looks clean.
         Turn it off by name, as in `--ignore TL001`, or exclude the file.
 
@@ -49,7 +52,8 @@ OWN_RULES = (
 
         The message gives the cause: no permission, bytes that are not valid in the file's
         encoding, a notebook that is not valid JSON, or generated code so large or deep that
-        parsing it would crash or stall. The other files are still checked.
+        parsing it would crash or stall. The other files are still checked. Such a file is reported
+        at an import of it too, unless it is itself among the files being checked.
 
         `--select` leaves this code on, so that a file that was not checked never looks clean.
         Turn it off by name, as in `--ignore TL002`, or exclude the file.

@@ -2,14 +2,15 @@
 
 import difflib
 import os
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from torchlint.engine.diagnostic import SEVERITIES
 from torchlint.engine.patterns import Pattern
 from torchlint.engine.settings import Selection, UsageError
 from torchlint.libraries.pytorch.target import parse_version
+from torchlint.project.toml import parse_toml
 from torchlint.syntax.encoding import decode, normalize
 from torchlint.syntax.reading import read_bytes
 from torchlint.syntax.source import SourceError
@@ -26,6 +27,7 @@ KEYS = (
     "src",
     "torch-version",
     "baseline",
+    "fail-on",
 )
 # What people write for a key that is spelt quite differently.
 _OTHER_NAMES = {"source-roots": "src", "roots": "src", "target-version": "torch-version"}
@@ -36,6 +38,11 @@ class FileIgnore:
     pattern: Pattern
     negated: bool
     selection: Selection
+
+    @staticmethod
+    def of(root: Path, glob: str, codes: tuple[str, ...], origin: str) -> "FileIgnore":
+        pattern = Pattern(root, glob.removeprefix("!"))
+        return FileIgnore(pattern, glob.startswith("!"), Selection(origin, ignore=codes))
 
     def applies_to(self, path: Path) -> bool:
         return self.pattern.covers(path) != self.negated
@@ -51,6 +58,9 @@ class Config:
     src: tuple[Path, ...] = ()
     torch_version: tuple[int, int] | None = None
     baseline: Path | None = None
+    fail_on: str | None = None
+    file: Path | None = None
+    keys: tuple[str, ...] = ()  # those that the file sets
 
 
 def config_in(folder: Path) -> Config | None:
@@ -68,7 +78,7 @@ def read_config(path: Path) -> Config | None:
         # Another project's broken or templated pyproject.toml is no concern of ours.
         if shared and b"torchlint" not in data.replace(b"\0", b""):
             return None
-        table = _parse_toml(normalize(decode(data).text))
+        table = parse_toml(normalize(decode(data).text))
     except (SourceError, ValueError, RecursionError) as error:
         raise UsageError(f"{path}: {error}") from None
     match table:
@@ -77,14 +87,6 @@ def read_config(path: Path) -> Config | None:
         case {"tool": {"torchlint": _}} | {"torchlint": _} if shared:
             raise UsageError(f"{path}: write torchlint's keys under `[tool.torchlint]`")
     return None if shared else _Table(path, table).config()
-
-
-def _parse_toml(text: str) -> dict[str, Any]:
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
-    return tomllib.loads(text)
 
 
 @dataclass
@@ -110,6 +112,9 @@ class _Table:
             tuple(self._source_root(each) for each in self._strings("src")),
             self._torch_version(),
             Path(os.path.abspath(root / baseline)) if baseline else None,
+            self._fail_on(),
+            self.path,
+            tuple(self.values),
         )
 
     def _error(self, message: str) -> UsageError:
@@ -139,20 +144,20 @@ class _Table:
     def _per_file_ignores(self) -> tuple[FileIgnore, ...]:
         globs = self._value("per-file-ignores", dict, "a table from patterns to codes") or {}
         table, origin = _Table(self.path, globs), f"{self.path}: per-file-ignores"
-        return tuple(
-            FileIgnore(
-                Pattern(self.path.parent, glob.removeprefix("!")),
-                glob.startswith("!"),
-                Selection(origin, ignore=table._strings(glob)),
-            )
-            for glob in globs
-        )
+        root = self.path.parent
+        return tuple(FileIgnore.of(root, glob, table._strings(glob), origin) for glob in globs)
 
     def _source_root(self, name: str) -> Path:
         folder = Path(os.path.abspath(self.path.parent / name))
         if not os.path.isdir(folder):
             raise self._error(f"`src` names {name}, which is not a folder")
         return folder
+
+    def _fail_on(self) -> str | None:
+        severity: str | None = self.values.get("fail-on")
+        if severity not in (None, *SEVERITIES):
+            raise self._error('`fail-on` must be "error", "warning" or "advice"')
+        return severity
 
     def _torch_version(self) -> tuple[int, int] | None:
         # As a TOML number, 2.10 would be read as 2.1.

@@ -110,6 +110,12 @@ class Diagnostic:
         return list(dict.fromkeys(each.name for each in self.assumptions))
 
     @property
+    def broken_import(self) -> Path | None:
+        """The file that was not checked, if this finding stands at an import of it."""
+        is_about_import = self.code in NOT_CHECKED and self.related
+        return Path(self.related[0].location.path) if is_about_import else None
+
+    @property
     def is_confirmed(self) -> bool:
         return self.confirmation is not None and self.confirmation.verdict == "confirmed"
 

@@ -11,7 +11,6 @@ from torchlint.engine import analysis
 from torchlint.engine.catalog import catalog, diagnose
 from torchlint.engine.diagnostic import (
     ANALYSIS_FAILED,
-    SYNTAX_ERROR,
     UNREADABLE,
     UNUSED_NOQA,
     Assumed,
@@ -22,18 +21,22 @@ from torchlint.engine.diagnostic import (
     Repair,
 )
 from torchlint.engine.noqa import Suppressions
-from torchlint.engine.outcome import FOLDER, Outcome
+from torchlint.engine.outcome import Notice, Outcome
+from torchlint.engine.portability import unportable
 from torchlint.engine.runtime import with_room
 from torchlint.engine.selection import enabled_codes
 from torchlint.engine.settings import Settings
+from torchlint.engine.target import Target, target_for
+from torchlint.engine.unchecked import imports_not_checked, not_checked
 from torchlint.facts.trace import Trace
-from torchlint.libraries.pytorch.target import detect_version
+from torchlint.project.consulted import digest_of
 from torchlint.project.loader import Project, parsed
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Rule
 from torchlint.syntax import ir
 from torchlint.syntax.encoding import Replacement
-from torchlint.syntax.source import InvalidSyntax, Source, SourceError
+from torchlint.syntax.notebook import OtherLanguage
+from torchlint.syntax.source import Source, SourceError
 
 
 def lint(source: Source, settings: Settings) -> Outcome:
@@ -48,6 +51,8 @@ def describe(source: Source, settings: Settings, offset: int) -> tuple[ir.Node, 
 
 def unreadable(path: Path, error: SourceError, settings: Settings) -> Outcome:
     """The outcome for a file that gave no source."""
+    if isinstance(error, OtherLanguage):
+        return Outcome(path, notices=[Notice(str(path), f"skipped: {error}", is_skip=True)])
     found = diagnose(UNREADABLE, f"not checked: {error}", Location(str(path)))
     return _outcome(
         path, [found] if UNREADABLE in enabled_codes(settings.selections) else [], settings
@@ -59,26 +64,30 @@ def _lint(source: Source, settings: Settings) -> Outcome:
     project = Project(settings.roots)
     found: list[tuple[Diagnostic, int]] = []
     failures: list[Diagnostic] = []
+    target = Target(None)
     try:
-        version = settings.torch_version or detect_version(source.path, project.consulted)
-        trace = analysis.trace_of(parsed(source), project, version)
+        target = target_for(source.path, settings, project.consulted)
+        trace = analysis.trace_of(parsed(source), project, target.version)
         source = trace.module.source
         rules = [rule for code, rule in catalog().items() if code in enabled]
         found, failures = _run_rules(trace, project, rules)
-        problems = [*source.broken_cells, *source.skipped]
+        problems = [not_checked(source, error) for error in (*source.broken_cells, *source.skipped)]
+        problems += imports_not_checked(trace.module, project)
+        if target.floor:
+            unsafe = unportable([each.fix for each, _ in found], source, project, target.floor)
+            found = [(replace(each, fix=unsafe.get(each.fix, each.fix)), at) for each, at in found]
     except SourceError as error:
-        problems = [error]
+        problems = [not_checked(source, error)]
     except Exception as error:
         problems, failures = [], [_failure(source, "the analysis", error)]
-    found += [_not_checked(source, problem) for problem in problems]
-    found = [(each, offset) for each, offset in found if each.code in enabled]
+    found = [(each, offset) for each, offset in found + problems if each.code in enabled]
     if settings.respect_noqa:
         noqa = Suppressions(source)
         found = [(_respecting(noqa, d), at) for d, at in found if not noqa.hides(d.code, at)]
         if UNUSED_NOQA in enabled and not (problems or failures):
             found += _unused_noqa(noqa, enabled)
     outcome = _outcome(source.path, [each for each, _ in found] + failures, settings)
-    outcome.consulted = _consulted(project)
+    outcome.consulted, outcome.notices = _consulted(project), list(target.notices)
     return outcome
 
 
@@ -87,7 +96,7 @@ def _consulted(project: Project) -> dict[str, str | None]:
     for path, digest in project.consulted.items():
         # Without an `__init__.py`, it is the folder that decides whether there is a package.
         if digest is None and path.name == "__init__.py":
-            consulted[str(path.parent)] = FOLDER if os.path.isdir(path.parent) else None
+            consulted[str(path.parent)] = digest_of(path.parent)
     return consulted
 
 
@@ -138,13 +147,6 @@ def _diagnostic(rule: Rule, finding: Finding) -> Diagnostic:
 def _change(source: Source, replacement: Replacement) -> Change:
     start, end, text = replacement
     return Change(Location.of(source, start, end), start, end, text)
-
-
-def _not_checked(source: Source, error: SourceError) -> tuple[Diagnostic, int]:
-    location = Location.of(source, error.offset, error.offset)
-    if isinstance(error, InvalidSyntax):
-        return diagnose(SYNTAX_ERROR, f"syntax error: {error}", location), error.offset
-    return diagnose(UNREADABLE, f"not checked: {error}", location), error.offset
 
 
 def _failure(source: Source, what: str, error: Exception) -> Diagnostic:

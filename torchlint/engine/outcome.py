@@ -7,8 +7,6 @@ from pathlib import Path
 from torchlint.engine.diagnostic import Diagnostic
 from torchlint.engine.settings import Settings
 
-FOLDER = "folder"  # stands for the digest of a consulted path that is a folder
-
 
 class Action(Enum):
     CHECK = "check"
@@ -26,6 +24,18 @@ class Job:
     data: bytes | None = None  # stands in for the file, as standard input does
 
 
+@dataclass(frozen=True)
+class Notice:
+    """Something about a file that the user should know, and that does not fail the run."""
+
+    path: str
+    message: str
+    is_skip: bool = False  # whether the file holds code that was not checked
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.message}"
+
+
 @dataclass
 class Outcome:
     path: Path
@@ -37,3 +47,4 @@ class Outcome:
     changed: list[str] = field(default_factory=list)  # the code of each finding that was dealt with
     rewrite: tuple[bytes, bytes] | None = None  # before and after, when not saved
     errors: list[str] = field(default_factory=list)  # why a change was not saved
+    notices: list[Notice] = field(default_factory=list)

@@ -119,7 +119,7 @@ def _plan(
 
 
 def _unchecked(diagnostics: Iterable[Diagnostic]) -> int:
-    return sum(each.code in NOT_CHECKED for each in diagnostics)
+    return sum(each.code in NOT_CHECKED and not each.broken_import for each in diagnostics)
 
 
 def _breaks(version: _Version, code: str, diagnostics: list[Diagnostic], job: Job) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from torchlint.engine.baseline import DEFAULT_NAME, Baseline, read_baseline
-from torchlint.engine.config import Config, config_in, read_config
+from torchlint.engine.config import Config, FileIgnore, config_in, read_config
 from torchlint.engine.patterns import Pattern
 from torchlint.engine.settings import Selection, Settings, UsageError
 
@@ -30,6 +30,9 @@ class Workspace:
     respect_noqa: bool = True
     baseline: Path | None = None
     use_baseline: bool = True
+    per_file_ignores: tuple[FileIgnore, ...] = ()  # in place of the configuration's
+    extend_per_file_ignores: tuple[FileIgnore, ...] = ()
+    fail_on: str | None = None
     _configs: dict[Path, Config] = field(default_factory=dict, init=False)
     _nearest_baselines: dict[Path, Path | None] = field(default_factory=dict, init=False)
     _baselines: dict[Path, Baseline] = field(default_factory=dict, init=False)
@@ -76,12 +79,21 @@ class Workspace:
             self._baselines[path] = read_baseline(path)
         return self._baselines[path].known_in(file)
 
+    def file_ignores(self, folder: Path) -> tuple[FileIgnore, ...]:
+        table = self.per_file_ignores or self.config_for(folder).per_file_ignores
+        return (*table, *self.extend_per_file_ignores)
+
+    def fail_on_for(self, file: Path) -> str:
+        """The least severity that fails the run."""
+        return self.fail_on or self.config_for(file.parent).fail_on or "advice"
+
     def settings_for(self, file: Path) -> Settings:
         config = self.config_for(file.parent)
-        ignores = [each.selection for each in config.per_file_ignores if each.applies_to(file)]
+        table = self.file_ignores(file.parent)
+        ignores = [each.selection for each in table if each.applies_to(file)]
         return Settings(
             selections=tuple(filter(None, (config.selection, self.selection, *ignores))),
-            dormant=tuple(each.selection for each in config.per_file_ignores),
+            dormant=tuple(each.selection for each in table),
             roots=config.src,
             torch_version=self.torch_version or config.torch_version,
             respect_noqa=self.respect_noqa,

@@ -7,9 +7,10 @@ from lsprotocol import types
 
 from torchlint.engine.catalog import diagnose
 from torchlint.engine.diagnostic import ANALYSIS_FAILED, NOT_CHECKED, Diagnostic, Location
+from torchlint.engine.importers import settle_imports
 from torchlint.engine.lint import describe, lint
 from torchlint.engine.noqa import Suppressions
-from torchlint.engine.outcome import Action, Job
+from torchlint.engine.outcome import Action, Job, Outcome
 from torchlint.engine.perform import perform
 from torchlint.engine.selection import validate
 from torchlint.engine.settings import Settings, UsageError
@@ -18,7 +19,8 @@ from torchlint.lsp.snapshot import Snapshot
 from torchlint.syntax.reading import from_bytes
 from torchlint.syntax.source import SourceError
 
-FIX_ALL = "source.fixAll.torchlint"
+# An editor asks for the second once for a notebook, where it would ask for the first in each cell.
+FIX_ALL_KINDS = ("source.fixAll.torchlint", "notebook.source.fixAll.torchlint")
 _SEVERITIES = {
     "error": types.DiagnosticSeverity.Error,
     "warning": types.DiagnosticSeverity.Warning,
@@ -26,20 +28,24 @@ _SEVERITIES = {
 }
 
 
-def _settings(snapshot: Snapshot) -> Settings | None:
+def _settings(snapshot: Snapshot, workspace: Workspace | None = None) -> Settings | None:
     """None for an excluded file. The configuration is read afresh, as it may have been edited."""
-    workspace = Workspace()
+    workspace = workspace or Workspace()
     settings = workspace.settings_for(snapshot.path)
     validate(settings)
     return None if workspace.excludes(snapshot.path) else settings
 
 
-def findings(snapshot: Snapshot) -> list[Diagnostic]:
+def checked(snapshot: Snapshot) -> Outcome:
+    workspace, path = Workspace(), snapshot.path
     try:
-        settings = _settings(snapshot)
+        settings = _settings(snapshot, workspace)
+        outcome = lint(snapshot.source, settings) if settings else Outcome(path)
+        settle_imports([outcome], workspace)
     except UsageError as error:
-        return [diagnose(ANALYSIS_FAILED, f"not checked: {error}", Location(str(snapshot.path)))]
-    return lint(snapshot.source, settings).diagnostics if settings else []
+        refusal = diagnose(ANALYSIS_FAILED, f"not checked: {error}", Location(str(path)))
+        return Outcome(path, [refusal])
+    return outcome
 
 
 def published(snapshot: Snapshot, found: list[Diagnostic]) -> dict[str, list[types.Diagnostic]]:
@@ -93,14 +99,14 @@ def quick_fixes(
                 )
 
 
-def fix_all(snapshot: Snapshot) -> list[types.CodeAction]:
+def fix_all(snapshot: Snapshot, kind: str) -> list[types.CodeAction]:
     """What `--fix` would do."""
     with suppress(UsageError, SourceError):
         if settings := _settings(snapshot):
             job = Job(snapshot.path, settings, Action.FIX, write=False, data=snapshot.data)
             if rewrite := perform(job).rewrite:
                 edit = snapshot.edit_into(from_bytes(snapshot.path, rewrite[1]))
-                return [types.CodeAction("torchlint: make every safe fix", FIX_ALL, edit=edit)]
+                return [types.CodeAction("torchlint: make every safe fix", kind, edit=edit)]
     return []
 
 

@@ -11,13 +11,21 @@ from pygls.lsp.server import LanguageServer
 from torchlint import __version__
 from torchlint.engine import baseline
 from torchlint.engine.diagnostic import Diagnostic
+from torchlint.engine.outcome import Notice
 from torchlint.lsp import answers
+from torchlint.lsp.documents import Protocol
 from torchlint.lsp.snapshot import Snapshot
+from torchlint.project.pins.formats import FORMATS
 
 T = TypeVar("T")
 
 _PAUSE_IN_TYPING = 0.2  # seconds
-_WATCHED = ("**/*.py", "**/*.toml", "**/requirements.txt", f"**/{baseline.DEFAULT_NAME}")
+_OTHER_FILES = [
+    name
+    for name in (baseline.DEFAULT_NAME, *FORMATS)
+    if not name.endswith((".py", ".toml", ".txt"))
+]
+_WATCHED = ("**/*.py", "**/*.toml", "**/*.txt", *(f"**/{name}" for name in _OTHER_FILES))
 _PYTHON_CELLS = types.NotebookDocumentFilterWithCells([types.NotebookCellLanguage("python")])
 
 
@@ -26,14 +34,14 @@ class Server(LanguageServer):
         super().__init__(
             "torchlint",
             __version__,
-            # pygls splits lines at form feeds too, and so would misplace incremental changes.
-            text_document_sync_kind=types.TextDocumentSyncKind.Full,
+            protocol_cls=Protocol,
             notebook_document_sync=types.NotebookDocumentSyncOptions([_PYTHON_CELLS], save=True),
         )
         # One thread: the analysis changes process-wide limits, and must not block the protocol.
         self._analyzer = ThreadPoolExecutor(1)
         self._checks: dict[str, asyncio.Task[None]] = {}  # by the URI of each open file or notebook
         self._latest: dict[str, tuple[Snapshot, list[Diagnostic]]] = {}
+        self._noticed: set[Notice] = set()
 
     async def analyze(self, work: Callable[[], T]) -> T:
         return await asyncio.wrap_future(self._analyzer.submit(work))
@@ -51,11 +59,20 @@ class Server(LanguageServer):
     async def _check(self, uri: str, delay: float) -> None:
         await asyncio.sleep(delay)
         if snapshot := Snapshot.of(self.workspace, uri):
-            found = await self.analyze(lambda: answers.findings(snapshot))
-            self._publish(uri, answers.published(snapshot, found))
-            self._latest[uri] = snapshot, found
+            outcome = await self.analyze(lambda: answers.checked(snapshot))
+            self._mention(outcome.notices)
+            self._publish(uri, answers.published(snapshot, outcome.diagnostics))
+            self._latest[uri] = snapshot, outcome.diagnostics
         else:
             self._publish(uri, {})
+
+    def _mention(self, notices: list[Notice]) -> None:
+        """Each once, since every keystroke would bring it up again."""
+        for notice in notices:
+            if notice not in self._noticed:
+                self._noticed.add(notice)
+                message = types.ShowMessageParams(types.MessageType.Warning, f"torchlint: {notice}")
+                self.window_show_message(message)
 
     def _publish(self, uri: str, by_part: dict[str, list[types.Diagnostic]]) -> None:
         """Parts that have gone since the last time are cleared."""
@@ -75,7 +92,7 @@ class Server(LanguageServer):
         for latest in self._latest.values():
             if latest[0].parts == snapshot.parts:
                 return latest
-        return snapshot, await self.analyze(lambda: answers.findings(snapshot))
+        return snapshot, await self.analyze(lambda: answers.checked(snapshot).diagnostics)
 
     def snapshot_with(self, uri: str) -> Snapshot | None:
         snapshot = Snapshot.of(self.workspace, uri)
@@ -144,7 +161,7 @@ def _changed_on_disk(ls: Server, params: types.DidChangeWatchedFilesParams) -> N
 
 @server.feature(
     types.TEXT_DOCUMENT_CODE_ACTION,
-    types.CodeActionOptions([types.CodeActionKind.QuickFix, answers.FIX_ALL]),
+    types.CodeActionOptions([types.CodeActionKind.QuickFix, *answers.FIX_ALL_KINDS]),
 )
 async def _code_actions(ls: Server, params: types.CodeActionParams) -> list[types.CodeAction]:
     uri, asked = params.text_document.uri, params.context.only
@@ -155,9 +172,12 @@ async def _code_actions(ls: Server, params: types.CodeActionParams) -> list[type
     if not asked or types.CodeActionKind.QuickFix in asked:
         actions += answers.quick_fixes(snapshot, found, uri, params.range)
     # Fixing everything takes a run of its own, so it is offered only to those who ask for it.
-    if any(kind in ("source", "source.fixAll", answers.FIX_ALL) for kind in asked or ()):
-        actions += await ls.analyze(lambda: answers.fix_all(snapshot))
-    return actions
+    wanted = tuple(f"{getattr(each, 'value', each)}." for each in asked or ())
+    if kind := next((k for k in answers.FIX_ALL_KINDS if f"{k}.".startswith(wanted)), None):
+        actions += await ls.analyze(lambda: answers.fix_all(snapshot, kind))
+    # Edits for a text that has been typed over meanwhile would land in the wrong places.
+    now = ls.snapshot_with(uri)
+    return actions if now and now.parts == snapshot.parts else []
 
 
 @server.feature(types.TEXT_DOCUMENT_HOVER)

@@ -14,6 +14,7 @@ from pygls.workspace import Workspace as Editor
 
 from torchlint.engine.diagnostic import Location
 from torchlint.engine.workspace import absolute
+from torchlint.lsp.documents import offset_of
 from torchlint.syntax.encoding import Replacement, narrowed, normalize
 from torchlint.syntax.notebook import from_cells, is_notebook, within_cell
 from torchlint.syntax.source import Source
@@ -40,7 +41,11 @@ class Snapshot:
         notebook = notebook or editor.get_notebook_document(cell_uri=uri)
         cells: dict[int | None, str] = {None: uri}
         if notebook:
-            cells = {number: cell.document for number, cell in enumerate(notebook.cells, 1)}
+            cells = {
+                number: cell.document
+                for number, cell in enumerate(notebook.cells, 1)
+                if cell.kind == types.NotebookCellKind.Code
+            }
         opened = list(editor.text_documents.values())
         parts = {
             number: Part(document.uri, normalize(document.source).removeprefix("\ufeff"))
@@ -78,10 +83,8 @@ class Snapshot:
 
     def offset(self, uri: str, position: types.Position) -> int:
         cell = self.cell_of(uri)
-        at = self.codec.position_from_client_units(
-            [f"{line}\n" for line in self.parts[cell].text.split("\n")], position
-        )
-        return self.source.offset(cell, at.line + 1, at.character + 1)
+        within = offset_of(self.parts[cell].text, position, self.codec)
+        return self.source.offset(cell, 1, 1) + within
 
     def _position(self, offset: int) -> types.Position:
         if cell := self.source.cell_at(offset):

@@ -1,12 +1,16 @@
 """Find and parse the project files that a file imports."""
 
-import hashlib
+import ast
+import warnings
 from collections import OrderedDict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
-from torchlint.syntax import ir, parsing, reading
+from torchlint.project.consulted import Consulted, consult
+from torchlint.syntax import ir, limits, parsing, reading
 from torchlint.syntax.source import Source, SourceError
 
 _ROOT_MARKERS = (".git", "pyproject.toml", "setup.py", "setup.cfg", "torchlint.toml")
@@ -27,14 +31,24 @@ def parsed(source: Source) -> ir.Module:
     return module
 
 
+@lru_cache(maxsize=256)
+def _is_valid(text: str) -> bool:
+    limits.check_size(text)
+    limits.check_shape(text)
+    with suppress(SyntaxError, RecursionError, MemoryError, ValueError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return bool(ast.parse(text))
+    return False
+
+
 @dataclass
 class Project:
     """The view from one linted file. Make a new one for each file."""
 
     roots: tuple[Path, ...] = ()  # configured source roots, searched after the file's own folder
-    # Everything the findings depend on: each file read, with the SHA-256 of its bytes, and each
-    # path that was looked for in vain, with None.
-    consulted: dict[Path, str | None] = field(default_factory=dict)
+    consulted: Consulted = field(default_factory=dict)  # everything that the findings depend on
+    loaded: set[Path] = field(default_factory=set)
+    broken: dict[Path, tuple[Source, SourceError]] = field(default_factory=dict)
     _search_paths: dict[Path, list[Path]] = field(default_factory=dict)
 
     def locate(self, name: str, importer: Path) -> Path | None:
@@ -58,17 +72,25 @@ class Project:
         return folder / "__init__.py" if self._exists(folder / "__init__.py") else folder
 
     def load(self, path: Path) -> ir.Module | None:
-        """A parsed file, or None if it is unreadable or broken: its own check will say so."""
+        """A parsed file. One that is unreadable or does not parse goes to `broken`."""
+        source = Source(path, "", "")
         try:
-            data = path.read_bytes()
-        except OSError:
-            self.consulted[path] = None
+            source = reading.from_bytes(path, consult(path, self.consulted))
+            module = parsed(source)
+        except SourceError as error:
+            self.broken[path] = source, error
             return None
-        self.consulted[path] = hashlib.sha256(data).hexdigest()
-        try:
-            return parsed(reading.from_bytes(path, data))
-        except SourceError:
-            return None
+        self.loaded.add(path)
+        return module
+
+    def vet(self, path: Path) -> None:
+        """Find out whether a file is `broken`. Python's own parser clears most, and fast."""
+        if path in self.loaded or path in self.broken:
+            return
+        with suppress(SourceError):
+            if _is_valid(reading.from_bytes(path, consult(path, self.consulted)).text):
+                return
+        self.load(path)
 
     def _exists(self, path: Path) -> bool:
         found = path.is_file()

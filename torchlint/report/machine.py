@@ -9,6 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from torchlint.engine.config import FILE_NAMES
 from torchlint.engine.diagnostic import Diagnostic, Location
 from torchlint.report.text import place, printable, shown_path, verdict
 
@@ -88,7 +89,7 @@ def _property(text: str) -> str:
 
 def gitlab(diagnostics: Sequence[Diagnostic]) -> str:
     issues = []
-    for found, fingerprint in with_fingerprints(diagnostics):
+    for found, fingerprint in with_fingerprints(diagnostics, "CI_PROJECT_DIR"):
         at = found.location
         begin, end = (at.line, at.end_line) if at.cell is None else (1, 1)
         path = repository_path(at.path, "CI_PROJECT_DIR")
@@ -121,10 +122,24 @@ def standalone_message(found: Diagnostic) -> str:
     )
 
 
-def with_fingerprints(diagnostics: Sequence[Diagnostic]) -> Iterator[tuple[Diagnostic, str]]:
+def _lasting_name(path: Path, root_variable: str) -> str:
+    """The path from its repository, else from its project: the same wherever the command ran."""
+    roots = [
+        *map(Path, filter(None, [os.environ.get(root_variable)])),
+        *(each for each in path.parents if os.path.exists(each / ".git")),
+        *(each for each in path.parents if any(os.path.exists(each / n) for n in FILE_NAMES)),
+    ]
+    return next((path.relative_to(r) for r in roots if path.is_relative_to(r)), path).as_posix()
+
+
+def with_fingerprints(
+    diagnostics: Sequence[Diagnostic], root_variable: str
+) -> Iterator[tuple[Diagnostic, str]]:
     """An identity for each finding that is unique in the run, and stays when lines move."""
+    paths = {each.location.path for each in diagnostics}
+    names = {path: _lasting_name(Path(path), root_variable) for path in paths}
     seen: Counter[str] = Counter()
     for found in diagnostics:
-        key = f"{Path(shown_path(found.location.path)).as_posix()!a} {found.fingerprint}"
+        key = f"{names[found.location.path]!a} {found.fingerprint}"
         seen[key] += 1
         yield found, hashlib.sha256(f"{key} {seen[key]}".encode()).hexdigest()[:32]

@@ -28,7 +28,7 @@ def sarif(diagnostics: Sequence[Diagnostic]) -> str:
         "columnKind": "unicodeCodePoints",
         "results": [
             _result(found, codes.index(found.code), fingerprint)
-            for found, fingerprint in with_fingerprints(diagnostics)
+            for found, fingerprint in with_fingerprints(diagnostics, "GITHUB_WORKSPACE")
         ],
     }
     return dumped({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]})

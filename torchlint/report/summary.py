@@ -6,7 +6,7 @@ from typing import Any
 
 from torchlint.engine.diagnostic import NOT_CHECKED, SEVERITIES, Diagnostic
 from torchlint.engine.outcome import Outcome
-from torchlint.report.text import Palette, counted
+from torchlint.report.text import Palette, counted, printable, shown_path
 
 _VERDICTS = ("confirmed", "refuted", "inconclusive")
 _FEW = 5  # up to this many findings need no table
@@ -24,8 +24,8 @@ def summary(outcomes: Sequence[Outcome], paint: Palette, *, by_rule: bool = Fals
         lines.append(f"{counted(len(unchecked), 'file')} could not be checked in full.")
     if known := sum(outcome.known for outcome in outcomes):
         lines.append(f"The baseline hides {counted(known, 'known finding')}.")
-    if fixed := [len(outcome.changed) for outcome in outcomes if outcome.changed]:
-        lines.append(f"Fixed {counted(sum(fixed), 'finding')} in {counted(len(fixed), 'file')}.")
+    if any(outcome.changed for outcome in outcomes):
+        lines.append(fixed(outcomes))
     lines += _fixable(found)
     if by_rule and found:
         first = min(found, key=lambda each: SEVERITIES.index(each.severity))
@@ -33,9 +33,18 @@ def summary(outcomes: Sequence[Outcome], paint: Palette, *, by_rule: bool = Fals
     return "".join(f"{line}\n" for line in lines)
 
 
+def fixed(outcomes: Sequence[Outcome]) -> str:
+    counts = [len(outcome.changed) for outcome in outcomes if outcome.changed]
+    return f"Fixed {counted(sum(counts), 'finding')} in {counted(len(counts), 'file')}."
+
+
 def _headline(outcomes: Sequence[Outcome], found: list[Diagnostic], paint: Palette) -> str:
-    files = counted(len(outcomes), "file")
-    if not found:
+    skipped = {each.path for outcome in outcomes for each in outcome.notices if each.is_skip}
+    files = counted(sum(str(outcome.path) not in skipped for outcome in outcomes), "file")
+    names = ", ".join(printable(shown_path(path)) for path in sorted(skipped)[:_FEW])
+    more = f" and {len(skipped) - _FEW:,} more" if len(skipped) > _FEW else ""
+    skips = f" Skipped {names}{more}." if skipped else ""
+    if not (found or skipped):
         return f"No findings in {files}."
     counts = Counter(each.severity for each in found)
     errors, warnings = (
@@ -43,7 +52,7 @@ def _headline(outcomes: Sequence[Outcome], found: list[Diagnostic], paint: Palet
         for name in SEVERITIES[:2]
     )
     advice = f", with {counted(counts['advice'], 'piece')} of advice" if counts["advice"] else ""
-    return f"Checked {files}: {errors} and {warnings}{advice}."
+    return f"Checked {files}: {errors} and {warnings}{advice}.{skips}"
 
 
 def _fixable(found: list[Diagnostic]) -> list[str]:

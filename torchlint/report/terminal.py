@@ -2,14 +2,12 @@
 
 import re
 import textwrap
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from torchlint.engine.diagnostic import Diagnostic, Location, Repair
 from torchlint.report.text import Palette, place, printable, verdict, width
 from torchlint.syntax.encoding import replaced
 
-_ADVICE_IN_FULL = 2  # for each rule; the rest of its advice takes one line a finding
 _PROSE_WIDTH = 100
 _CODE_WIDTH = 140
 
@@ -26,26 +24,22 @@ def _one_line(found: Diagnostic, paint: Palette) -> str:
 
 def full(diagnostics: Sequence[Diagnostic], paint: Palette) -> str:
     """Advice comes first, so that the bugs are what is left on the screen."""
-    seen: Counter[str] = Counter()
-    advice, repeats, bugs = [], [], []
+    kinds: dict[tuple[str, str], list[Diagnostic]] = {}
     for each in diagnostics:
-        seen[each.code] += 1
-        if each.severity != "advice":
-            bugs.append(_block(each, paint))
-        elif seen[each.code] <= _ADVICE_IN_FULL:
-            advice.append(_block(each, paint))
-        else:
-            repeats.append(each)
-    more = [f"{paint('advice', 'More of the same advice:')}\n{concise(repeats, paint)}"]
-    return "".join(f"{block}\n" for block in (*advice, *(more if repeats else ()), *bugs))
+        if each.severity == "advice":
+            kinds.setdefault((each.code, each.remedy), []).append(each)
+    entries = [*kinds.values(), *([each] for each in diagnostics if each.severity != "advice")]
+    return "".join(f"{_block(first, others, paint)}\n" for first, *others in entries)
 
 
-def _block(found: Diagnostic, paint: Palette) -> str:
+def _block(found: Diagnostic, others: list[Diagnostic], paint: Palette) -> str:
+    """One finding in full, and the places of the others of its kind."""
     locations = [found.location, *(step.location for step in found.related)]
     last_line = max(each.line + max(len(each.excerpt) - 1, 0) for each in locations)
     frame = _Frame(paint, len(str(last_line)))
     heading = paint(found.severity, f"{found.severity}[{found.code}]")
-    lines = [f"{heading}: {paint('strong', printable(found.message))}"]
+    count = f" ({len(others) + 1:,} places)" if others else ""
+    lines = [f"{heading}: {paint('strong', printable(found.message))}{count}"]
     lines += frame.span(found.location, found.severity)
     for number, step in enumerate(found.related, 1):
         lines += frame.note(f"step {number}" if len(found.related) > 1 else "because", step.message)
@@ -59,7 +53,17 @@ def _block(found: Diagnostic, paint: Palette) -> str:
         flags = "--fix" if found.fix.safe else "--fix --unsafe-fixes"
         lines += frame.note("fix", f"{found.fix.title} ({flags})")
         lines += frame.preview(found.location, found.fix)
+    if others:
+        lines += frame.listing("also", [_difference(each, found) for each in others])
     return "".join(f"{line}\n" for line in lines)
+
+
+def _difference(found: Diagnostic, first: Diagnostic) -> str:
+    """A finding's place, and whatever the entry of the first of its kind does not say."""
+    text = place(found.location) + (f": {found.message}" if found.message != first.message else "")
+    if assumed := [each.text for each in found.assumptions if each not in first.assumptions]:
+        text += f" (assuming {'; '.join(assumed)})"
+    return text + (f" [{verdict(found.confirmation)}]" if found.confirmation else "")
 
 
 class _Frame:
@@ -73,15 +77,17 @@ class _Frame:
         return f"{gutter} {text}".rstrip()
 
     def note(self, label: str, text: str) -> Iterator[str]:
-        indent = " " * (len(self.margin) + len(label) + 5)
-        first, *rest = textwrap.wrap(
-            printable(text),
-            _PROSE_WIDTH - len(indent),
-            break_long_words=False,
-            break_on_hyphens=False,
-        ) or [""]
+        room = _PROSE_WIDTH - len(self._indent(label))
+        lines = textwrap.wrap(printable(text), room, break_long_words=False, break_on_hyphens=False)
+        return self.listing(label, lines or [""])
+
+    def _indent(self, label: str) -> str:
+        return " " * (len(self.margin) + len(label) + 5)
+
+    def listing(self, label: str, lines: list[str]) -> Iterator[str]:
+        first, *rest = map(printable, lines)
         yield self._row("", f"{self.paint('strong', label)}: {first}", "=")
-        yield from (indent + line for line in rest)
+        yield from (self._indent(label) + line for line in rest)
 
     def _arrow(self, at: Location) -> str:
         return f"{self.margin}{self.paint('frame', '-->')} {printable(place(at))}"

@@ -50,7 +50,7 @@ class Decoded:
 
 def decode(data: bytes, *, cookie: bool = False) -> Decoded:
     """Decode by the byte order mark, else by Python's coding comment if asked, else as UTF-8."""
-    mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
+    mark = _mark_of(data)
     encoding = _MARKS[mark] if mark else _declared_encoding(data) if cookie else "utf-8"
     try:
         return Decoded(data, mark, encoding, data[len(mark) :].decode(encoding))
@@ -62,6 +62,19 @@ def decode(data: bytes, *, cookie: bool = False) -> Decoded:
         ) from None
     except (LookupError, UnicodeError):
         raise SourceError(f"`{encoding}` is not an encoding of text") from None
+
+
+def lenient_text(data: bytes) -> str:
+    """For a file of which only the ASCII matters, so that a comment's stray byte costs nothing."""
+    mark = _mark_of(data)
+    text = data[len(mark) :].decode(_MARKS.get(mark, "utf-8"), "replace")
+    if "\0" in text:
+        raise SourceError("it holds NUL bytes; save the file as UTF-8")
+    return normalize(text)
+
+
+def _mark_of(data: bytes) -> bytes:
+    return next((mark for mark in _MARKS if data.startswith(mark)), b"")
 
 
 def _declared_encoding(data: bytes) -> str:

@@ -12,7 +12,13 @@ from torchlint.syntax.source import Cell, Source, SourceError
 
 # The blank line makes "after a cell's last line" a different offset from "before the next cell".
 _AFTER_CELL = "\n\n"
+_LANGUAGE_KEYS = {"language_info": "name", "kernelspec": "language", "vscode": "languageId"}
+_PYTHON = re.compile("python|pyspark", re.IGNORECASE)
 _JSON_CHARACTER = re.compile(r"(?i:\\ud[89ab]..\\ud[c-f]..)|\\u....|\\.|.", re.DOTALL)
+
+
+class OtherLanguage(SourceError):
+    """The notebook is sound, but is not for Python."""
 
 
 def is_notebook(path: Path) -> bool:
@@ -48,11 +54,13 @@ def _code_cells(document: str, decoder: json.JSONDecoder) -> dict[int, Any]:
             key = "input"
         case _:
             raise SourceError("the notebook has no list of cells")
+    if language := _other_language(notebook):
+        raise OtherLanguage(f"the notebook's language is {language}")
     found = {}
-    for number, cell in enumerate(cells if _is_python(notebook) else (), 1):
+    for number, cell in enumerate(cells, 1):
         if not isinstance(cell, dict) or "cell_type" not in cell:
             raise SourceError(f"cell {number} has no type")
-        if cell["cell_type"] == "code" and _is_python(cell):
+        if cell["cell_type"] == "code" and not _other_language(cell):
             stored = cell.get(key)
             if not all(isinstance(piece, str) for piece in _pieces(stored)):
                 raise SourceError(f"the source of cell {number} is not text")
@@ -64,15 +72,13 @@ def _pieces(stored: Any) -> list[Any]:
     return stored if isinstance(stored, list) else [stored]
 
 
-def _is_python(notebook_or_cell: dict[str, Any]) -> bool:
-    match notebook_or_cell.get("metadata"):
-        case (
-            {"language_info": {"name": str(language)}}
-            | {"kernelspec": {"language": str(language)}}
-            | {"vscode": {"languageId": str(language)}}
-        ):
-            return not language or "python" in language.lower()
-    return True
+def _other_language(notebook_or_cell: dict[str, Any]) -> str | None:
+    """None if any of its labels says Python: a change of kernel can leave the others stale."""
+    metadata, labels = notebook_or_cell.get("metadata"), []
+    for table, key in _LANGUAGE_KEYS.items():
+        if isinstance(metadata, dict) and isinstance(metadata.get(table), dict):
+            labels.append(str(metadata[table].get(key) or ""))
+    return None if any(map(_PYTHON.search, labels)) else next(filter(None, labels), None)
 
 
 class _Located(str):
