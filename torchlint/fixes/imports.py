@@ -25,6 +25,7 @@ _IMPORTED_APART = (
     "torch.utils.model_zoo",
     "torch.utils.tensorboard",
 )
+_INERT = (ir.Function, ir.Import, ir.ImportFrom)
 
 
 class Spelling(NamedTuple):
@@ -49,7 +50,9 @@ def spell(module: ir.Module, place: ir.Node, dotted: str) -> Spelling | None:
     if options:
         return Spelling(min(options, key=lambda text: (text.count("."), len(text), text)), ())
     owner, _, name = dotted.rpartition(".")
-    if scope.owner(root) is None or names.meaning(scope, root) == root:
+    # A name that the file uses and never binds comes from a star import, and must keep its meaning.
+    is_free = scope.owner(root) is None and not (names.star_imports and root in module.mentions)
+    if is_free or names.meaning(scope, root) == root:
         text, statement = dotted, f"import {needed}"
     elif owner and name not in module.mentions and scope.owner(name) is None:
         text, statement = name, f"from {owner} import {name}"
@@ -69,7 +72,7 @@ def is_unused(module: ir.Module, imported: Imported) -> bool:
 
 
 def remove_unused_import(module: ir.Module, imported: Imported, *, is_broken: bool) -> Fix | None:
-    """Safe if the import raises, or in a script: from a library, others may import the name."""
+    """Safe if the import raises, or if no other file can get the name from this one."""
     if not is_unused(module, imported):
         return None
     alias, aliases = imported.alias, imported.statement.aliases
@@ -84,8 +87,22 @@ def remove_unused_import(module: ir.Module, imported: Imported, *, is_broken: bo
         end = alias.end if is_last else aliases[index + 1].start
         text = module.source.text
         edits = splice(alias, first, last, text[first:start] + text[end:last])
-    is_script = "__main__" in module.source.text or module.source.path.suffix == ".ipynb"
-    return make_fix("remove the import", edits, safe=is_broken or is_script)
+    return make_fix("remove the import", edits, safe=is_broken or _is_private(module, imported))
+
+
+def _is_private(module: ir.Module, imported: Imported) -> bool:
+    """A script can be imported like any module. A notebook cannot, but its magics read names."""
+    if module.mentions & {"eval", "exec", "globals", "locals", "vars"}:
+        return False
+    if isinstance(names_in(module).scope_at(imported.statement).node, ir.Function):
+        return True
+    path = module.source.path
+    is_importable = path.suffix != ".ipynb" and path.stem.isidentifier() and path.stem != "__main__"
+    word = re.compile(rf"\b{imported.name}\b")
+    is_named_once = len(word.findall(module.source.text)) == len(
+        word.findall(imported.statement.text)
+    )
+    return not is_importable and is_named_once
 
 
 def _is_under(dotted: str, package: str) -> bool:
@@ -110,12 +127,16 @@ def _usable_names(names: Names, scope: Scope, place: ir.Node) -> list[tuple[str,
 def _has_run(names: Names, imported: Imported, name: str, place: ir.Node) -> bool:
     """Whether the import comes before `place` in a block around it, or the code there needs it."""
     statement, around = imported.statement, [place, *ancestors(names.module, place)]
-    function = next((each for each in around[1:] if isinstance(each, ir.Function)), None)
-    if function and statement in names.module.body:
-        return True
-    if statement.end > place.start:
-        return False
-    if any(isinstance(each, ir.Name) and each.name == name for each in ir.walk(place)):
+    is_needed = any(isinstance(each, ir.Name) and each.name == name for each in ir.walk(place))
+    if statement.end > place.start:  # a function may be called before a later import runs
+        before = (each for each in names.module.body if each.end <= statement.start)
+        runs_first = statement in names.module.body and all(
+            isinstance(each, _INERT) for each in before
+        )
+        return (is_needed or runs_first) and any(
+            isinstance(each, ir.Function) for each in around[1:]
+        )
+    if is_needed:
         return True
     blocks = (block_in(parent, child) for child, parent in pairwise(around))
     return any(statement in block for block in blocks if block)

@@ -12,7 +12,7 @@ from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.symptom import shows
+from torchlint.rules.symptom import may_raise, shows
 from torchlint.syntax import ir
 
 
@@ -58,7 +58,7 @@ _SLOTS = {f"torch.nn.{name}": slot for names, slot in _GROUPS.items() for name i
     Severity.WARNING,
     on=_SLOTS,
     remedy="pass it by keyword",
-    symptom=shows("wrong_slot"),
+    symptom=shows("wrong_slot") | may_raise("TypeError", "type"),
 )
 def argument_in_wrong_slot(event: Event, trace: Trace) -> Iterator[Finding]:
     """A positional argument lands in another parameter than the one it was meant for.
@@ -95,7 +95,8 @@ def argument_in_wrong_slot(event: Event, trace: Trace) -> Iterator[Finding]:
     if slot == "eps" and (value is event["num_features"] or (as_number(value) or 0) > 1):
         message = f"`{written.text}` sets `eps` of `{event.name}`, which takes only one size"
         edits = build.remove_argument(call, argument) if argument is call.arguments[-1] else None
-        yield Finding(argument, message, event, fix=build.make_fix("drop it", edits, safe=False))
+        fix = build.make_fix("drop it", edits, safe=False)
+        yield Finding(argument, message, event, fix=fix, remedy="remove the second size")
     elif gives_away(value) or is_named_so:
         edits = build.make_keyword(call, argument, meant)
         yield Finding(
@@ -103,4 +104,5 @@ def argument_in_wrong_slot(event: Event, trace: Trace) -> Iterator[Finding]:
             f"`{written.text}` sets `{slot}` of `{event.name}`, not `{meant}`",
             event,
             fix=build.make_fix(f"pass it as `{meant}`", edits, safe=False),
+            remedy=f"pass it as `{meant}=`",
         )

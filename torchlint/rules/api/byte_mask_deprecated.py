@@ -37,6 +37,5 @@ def byte_mask_deprecated(event: Event, trace: Trace) -> Iterator[Finding]:
     """
     finds_positions = event.name == "where" and "input" not in event.given
     if (trace.torch_version or (2,)) >= (1, 2) and not finds_positions:
-        yield from byte_mask(
-            event, "condition" if event.name == "where" else "index", "is deprecated"
-        )
+        parameter = "condition" if event.name == "where" else "index"
+        yield from byte_mask(event, trace, parameter, "is deprecated")

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
+from torchlint.facts.handlers import is_caught
 from torchlint.facts.trace import Trace
 from torchlint.rules.api.byte_masks import byte_mask
 from torchlint.rules.finding import Finding
@@ -35,5 +36,5 @@ def byte_mask_refused(event: Event, trace: Trace) -> Iterator[Finding]:
     scores = torch.ones(3).masked_fill(torch.ones(3, dtype=torch.bool), 0)
     ```
     """
-    if (trace.torch_version or (3,)) >= (2, 1):
-        yield from byte_mask(event, "mask", f"`{event.name}` refuses")
+    if (trace.torch_version or (3,)) >= (2, 1) and not is_caught(trace, event, RuntimeError):
+        yield from byte_mask(event, trace, "mask", f"`{event.name}` refuses")

@@ -1,9 +1,12 @@
 from collections.abc import Iterator
 
-from torchlint.domain.events import ASSIGN
+from torchlint.domain.events import ASSIGN, Event
+from torchlint.facts.caller_inputs import is_known_tensor, keeps_type, runs_at
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
+from torchlint.fixes.edit import Fix
 from torchlint.libraries.pytorch.legacy import DATA
+from torchlint.rules.api.data_fate import is_changed_later, is_only_read
 from torchlint.rules.api.data_uses import (
     SUBSCRIPTS,
     indexed_as_scalar,
@@ -46,8 +49,8 @@ def data_read(trace: Trace) -> Iterator[Finding]:
     guess = logits.detach().argmax(1)
     ```
     """
-    if not trace.find(DATA):
-        return
+    if not trace.find(DATA) or (trace.torch_version or (1,)) < (0, 4):
+        return  # before 0.4, `.data` was how a `Variable` gave its tensor
     elsewhere = set(written_through(trace))
     for each in trace.find(*SUBSCRIPTS):
         if isinstance(each.node, ir.Subscript) and indexed_as_scalar(each, trace):
@@ -61,8 +64,20 @@ def data_read(trace: Trace) -> Iterator[Finding]:
             and not event.speculative
             and is_activation(event, trace)
         ):
-            fix = build.make_fix(
-                "use `.detach()`", build.rename_attribute(node, "detach()"), safe=True
-            )
             message = f"`.data` hides changes to `{node.value.text}` from autograd"
-            yield Finding(node, message, event, fix=fix)
+            yield Finding(node, message, event, fix=_detach(event, node, trace))
+
+
+def _detach(event: Event, node: ir.Attribute, trace: Trace) -> Fix | None:
+    """Other objects have a `data` too, and with `detach` a change in place makes autograd raise."""
+    runs = runs_at(trace, node)
+    if not all(is_activation(each, trace) for each in runs):
+        return None
+    is_harmless = is_only_read(trace, node)
+    if not is_harmless and is_changed_later(trace, event):
+        return None
+    is_tensor = all(is_known_tensor(each.receiver) for each in runs) and keeps_type(
+        trace, node.value
+    )
+    edits = build.rename_attribute(node, "detach()")
+    return build.make_fix("use `.detach()`", edits, safe=is_tensor and is_harmless)

@@ -3,9 +3,11 @@
 from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.tensors import Tensor, presumed
 from torchlint.domain.values import Const, Value
+from torchlint.facts.caller_inputs import is_known_tensor
 from torchlint.facts.provenance import origin, roots, upstream
 from torchlint.facts.trace import MUTATION, Trace, identity
 from torchlint.libraries.pytorch.legacy import DATA
+from torchlint.libraries.pytorch.nn.recurrent import RECURRENT
 from torchlint.syntax import ir
 
 _BACKWARD = "torch.Tensor.backward"
@@ -20,6 +22,8 @@ def is_activation(event: Event, trace: Trace) -> bool:
     if like.is_parameter or (like.is_leaf and like.requires_grad is not False):
         return False
     made = [origin(each) for each in roots(value)]
+    if any(each and each.op in RECURRENT and not is_known_tensor(each.receiver) for each in made):
+        return False  # a packed sequence comes out packed
     if isinstance(value, Tensor) and value.is_inferred and is_loss(value, trace):
         return True
     return all(

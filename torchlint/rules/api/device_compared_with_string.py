@@ -68,6 +68,7 @@ def device_compared_with_string(event: Event, trace: Trace) -> Iterator[Finding]
                 message,
                 event,
                 fix=build.make_fix("compare its type", edits, safe=False),
+                remedy=f'compare it with `torch.device("{text}")`' if ":" in text else None,
             )
 
 

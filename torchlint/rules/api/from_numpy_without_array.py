@@ -5,8 +5,10 @@ from torchlint.domain.tensors import Array, Tensor
 from torchlint.domain.values import (
     Container,
     Value,
+    items_of,
     number_kind,
 )
+from torchlint.facts.handlers import is_caught
 from torchlint.facts.provenance import made_at
 from torchlint.facts.trace import Trace
 from torchlint.facts.uses import is_tested
@@ -50,16 +52,21 @@ def from_numpy_without_array(event: Event, trace: Trace) -> Iterator[Finding]:
     value, call = event.receiver, event.node
     if not (what := _description(value)) or not isinstance(call, ir.Call) or not call.arguments:
         return
-    if is_tested(event, value):
+    if is_tested(event, value) or is_caught(trace, event, TypeError):
         return
     fix = None
-    if isinstance(call.callee, ir.Attribute):
+    remedy = _remedy(value)
+    if (
+        isinstance(call.callee, ir.Attribute)
+        and not remedy
+        and (trace.torch_version or (1,)) >= (1,)
+    ):
         fix = build.make_fix(
             "use `as_tensor`", build.rename_attribute(call.callee, "as_tensor"), safe=True
         )
     message = f"`from_numpy` needs an array, but `{call.arguments[0].text}` is {what}"
     steps = tuple(Step(each, "it is made here") for each in made_at(value, event))
-    yield Finding(call, message, event, steps, fix)
+    yield Finding(call, message, event, steps, fix, remedy)
 
 
 def _description(value: Value) -> str | None:
@@ -70,3 +77,13 @@ def _description(value: Value) -> str | None:
     if isinstance(value, Container):
         return f"a {value.kind}"
     return "a number" if number_kind(value) else None
+
+
+def _remedy(value: Value) -> str | None:
+    """For what `as_tensor` refuses too."""
+    if not isinstance(value, Container):
+        return None
+    if (items := items_of(value)) is None:
+        return "put its numbers in a list, and pass that to `torch.as_tensor`"
+    rows = (each for each in items.values if isinstance(each, Tensor))
+    return "join the tensors with `torch.stack`" if any(r.shape.rank != 0 for r in rows) else None

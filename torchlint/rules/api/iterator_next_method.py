@@ -5,9 +5,14 @@ from torchlint.domain.values import (
     Api,
     Container,
     Instance,
+    Symbol,
     Value,
 )
+from torchlint.facts.caller_inputs import rests_on_caller, runs_at
+from torchlint.facts.control import drawn_from
+from torchlint.facts.handlers import is_caught
 from torchlint.facts.trace import Trace
+from torchlint.facts.variables import is_builtin
 from torchlint.fixes import build
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
@@ -48,11 +53,17 @@ def iterator_next_method(event: Event, trace: Trace) -> Iterator[Finding]:
     call = event.node
     if event["callee"] != Api("iterator.next") or (trace.torch_version or (2,)) < (1, 13):
         return
+    if is_caught(trace, event, AttributeError):
+        return
     if event.passed and isinstance(call, ir.Call) and isinstance(call.callee, ir.Attribute):
         iterator, subject = event.passed.values()[0], call.callee.value
         if isinstance(iterator, Container) and not any(map(_may_offer_next, iterator.sources)):
-            edits = build.replace(call, f"next({subject.text})")
-            fix = build.make_fix("use `next`", edits, safe=True)
+            fits = is_builtin(trace.module, call, "next") and not call.arguments
+            fits &= all(each.args == event.args for each in runs_at(trace, call))
+            edits = build.replace(call, f"next({build.operand(subject, ',')})") if fits else None
+            is_known = not any(isinstance(each, Symbol) for each in drawn_from(iterator))
+            is_safe = is_known and not rests_on_caller(trace, subject)
+            fix = build.make_fix("use `next`", edits, safe=is_safe)
             yield Finding(
                 call, f"the iterator `{subject.text}` has no method `next`", event, fix=fix
             )

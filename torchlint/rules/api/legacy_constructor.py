@@ -5,10 +5,15 @@ from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import (
     as_text,
 )
+from torchlint.facts.control import calls_around
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.legacy import CONSTRUCTOR
-from torchlint.rules.api.legacy_constructor_on_element import unknown_sample
-from torchlint.rules.api.legacy_constructors import constructor_name, modernised, sole_argument
+from torchlint.rules.api.legacy_constructors import (
+    constructor_name,
+    modernised,
+    sole_argument,
+    unknown_sample,
+)
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 
@@ -49,6 +54,7 @@ def legacy_constructor(event: Event, trace: Trace) -> Iterator[Finding]:
         function = _FUNCTIONS.get(form or "")
         if isinstance(sole_argument(event), Tensor):
             function = None
-        # `Tensor` follows the default dtype, which other files may set.
-        fix = modernised(event, trace, function, safe=name != "Tensor") if function else None
+        # Other files may set the default dtype, and callers the default device.
+        is_safe = name != "Tensor" and not calls_around(event)
+        fix = modernised(event, trace, function, safe=is_safe) if function else None
         yield Finding(event.node, f"`{name}` is a legacy constructor", event, fix=fix)

@@ -1,16 +1,12 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.domain.values import (
-    as_text,
-)
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.legacy import CONSTRUCTOR
-from torchlint.rules.api.legacy_constructors import constructor_name, modernised
+from torchlint.rules.api.legacy_constructors import constructor_name, modernised, unknown_sample
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises, shows
-from torchlint.syntax import ir
 
 
 @rule(
@@ -56,13 +52,3 @@ def legacy_constructor_on_element(event: Event, trace: Trace) -> Iterator[Findin
         yield Finding(
             event.node, message, event, fix=modernised(event, trace, "as_tensor", safe=False)
         )
-
-
-def unknown_sample(event: Event) -> ir.Node | None:
-    """The argument, if it is an element of unknown type picked by the index of `__getitem__`."""
-    written, function = event.given.get("args"), event.region.function
-    if as_text(event["form"]) != "unknown" or not isinstance(written, ir.Subscript):
-        return None
-    if function is None or function.node.name != "__getitem__":
-        return None
-    return written if written.index.text in event.region.parameters else None

@@ -5,13 +5,22 @@ from torchlint.domain.tensors import Array, Tensor
 from torchlint.domain.values import (
     items_of,
 )
+from torchlint.facts.caller_inputs import always_fails, keeps_type, rests_on_caller
 from torchlint.facts.provenance import made_at
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.legacy import REFUSED
-from torchlint.rules.api.legacy_constructors import constructor_name, modernised, sole_argument
+from torchlint.rules.api.legacy_constructors import (
+    constructor_name,
+    is_sample,
+    modernised,
+    sole_argument,
+)
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
+from torchlint.syntax import ir
+
+_FOR_OTHERS = "use `torch.empty` for sizes or `torch.tensor` for data, which take these keywords"
 
 
 @rule(
@@ -60,8 +69,25 @@ def legacy_constructor_refuses(event: Event, trace: Trace) -> Iterator[Finding]:
         problem = f"does not convert tensors, and {subject} is {fact}"
     else:
         problem = f"needs a sequence, but {subject} is a single number"
-    function = "as_tensor" if isinstance(value, Tensor) else "tensor"
     is_data = what != "keyword" or bool(value and (items_of(value) or isinstance(value, Array)))
-    fix = modernised(event, trace, function, safe=True) if is_data else None
+    fix = None
+    if is_data and (always_fails(trace, event) or is_sample(event)):
+        function = "tensor" if "requires_grad" in event.given else "as_tensor"
+        fix = modernised(event, trace, function, safe=_is_evident(event, trace))
     steps = tuple(Step(each, "it is made here") for each in made_at(value, event))
-    yield Finding(event.node, f"`{name}` {problem}", event, steps, fix)
+    yield Finding(
+        event.node, f"`{name}` {problem}", event, steps, fix, None if is_data else _FOR_OTHERS
+    )
+
+
+def _is_evident(event: Event, trace: Trace) -> bool:
+    """Whether the argument is data for every caller, with one dtype to give it."""
+    written, value = event.given.get("args"), sole_argument(event)
+    if written is None or ("dtype" in event.given and constructor_name(event) != "Tensor"):
+        return False
+    if isinstance(value, Tensor):
+        return is_sample(event) or keeps_type(trace, written)
+    if isinstance(written, (ir.Binary, ir.Unary)):
+        return False  # `n / 2` and `-1` may well be meant as sizes
+    is_list = isinstance(written, (ir.Display, ir.Comprehension))
+    return is_list or is_sample(event) or not rests_on_caller(trace, written)

@@ -15,7 +15,9 @@ from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
 from torchlint.syntax import ir
+from torchlint.syntax.ancestry import ancestors
 from torchlint.syntax.display import is_displayed
+from torchlint.syntax.names import names_in
 
 _ACTIONS = frozenset({"step", "zero_grad", "backward", "eval", "train", "empty_cache"})
 _QUESTIONS = frozenset({"is_available", "is_initialized", "is_grad_enabled", "device_count"})
@@ -75,8 +77,17 @@ def method_not_called(event: Event, trace: Trace) -> Iterator[Finding]:
     """
     for node, effect in _uncalled(event):
         if isinstance(node, ir.Attribute) and not is_displayed(node):
-            fix = build.make_fix("call it", build.append(node, "()"), safe=False)
+            edits = None if _is_called_by_name(node, trace) else build.append(node, "()")
+            fix = build.make_fix("call it", edits, safe=False)
             yield Finding(node, f"`{node.text}` is not called, so {effect}", event, fix=fix)
+
+
+def _is_called_by_name(method: ir.Attribute, trace: Trace) -> bool:
+    """As `total` after `total = x.sum`."""
+    match ancestors(trace.module, method):
+        case [ir.Assign(targets=[target]), *_]:
+            return any(each.text == target.text for each in names_in(trace.module).calls)
+    return False
 
 
 def _torch_name(value: Value) -> str | None:

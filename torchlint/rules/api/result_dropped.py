@@ -4,8 +4,7 @@ from torchlint.domain.events import Event
 from torchlint.domain.tensors import Tensor, presumed
 from torchlint.domain.values import Symbol, Value, kind_of
 from torchlint.facts.trace import Trace
-from torchlint.fixes import build
-from torchlint.fixes.edit import Fix
+from torchlint.rules.api.keeping_results import assignment, remedy_for
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
@@ -27,7 +26,7 @@ _TAKE_NO_DATA = frozenset({"sigmoid", "tanh", "relu", "softmax", "log_softmax", 
     "TL116",
     "result-dropped",
     Severity.WARNING,
-    remedy="assign the result, or use the in-place form",
+    remedy="assign the result",
     symptom=shows("result_dropped", "device"),
 )
 def result_dropped(trace: Trace) -> Iterator[Finding]:
@@ -64,7 +63,8 @@ def result_dropped(trace: Trace) -> Iterator[Finding]:
             written = next(iter(event.given.values()), None)
             subject = f"`{written.text}` is not changed" if written else "nothing is changed"
             message = f"the result of `{event.name}` is dropped, and {subject}"
-            yield Finding(call, message, event, fix=_assignment(event, call))
+            fix, remedy = assignment(event, trace), remedy_for(event, trace)
+            yield Finding(call, message, event, fix=fix, remedy=remedy)
 
 
 def _has_no_effect(event: Event) -> bool:
@@ -103,17 +103,3 @@ def _is_shown_in_an_export(event: Event) -> bool:
 
 def _is_known(subject: Value | None) -> bool:
     return isinstance(subject, Tensor) and not subject.is_inferred
-
-
-def _assignment(event: Event, call: ir.Call) -> Fix | None:
-    target, value = event.given.get("input"), event.receiver
-    if not isinstance(target, (ir.Name, ir.Attribute)) or not isinstance(value, Tensor):
-        return None
-    if value.is_parameter or value.stands_for_each or getattr(target, "name", "") == "data":
-        return None  # a new binding would not reach the tensor that is meant
-    edits = build.insert(call, call.start, f"{target.text} = ")
-    return (
-        build.make_fix("assign the result", edits, safe=False)
-        if build.indent_of(call) is not None
-        else None
-    )

@@ -1,9 +1,14 @@
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from torchlint.domain.events import Event
+from torchlint.domain.tensors import presumed
+from torchlint.domain.values import Value
+from torchlint.facts.caller_inputs import is_known_tensor, keeps_type, rests_on_caller, runs_at
+from torchlint.facts.handlers import is_caught
 from torchlint.facts.provenance import made_at
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
+from torchlint.libraries.pytorch.nn.losses import CLASS_LOSSES, POINTWISE_LOSSES
 from torchlint.rules.api.data_uses import (
     SUBSCRIPTS,
     indexed_as_scalar,
@@ -12,6 +17,9 @@ from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
 from torchlint.syntax import ir
+from torchlint.syntax.ancestry import ancestors
+
+_TOTALS = ("sum", "mean", "norm", "prod", "std", "var", "max", "min")
 
 
 @rule(
@@ -25,7 +33,7 @@ from torchlint.syntax import ir
 def scalar_indexed(event: Event, trace: Trace) -> Iterator[Finding]:
     """A 0-dim tensor is indexed, as in `loss.data[0]`.
 
-    Before torch 0.4 a loss had one dimension. Now it has none, and indexing it raises an
+    Before torch 0.4 a loss had one dimension. Now it has none, and since 1.0 indexing it raises an
     `IndexError`.
 
     ## Bad
@@ -45,20 +53,56 @@ def scalar_indexed(event: Event, trace: Trace) -> Iterator[Finding]:
     ```
     """
     node, value = event.node, indexed_as_scalar(event, trace)
-    if (
-        value is None
-        or not isinstance(node, ir.Subscript)
-        or (trace.torch_version or (1,)) < (0, 4)
-    ):
+    if value is None or not isinstance(node, ir.Subscript):
+        return
+    if (trace.torch_version or (1, 0)) < (1, 0) or is_caught(trace, event, IndexError):
         return
     subject = node.value
     if isinstance(subject, ir.Attribute) and subject.name == "data":
         subject = subject.value
-    edits = build.replace(node, f"{build.operand(subject)}.item()")
+    scalars = [indexed_as_scalar(each, trace) for each in runs_at(trace, node)]
+    is_certain = all(map(_is_known_scalar, scalars)) and _keeps_rank(trace, subject)
+    if _stays_a_tensor(trace, node, value if subject is node.value else None):
+        remedy, title = "drop the index", "drop the index"
+        edits = build.splice(node, node.start, node.end, build.operand(node.value))
+    else:
+        remedy, title = None, "use `.item()`"
+        edits = build.replace(node, f"{build.operand(subject)}.item()")
     yield Finding(
         node,
         f"`{subject.text}` has no dimension to index",
         event,
         tuple(Step(each, "it is made here") for each in made_at(value, event)),
-        build.make_fix("use `.item()`", edits, safe=True),
+        build.make_fix(title, edits, safe=is_certain) if all(scalars) else None,
+        remedy,
     )
+
+
+def _stays_a_tensor(trace: Trace, node: ir.Node, undetached: Value | None) -> bool:
+    """A number has no methods, and would cut the graph."""
+    like = presumed(undetached) if undetached else None
+    match ancestors(trace.module, node):
+        case [ir.Attribute(), *_]:
+            return True
+        case [ir.AugmentedAssign(), *_]:
+            return False  # a running total, which should hold no graph
+    return like is not None and like.requires_grad is not False
+
+
+def _is_known_scalar(value: Value | None) -> bool:
+    like = presumed(value) if value and is_known_tensor(value) else None
+    return like is not None and like.shape.rank == 0
+
+
+def _keeps_rank(trace: Trace, subject: ir.Node) -> bool:
+    """Whether every caller gets a tensor without dimensions."""
+
+    def deciding(node: ir.Node) -> Iterable[ir.Node] | None:
+        runs = runs_at(trace, node)
+        if not runs or not isinstance(node, ir.Call):
+            return None
+        if all(each.op in (*CLASS_LOSSES, *POINTWISE_LOSSES) for each in runs):
+            return [node.callee, *node.arguments[2:]]
+        return () if all(each.name in _TOTALS and len(each.given) == 1 for each in runs) else None
+
+    return keeps_type(trace, subject) and not rests_on_caller(trace, subject, deciding)

@@ -4,6 +4,7 @@ from torchlint.domain.events import NOT_CALLABLE, Event
 from torchlint.domain.values import (
     Items,
 )
+from torchlint.facts.caller_inputs import always_fails, keeps_type
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.rules.finding import Finding
@@ -17,7 +18,7 @@ from torchlint.syntax import ir
     "shape-called",
     Severity.ERROR,
     on=NOT_CALLABLE,
-    remedy="write `x.shape[0]` or `x.size(0)`",
+    remedy="index it with square brackets, as in `x.shape[0]`",
     symptom=raises("not callable", "type"),
 )
 def shape_called(event: Event, trace: Trace) -> Iterator[Finding]:
@@ -43,12 +44,19 @@ def shape_called(event: Event, trace: Trace) -> Iterator[Finding]:
     if isinstance(call, ir.Call) and isinstance(callee := call.callee, ir.Attribute):
         sizes = event["callee"]
         if callee.name == "shape" and isinstance(sizes, Items) and sizes.node is callee:
-            edits = (
-                build.rename_attribute(callee, "size")
-                if call.arguments
-                else build.replace(call, callee.text)
-            )
-            fix = build.make_fix(
-                "use `size`" if call.arguments else "drop the call", edits, safe=True
-            )
-            yield Finding(call, f"`{callee.text}` is a tuple, and cannot be called", event, fix=fix)
+            edits = _index(call, callee) if always_fails(trace, event) else None
+            title = "index it" if call.arguments else "drop the call"
+            fix = build.make_fix(title, edits, safe=keeps_type(trace, callee.value))
+            message = f"`{callee.text}` is a tuple, and cannot be called"
+            remedy = None if call.arguments else "drop the parentheses"
+            yield Finding(call, message, event, fix=fix, remedy=remedy)
+
+
+def _index(call: ir.Call, shape: ir.Attribute) -> build.Edits | None:
+    """Not `size`, which of an array is a number."""
+    match call.arguments:
+        case []:
+            return build.replace(call, shape.text)
+        case [ir.Argument(star="", value=dimension)]:
+            return build.replace(call, f"{shape.text}[{dimension.text}]")
+    return None

@@ -1,20 +1,24 @@
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.values import (
     Api,
 )
-from torchlint.facts.control import calls_around
+from torchlint.facts.caller_inputs import rests_on_caller
+from torchlint.facts.handlers import is_caught
 from torchlint.facts.provenance import made_at
 from torchlint.facts.trace import Trace
+from torchlint.facts.variables import is_builtin
 from torchlint.fixes import build
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises
 from torchlint.syntax import ir
-from torchlint.syntax.ancestry import ancestors
 
 _METHODS = frozenset({"item", "detach", "cpu", "numpy", "cuda", "to"})
+
+
+_AS_TENSOR = "drop the call, or make a tensor with `torch.tensor` first"
 
 
 @file_rule(
@@ -59,11 +63,13 @@ def tensor_method_on_number(trace: Trace) -> Iterator[Finding]:
             and isinstance(call.callee, ir.Attribute)
             and event.passed
             and not event.speculative
-            and not _is_caught(event)
+            and not is_caught(trace, event, AttributeError)
         ):
             subject, name = call.callee.value, call.callee.name
             edits = build.replace_expression(trace.module, call, subject.text)
-            fix = build.make_fix("drop `.item()`", edits, safe=True) if name == "item" else None
+            is_safe = not rests_on_caller(trace, subject, lambda each: _deciding(trace, each))
+            is_plain = name == "item" and not call.arguments
+            fix = build.make_fix("drop `.item()`", edits, safe=is_safe) if is_plain else None
             steps = tuple(
                 Step(each, "it is made here") for each in made_at(event.passed.values()[0], event)
             )
@@ -73,6 +79,7 @@ def tensor_method_on_number(trace: Trace) -> Iterator[Finding]:
                 event,
                 steps,
                 fix,
+                _AS_TENSOR if name in ("cuda", "to") else None,
             )
 
 
@@ -82,8 +89,11 @@ def _is_on_number(event: Event) -> bool:
     return owner in ("int", "float") and name in _METHODS
 
 
-def _is_caught(event: Event) -> bool:
-    """`try: value = value.item()` is one way to take both tensors and numbers."""
-    function = next((each.function for each in calls_around(event)), None)
-    around = ancestors(function.node, event.node) if function else []
-    return any(isinstance(each, ir.Try) for each in around[:2])
+def _deciding(trace: Trace, node: ir.Node) -> Iterable[ir.Node] | None:
+    """Some expressions give a Python number whatever they are given."""
+    match node:
+        case ir.Call(callee=ir.Attribute(name="item" | "numel")):
+            return ()
+        case ir.Call(callee=ir.Name(name="len" | "int" | "float" as word)):
+            return () if is_builtin(trace.module, node, word) else None
+    return None

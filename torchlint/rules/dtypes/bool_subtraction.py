@@ -7,9 +7,12 @@ from torchlint.fixes.build import append, make_fix, operand, replace_expression
 from torchlint.libraries.pytorch.ops.elementwise import BOOL_ARITHMETIC
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.shapes.operands import origins, quoted
+from torchlint.rules.shapes.operands import is_always_refused, origins, quoted
 from torchlint.rules.symptom import DTYPE_ERROR
 from torchlint.syntax import ir
+from torchlint.syntax.ancestry import ancestors
+
+_AS_NUMBERS = "convert it with `.float()` or `.long()`; for masks, write `~a` or `a & ~b`"
 
 
 @rule(
@@ -43,6 +46,8 @@ def bool_subtraction(event: Event, trace: Trace) -> Iterator[Finding]:
     ```
     """
     assert event.fault
+    if (trace.torch_version or (2,)) < (1, 2):
+        return
     facts = event.fault.facts
     mask, node = facts["mask"], event.node
     message = (
@@ -54,9 +59,15 @@ def bool_subtraction(event: Event, trace: Trace) -> Iterator[Finding]:
         and isinstance(event.receiver, Const)
         and event.receiver.value == 1
     ):
-        if event.receiver == Const(1):
+        if event.receiver != Const(1):
+            is_safe = is_always_refused(event, trace, mask)
+            fix = make_fix("convert with `.float()`", append(node.right, ".float()"), safe=is_safe)
+        elif getattr(next(iter(ancestors(trace.module, node)), None), "operator", "") == "-":
+            # What is subtracted next must be no bool either.
+            fix = make_fix("convert with `.long()`", append(node.right, ".long()"), safe=False)
+        else:
             edits = replace_expression(trace.module, node, f"~{operand(node.right)}")
             fix = make_fix("invert with `~`", edits, safe=False)
-        else:
-            fix = make_fix("convert with `.float()`", append(node.right, ".float()"), safe=True)
-    yield Finding(node, message, event, origins(event, mask, fact="dtype"), fix)
+    yield Finding(
+        node, message, event, origins(event, mask, fact="dtype"), fix, None if fix else _AS_NUMBERS
+    )

@@ -53,11 +53,13 @@ def float_index(event: Event, trace: Trace) -> Iterator[Finding]:
     subject, kind = quoted(event, trace, index, "the index"), like.dtype if like else "a float"
     message = f"{subject} is {kind}, but {operation_in(event)} needs integers"
     steps, fix = origins(event, index, fact="dtype"), floor_division(division)
+    remedy = "convert the index with `int`"
     if division:
-        steps = (Step(division.node, "true division gives floats"),)
+        steps, remedy = (Step(division.node, "true division gives floats"),), "divide with `//`"
     elif like:
         fix = suffixed(event, index, ".long()")
-    yield Finding(event.node, message, event, steps, fix)
+        remedy = "convert positions with `.long()`, or a mask with `.bool()`"
+    yield Finding(event.node, message, event, steps, fix, remedy)
 
 
 def _first_use(index: Value, trace: Trace) -> Event:

@@ -6,7 +6,14 @@ from torchlint.libraries.pytorch.dtypes import NEEDS_FLOATS
 from torchlint.libraries.pytorch.nn.losses import CLASS_LOSSES
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.shapes.operands import operation_in, origins, quoted, suffixed
+from torchlint.rules.shapes.operands import (
+    is_always_refused,
+    is_written_to,
+    operation_in,
+    origins,
+    quoted,
+    suffixed,
+)
 from torchlint.rules.symptom import DTYPE_ERROR
 
 
@@ -44,13 +51,22 @@ def integers_where_floats_are_needed(event: Event, trace: Trace) -> Iterator[Fin
     facts = event.fault.facts
     dtype, source = facts["dtype"], event.receiver
     if event.fault.parameter == "requires_grad":
-        yield Finding(event.node, f"a tensor of {dtype} cannot require gradients", event)
+        yield Finding(
+            event.node,
+            f"a tensor of {dtype} cannot require gradients",
+            event,
+            remedy="make it with a float dtype, or leave out `requires_grad`",
+        )
         return
     message = f"{operation_in(event)} needs floats, but {quoted(event, trace, source)} is {dtype}"
-    if event.op in CLASS_LOSSES:  # a cast would not help
+    fix = remedy = None
+    if event.op in CLASS_LOSSES:
         message += ": it takes a score for each class, and not the predicted class"
-    is_convertible = not (
-        "dtype" in event.given or event.name.endswith("_") or event.op in CLASS_LOSSES
-    )
-    fix = suffixed(event, source, ".float()", safe=True) if is_convertible else None
-    yield Finding(event.node, message, event, origins(event, source, fact="dtype"), fix)
+        remedy = "pass the scores, before any `argmax`"
+    elif "dtype" in event.given:
+        remedy = "pass a float `dtype`"
+    elif is_written_to(event, source):
+        remedy = "make the tensor with a float dtype: a cast here would change only a copy"
+    else:
+        fix = suffixed(event, source, ".float()", safe=is_always_refused(event, trace, source))
+    yield Finding(event.node, message, event, origins(event, source, fact="dtype"), fix, remedy)

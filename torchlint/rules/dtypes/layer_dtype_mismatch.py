@@ -58,4 +58,5 @@ def layer_dtype_mismatch(event: Event, trace: Trace) -> Iterator[Finding]:
         event,
         (*built(event, trace), *steps),
         cast(event, parameter, facts["expected"]) if is_whole else None,
+        "make the state with the dtype of the weights" if role else None,
     )

@@ -55,4 +55,5 @@ def loss_target_dtype(event: Event, trace: Trace) -> Iterator[Finding]:
         event,
         typed(event, parameter),
         cast(event, parameter, expected),
+        f"make the {what} {expected}",
     )

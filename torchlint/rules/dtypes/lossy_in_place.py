@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.facts.trace import Trace
+from torchlint.facts.variables import rebinding_is_seen
 from torchlint.fixes.build import make_fix, operand, replace
 from torchlint.libraries.pytorch.dtypes import LOSSY_IN_PLACE
 from torchlint.rules.finding import Finding
@@ -9,6 +10,8 @@ from torchlint.rules.rule import Severity, rule
 from torchlint.rules.shapes.operands import operation_in, origins, quoted
 from torchlint.rules.symptom import DTYPE_ERROR
 from torchlint.syntax import ir
+
+_AT_THE_SOURCE = "give the target a dtype that holds the result, where it is made"
 
 
 @rule(
@@ -49,10 +52,24 @@ def lossy_in_place(event: Event, trace: Trace) -> Iterator[Finding]:
         f" in {quoted(event, trace, target)}, of {target.dtype}"
     )
     edits = None
-    if isinstance(node, ir.AugmentedAssign) and isinstance(node.target, (ir.Name, ir.Attribute)):
+    if isinstance(node, ir.AugmentedAssign) and _can_rebind(node, trace):
         name = node.target.text
         edits = replace(
             node, f"{name} = {name} {node.operator} {operand(node.value, node.operator)}"
         )
     fix = make_fix("make a new tensor", edits, safe=False)
-    yield Finding(node, message, event, origins(event, target, fact="dtype"), fix)
+    yield Finding(
+        node,
+        message,
+        event,
+        origins(event, target, fact="dtype"),
+        fix,
+        None if fix else _AT_THE_SOURCE,
+    )
+
+
+def _can_rebind(node: ir.AugmentedAssign, trace: Trace) -> bool:
+    """The variable of a loop over tensors would take the result away with it."""
+    if isinstance(node.target, ir.Name) and node.source is trace.module.source:
+        return rebinding_is_seen(trace.module, node.target, node)
+    return isinstance(node.target, ir.Attribute)

@@ -5,7 +5,7 @@ from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.dtypes import MIXED_DTYPES
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.shapes.operands import operation_in, origins, quoted, suffixed
+from torchlint.rules.shapes.operands import is_written_to, operation_in, origins, quoted, suffixed
 from torchlint.rules.symptom import DTYPE_ERROR
 
 
@@ -48,6 +48,12 @@ def mixed_dtypes(event: Event, trace: Trace) -> Iterator[Finding]:
         f" is {left.dtype} and {quoted(event, trace, right, 'the other')} is {right.dtype}"
     )
     odd, usual = (left, right) if right.dtype == "float32" else (right, left)
-    is_written = event.name.startswith(("scatter", "__setitem__")) and odd is left
-    fix = suffixed(event, odd, ".float()") if usual.dtype == "float32" and not is_written else None
-    yield Finding(event.node, message, event, origins(event, left, right, fact="dtype"), fix)
+    remedy = None
+    if target := next((each for each in (left, right) if is_written_to(event, each)), None):
+        odd, usual = (right, left) if target is left else (left, right)
+        remedy = "convert the values to the dtype of the tensor that they are written to"
+    is_real = "complex" not in odd.dtype
+    fix = suffixed(event, odd, ".float()") if usual.dtype == "float32" and is_real else None
+    yield Finding(
+        event.node, message, event, origins(event, left, right, fact="dtype"), fix, remedy
+    )

@@ -51,7 +51,12 @@ def attention_shape_mismatch(event: Event, trace: Trace) -> Iterator[Finding]:
     else:
         other = f"`{facts['other']}` {shape_given(event, facts['other'])}"
         message = f"{name} gets different batch sizes in {other} and `{parameter}` {shape}"
+    remedy = (
+        None
+        if event.fault.kind == MASK_SHAPE
+        else "check `batch_first`, and give both one batch size"
+    )
     if event["batch_first"] == FALSE:
         message += "; it reads sequences as (sequence, batch, features)"
     steps = (*built(event, trace), *shaped(event, parameter))
-    yield Finding(written(event, parameter) or event.node, message, event, steps)
+    yield Finding(written(event, parameter) or event.node, message, event, steps, remedy=remedy)

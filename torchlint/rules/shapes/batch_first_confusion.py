@@ -11,6 +11,7 @@ from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
 from torchlint.libraries.pytorch.nn.attention import ATTENDING
 from torchlint.libraries.pytorch.nn.recurrent import RECURRENT
+from torchlint.libraries.pytorch.versions.table import lookup
 from torchlint.libraries.stdlib.containers import is_slice
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, file_rule
@@ -139,6 +140,9 @@ def _fix(run: Event, trace: Trace) -> Fix | None:
     if made and "batch_first" not in made.args:  # a stack has the layout of its layer
         made = construction(made.args.get("encoder_layer") or made.args.get("decoder_layer"), trace)
     if made is None or "batch_first" in made.given or not isinstance(made.node, ir.Call):
+        return None
+    entry, version = lookup(made.op), trace.torch_version
+    if entry and version and not entry.takes("batch_first", version):
         return None
     is_here = made.node.source is trace.module.source
     edits = build.add_argument(made.node, "batch_first=True") if is_here else None

@@ -15,7 +15,7 @@ from torchlint.rules.symptom import raises
     "batch-norm-on-one-sample",
     Severity.ERROR,
     on=SINGLE_VALUE,
-    remedy="call `eval()` on the model first, or pass more than one sample",
+    remedy="to predict, call `eval()` on the model first; to train, pass more than one sample",
     symptom=raises("more than 1 value per channel", "shape"),
 )
 def batch_norm_on_one_sample(event: Event, trace: Trace) -> Iterator[Finding]:

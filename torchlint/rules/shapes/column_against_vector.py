@@ -94,7 +94,14 @@ def _map_against_mask(event: Event, trace: Trace) -> Finding | None:
         f" so {operation_in(event)} pairs each sample with every other"
     )
     steps = (*origins(event, image, mask), Step(total.node, "this hides the shape"))
-    return Finding(event.node, message, event, steps, suffixed(event, image, ".squeeze(1)"))
+    return Finding(
+        event.node,
+        message,
+        event,
+        steps,
+        suffixed(event, image, ".squeeze(1)"),
+        "give both the same shape, with `squeeze(1)` or `unsqueeze(1)`",
+    )
 
 
 def _is_column(value: Value) -> bool:

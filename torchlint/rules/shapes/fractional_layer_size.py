@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import Const, Reason, Symbol, as_number
+from torchlint.facts.caller_inputs import always_fails, is_handed_in
 from torchlint.facts.layers import written
 from torchlint.facts.provenance import upstream
 from torchlint.facts.trace import Trace
@@ -10,6 +11,7 @@ from torchlint.rules.dtypes.division import floor_division, true_division
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
+from torchlint.syntax import ir
 from torchlint.syntax.names import names_in
 
 
@@ -47,7 +49,9 @@ def fractional_layer_size(event: Event, trace: Trace) -> Iterator[Finding]:
     parameter = event.fault.parameter
     node, value = written(event, parameter), event[parameter]
     division = true_division(value, trace)
-    fix = floor_division(division, safe=division is not None and division.node is node)
+    is_direct = division is not None and division.node is node and always_fails(trace, event)
+    is_layer = isinstance(event.node, ir.Call) and not is_handed_in(trace, event.node.callee)
+    fix = floor_division(division, safe=is_direct and is_layer)
     shown = f"the float {value.value}" if isinstance(value, Const) else "a float"
     for each in upstream(value):
         if isinstance(each, Symbol) and each.name and isinstance(as_number(each), float):

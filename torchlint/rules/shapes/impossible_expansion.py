@@ -46,4 +46,5 @@ def impossible_expansion(event: Event, trace: Trace) -> Iterator[Finding]:
     subject = quoted(event, trace, event.receiver)
     message = f"{subject} has shape {facts['shape']}, which cannot be {verb} {facts['target']}"
     fix = keep_dimension(lost_dimension(event))
-    yield Finding(event.node, message, event, origins(event, event.receiver), fix)
+    remedy = "give a count for each dimension" if event.name == "repeat" else None
+    yield Finding(event.node, message, event, origins(event, event.receiver), fix, remedy)

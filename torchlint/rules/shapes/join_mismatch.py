@@ -51,13 +51,20 @@ def join_mismatch(event: Event, trace: Trace) -> Iterator[Finding]:
         message = (
             f"the parts of {name} add up to {facts['total']}, but dimension {dim} has size {size}"
         )
-        yield Finding(event.node, message, event, origins(event, event.receiver))
+        yield Finding(
+            event.node,
+            message,
+            event,
+            origins(event, event.receiver),
+            remedy="make the sizes of the parts add up to that of the dimension",
+        )
         return
     left, right = facts["left"], facts["right"]
     where = "" if dim is None else f" along dimension {dim}"
     message = f"{name} cannot join shapes {left.shape} and {right.shape}{where}"
     fix = _name_dimension(event, left.shape, right.shape)
-    yield Finding(event.node, message, event, origins(event, left, right), fix)
+    remedy = "give all parts the same shape" if event.name == "stack" else None
+    yield Finding(event.node, message, event, origins(event, left, right), fix, remedy)
 
 
 def _name_dimension(event: Event, left: Shape, right: Shape) -> Fix | None:

@@ -54,21 +54,30 @@ def loss_shape_mismatch(event: Event, trace: Trace) -> Iterator[Finding]:
         parameter = event.fault.parameter or "weight"
         classes, weights = show(event.fault.facts["classes"]), shape_given(event, parameter)
         message = f"{name} gets scores for {classes} classes but has weights of shape {weights}"
-        yield Finding(event.node, message, event, shaped(event, parameter))
+        yield Finding(
+            event.node,
+            message,
+            event,
+            shaped(event, parameter),
+            remedy="give one weight to each class",
+        )
         return
     target, expected = shape_given(event, "target"), event.fault.facts["expected"]
     message = f"{name} gets an input of shape {made} and a target of shape {target}"
-    fix = None
+    fix = remedy = None
     if event.op not in CLASS_LOSSES:
-        fix = column_fix(event)
+        fix, remedy = column_fix(event), "give the input and the target the same shape"
     elif (made.rank or 0) > 2 and fits(Shape(made.dims[:-1]), target):
         message += ": it reads the classes from dimension 1, and not from the last"
-        fix = appended(event, "input", ".movedim(-1, 1)")
+        has_movedim = (trace.torch_version or (2,)) >= (1, 7)
+        fix = appended(event, "input", ".movedim(-1, 1)") if has_movedim else None
+        remedy = "move the classes of the input to dimension 1"
     elif made.rank == 1:
         message += ": it needs a score for each class, as (batch, classes)"
+        remedy = "pass a score for each class; a single logit needs binary cross-entropy"
     else:
         message += f", where class indices must have the shape {expected}"
         if target.size(1) == 1 and fits(expected, target.spliced(1, 2)):
             fix = appended(event, "target", ".squeeze(1)")
     steps = (*shaped(event, "input"), *shaped(event, "target"))
-    yield Finding(event.node, message, event, steps, fix)
+    yield Finding(event.node, message, event, steps, fix, remedy)

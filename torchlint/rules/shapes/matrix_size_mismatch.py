@@ -46,12 +46,21 @@ def matrix_size_mismatch(event: Event, trace: Trace) -> Iterator[Finding]:
     name = operation_in(event)
     if event.fault.kind == NOT_SQUARE:
         message = f"{name} needs square matrices but gets shape {facts['shape']}"
-        yield Finding(event.node, message, event, origins(event, event.receiver))
+        yield Finding(
+            event.node,
+            message,
+            event,
+            origins(event, event.receiver),
+            remedy="make the last two sizes equal",
+        )
         return
     left, right, (one, other) = facts["left"], facts["right"], facts["sizes"]
     message = f"{name} cannot combine shapes {left.shape} and {right.shape}: {one} is not {other}"
     fix = _transpose(event, left, right)
-    yield Finding(event.node, message, event, origins(event, left, right), fix)
+    remedy = (
+        None if len(right.shape.dims) > 1 and event.name != "cdist" else "make the two sizes equal"
+    )
+    yield Finding(event.node, message, event, origins(event, left, right), fix, remedy)
 
 
 def _transpose(event: Event, left: Tensor, right: Tensor) -> Fix | None:

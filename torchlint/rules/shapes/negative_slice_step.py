@@ -44,7 +44,9 @@ def negative_slice_step(event: Event, trace: Trace) -> Iterator[Finding]:
     message = (
         f"{quoted(event, trace, event.receiver)} is a tensor, so a slice's step must be positive"
     )
-    yield Finding(event.node, message, event, fix=_flip(event))
+    is_read = event.name == "__getitem__"
+    remedy = None if is_read else "slice forwards, and `flip` the values that are assigned"
+    yield Finding(event.node, message, event, fix=_flip(event), remedy=remedy)
 
 
 def _flip(event: Event) -> Fix | None:

@@ -3,7 +3,8 @@
 from torchlint.domain.events import Event
 from torchlint.domain.shapes import Dim, factors, show
 from torchlint.domain.tensors import presumed
-from torchlint.domain.values import Value
+from torchlint.domain.values import NONE, Value
+from torchlint.facts.caller_inputs import always_fails, is_known_tensor, keeps_dtype
 from torchlint.facts.layers import written
 from torchlint.facts.provenance import made_at
 from torchlint.facts.trace import Trace, identity
@@ -63,11 +64,30 @@ def origins(event: Event, *values: Value, fact: str = "shape") -> tuple[Step, ..
     )
 
 
+def is_written_to(event: Event, value: Value) -> bool:
+    """Whether the operation is meant to change this operand, so that a copy would not do."""
+    node = event.node
+    is_in_place = isinstance(node, ir.AugmentedAssign) or (
+        isinstance(node, ir.Call) and getattr(node.callee, "name", "").endswith("_")
+    )
+    changes_receiver = is_in_place or event.name == "__setitem__"
+    return identity(value) is identity(
+        event.receiver if changes_receiver else event.args.get("out", NONE)
+    )
+
+
+def is_always_refused(event: Event, trace: Trace, value: Value) -> bool:
+    """Whether an operand has the dtype at fault on every run and for every caller."""
+    node = node_of(event, value)
+    if node is None or not is_known_tensor(value):
+        return False
+    return always_fails(trace, event) and keeps_dtype(trace, node)
+
+
 def suffixed(event: Event, value: Value, suffix: str, *, safe: bool = False) -> Fix | None:
     """Add a call such as `.float()` to an operand."""
     node = node_of(event, value)
-    is_target = isinstance(event.node, ir.AugmentedAssign) and node is event.node.target
-    edits = append(node, suffix) if node and not is_target else None
+    edits = append(node, suffix) if node and not is_written_to(event, value) else None
     return make_fix(f"add `{suffix}`", edits, safe=safe)
 
 

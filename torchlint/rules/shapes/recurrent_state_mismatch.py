@@ -48,11 +48,13 @@ def recurrent_state_mismatch(event: Event, trace: Trace) -> Iterator[Finding]:
         takes, gets = "a pair of tensors", "one tensor"
         message = f"{name} takes {takes if is_lstm else gets} as its state but gets "
         message += gets if is_lstm else "a tuple"
+        remedy = "pass the pair `(h, c)`" if is_lstm else "pass the hidden state alone"
     else:
         state, expected = event.fault.facts["state"], event.fault.facts["expected"]
         message = f"{name} expects a state of shape {expected} but gets {state.shape}"
+        remedy = f"give the state the shape {expected}, or leave it out for zeros"
         if event.args.get("batch_first") == TRUE and state.shape.size(0) == expected.size(1):
             message += ": `batch_first` does not apply to the state"
         if made := source_of(state, lambda tensor: tensor.shape):
             steps += (Step(made.node, f"the state gets the shape {state.shape} here"),)
-    yield Finding(written(event, "hx") or event.node, message, event, steps)
+    yield Finding(written(event, "hx") or event.node, message, event, steps, remedy=remedy)

@@ -15,7 +15,7 @@ from torchlint.rules.symptom import SIZE_ERROR
     "reshape-size-mismatch",
     Severity.ERROR,
     on=WRONG_COUNT,
-    remedy="work the size out from the tensor, as in `x.flatten(1)`",
+    remedy="work the sizes out from the tensor's own; `x.flatten(1)` makes a row of each sample",
     symptom=SIZE_ERROR,
 )
 def reshape_size_mismatch(event: Event, trace: Trace) -> Iterator[Finding]:
@@ -44,7 +44,9 @@ def reshape_size_mismatch(event: Event, trace: Trace) -> Iterator[Finding]:
     shape, target = facts["shape"], facts["target"]
     subject = quoted(event, trace, event.receiver)
     message = f"{subject} has shape {shape}, which {operation_in(event)} cannot turn into {target}"
+    remedy = None
     if target.dims.count(-1) > 1:
+        remedy = "spell out all sizes but one"
         message = f"{operation_in(event)} can infer only one size, but {target} leaves out more"
     elif (
         target.rank == 2
@@ -52,4 +54,4 @@ def reshape_size_mismatch(event: Event, trace: Trace) -> Iterator[Finding]:
         and isinstance(each := product(shape.dims[1:]), int)
     ):
         message += f": each sample has {each} values"
-    yield Finding(event.node, message, event, origins(event, event.receiver))
+    yield Finding(event.node, message, event, origins(event, event.receiver), remedy=remedy)

@@ -5,12 +5,15 @@ from torchlint.domain.tensors import presumed
 from torchlint.domain.values import NONE, Value
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace
+from torchlint.facts.variables import readers_of
 from torchlint.fixes.build import make_fix, rename_attribute
 from torchlint.libraries.pytorch.ops.views import NOT_CONTIGUOUS
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.shapes.operands import method_of, operation_in, quoted
 from torchlint.rules.symptom import raises
+from torchlint.syntax import ir
+from torchlint.syntax.ancestry import ancestors
 
 
 @rule(
@@ -50,8 +53,35 @@ def view_of_non_contiguous(event: Event, trace: Trace) -> Iterator[Finding]:
     message = f"{subject} is not contiguous{after}, so `{event.name}` cannot merge its dimensions"
     steps = (Step(cause.node, "the layout in memory changes here"),) if cause else ()
     name = event.name.replace("view", "reshape")
+    if _is_written_through(event.node, trace):
+        remedy = "make the tensor contiguous first: a write through `reshape` would go to a copy"
+        yield Finding(event.node, message, event, steps, remedy=remedy)
+        return
     edits = rename_attribute(method, name) if method and not _has_keywords(event) else None
-    yield Finding(event.node, message, event, steps, make_fix(f"use `{name}`", edits, safe=True))
+    fix = make_fix(f"use `{name}`", edits, safe=True)
+    yield Finding(
+        event.node, message, event, steps, fix, f"use `{name}`, which copies when it has to"
+    )
+
+
+def _is_written_through(view: ir.Node, trace: Trace, *, by_name: bool = True) -> bool:
+    """The run ends its knowledge at the fault, so this reads the code."""
+    for parent in ancestors(trace.module, view):
+        match parent:
+            case ir.Attribute(name=name) if name.endswith("_"):
+                return True
+            case ir.AugmentedAssign(target=target):
+                return target is view
+            case ir.Assign(targets=targets) if view in targets:
+                return True
+            case ir.Assign(targets=[ir.Name() as variable]) if by_name:
+                reads = (e for e in readers_of(trace.module, variable) if e.start > parent.end)
+                return any(_is_written_through(each, trace, by_name=False) for each in reads)
+            case ir.Subscript(value=whole) if whole is view:
+                view = parent
+            case _:
+                return False
+    return False
 
 
 def _has_keywords(event: Event) -> bool:

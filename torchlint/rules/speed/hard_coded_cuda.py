@@ -63,14 +63,21 @@ def hard_coded_cuda(trace: Trace) -> Iterator[Finding]:
 def _device_choice(module: ir.Module) -> ir.Assign | None:
     """The first assignment that picks between "cuda" and "cpu"."""
     for node in ir.walk(module):
-        if isinstance(node, ir.Assign) and node.value:
-            for each in ir.walk(node.value):
-                if isinstance(each, ir.Conditional):
-                    arms = ir.walk(each.then, each.otherwise)
-                    texts = {str(n.value).partition(":")[0] for n in arms if type(n) is ir.Literal}
-                    if {"cuda", "cpu"} <= texts:
-                        return node
+        if isinstance(node, ir.Assign) and {"cuda", "cpu"} <= _devices(module, node.value):
+            return node
     return None
+
+
+def _devices(module: ir.Module, node: ir.Node | None) -> set[str]:
+    """The types of device that an expression may itself be."""
+    match node:
+        case ir.Literal(value=str(text)):
+            return {text.partition(":")[0]}
+        case ir.Conditional(then=then, otherwise=otherwise):
+            return _devices(module, then) | _devices(module, otherwise)
+        case ir.Call(arguments=[first, *_]) if names_in(module).called(node) == "torch.device":
+            return _devices(module, first.value)
+    return set()
 
 
 def _is_conditional(trace: Trace, event: Event) -> bool:

@@ -1,7 +1,9 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.domain.tensors import Place, Tensor
+from torchlint.domain.tensors import Device, Place, Tensor
+from torchlint.domain.values import Choice, Const, Symbol
+from torchlint.facts.caller_inputs import rests_on_caller, runs_at
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
@@ -44,6 +46,8 @@ def made_then_moved(event: Event, trace: Trace) -> Iterator[Finding]:
     mask = torch.zeros(4, 4, device="cuda")
     ```
     """
+    if (trace.torch_version or (1,)) < (0, 4):
+        return
     before, after, call = event.receiver, event.result, event.node
     made = origin(before)
     if not (made and isinstance(before, Tensor) and isinstance(after, Tensor)):
@@ -54,23 +58,35 @@ def made_then_moved(event: Event, trace: Trace) -> Iterator[Finding]:
     if before.device is Place.CPU and after.device in (Place.GPU, Place.MODULE):
         if "device" not in made.given:
             message = f"`{made.name}` fills a tensor on the CPU, which is then copied"
-            yield Finding(call, message, event, fix=_merge(trace, made, call, _device(event, call)))
+            yield Finding(
+                call, message, event, fix=_merge(trace, made, call, _device(event, call, trace))
+            )
     elif made.name in _CONSTANT and after.dtype and before.dtype not in (None, after.dtype):
         dtype = spell(trace.module, call, f"torch.{after.dtype}") if event.name in _CASTS else None
-        is_plain = dtype and not dtype.edits and made.name != "full"
+        is_plain = dtype and not dtype.edits and made.name != "full" and not call.arguments
         fix = _merge(trace, made, call, f"dtype={dtype.text}" if dtype and is_plain else None)
         message = f"`{made.name}` makes {before.dtype}, which is then cast to {after.dtype}"
         yield Finding(call, message, event, fix=fix)
 
 
-def _device(move: Event, call: ir.Call) -> str | None:
+def _device(move: Event, call: ir.Call, trace: Trace) -> str | None:
     match call.arguments:
         case [] if move.name == "cuda":
             return 'device="cuda"'
         case [ir.Argument(keyword=None | "device", star="", value=value)] if move.name == "to":
-            is_device = "device" in value.text.lower() or isinstance(value, ir.Literal)
-            return f"device={value.text}" if is_device else None
+            given = (each.passed.values()[-1] for each in runs_at(trace, call) if each.passed)
+            is_device = all(isinstance(each, (Device, Const, Symbol, Choice)) for each in given)
+            return f"device={build.operand(value, ',')}" if is_device else None
     return None
+
+
+def _names_a_device(trace: Trace, argument: ir.Argument) -> bool:
+    """`to` also takes a dtype or a tensor, which a caller may pass in its place."""
+    if argument.keyword or (
+        getattr(argument.value, "name", "") == "device" and isinstance(argument.value, ir.Attribute)
+    ):
+        return True
+    return not rests_on_caller(trace, argument.value)
 
 
 def _merge(trace: Trace, made: Event, call: ir.Call, keyword: str | None) -> Fix | None:
@@ -82,4 +98,7 @@ def _merge(trace: Trace, made: Event, call: ir.Call, keyword: str | None) -> Fix
     if call.source is not trace.module.source or (made.passed and made.passed.more_keywords):
         return None
     edits = build.add_argument(factory, keyword), build.splice(call, factory.end, call.end, "")
-    return build.make_fix(f"pass `{keyword}`", *edits, safe=made.name in _CONSTANT)
+    is_safe = made.name in _CONSTANT and all(
+        _names_a_device(trace, each) for each in call.arguments
+    )
+    return build.make_fix(f"pass `{keyword}`", *edits, safe=is_safe)

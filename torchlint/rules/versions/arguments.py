@@ -58,8 +58,3 @@ def _overloads(use: Use) -> tuple[Signature, ...]:
     if not entry or not entry.history:
         return ()
     return entry.overloads(max(use.version, entry.history[0][0]))
-
-
-def has_no_effect(node: ir.Node) -> bool:
-    """Whether an expression can be dropped unevaluated."""
-    return not any(isinstance(each, (ir.Call, ir.Walrus, ir.Yield)) for each in ir.walk(node))

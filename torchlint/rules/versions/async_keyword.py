@@ -46,9 +46,11 @@ def async_keyword(trace: Trace) -> Iterator[Finding]:
         if not (argument := call.keyword("async")):
             continue
         message, fix = "`async` is a reserved word since Python 3.7", None
+        remedy: str | None = "rename the keyword, here and in the function that takes it"
         if isinstance(callee, ir.Attribute) and callee.name in _COPYING_METHODS:
             message += f", and `{callee.name}` now takes `non_blocking`"
-            if not call.keyword("non_blocking"):
+            remedy = "remove it" if call.keyword("non_blocking") else None
+            if not remedy and (trace.torch_version or (1,)) >= (0, 4):
                 edits = rename_keyword(argument, "non_blocking")
                 fix = make_fix("rename to `non_blocking`", edits, safe=True)
-        yield Finding(argument, message, fix=fix)
+        yield Finding(argument, message, fix=fix, remedy=remedy)

@@ -1,15 +1,19 @@
 """Rewrite a use of an old name into its successor."""
 
 import math
+import re
+from dataclasses import replace
 from functools import partial
 
+from torchlint.facts.variables import stays_in_sight
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
+from torchlint.fixes.effects import has_no_effect
 from torchlint.fixes.imports import remove_unused_import
+from torchlint.libraries.pytorch.versions.curated import RAISING_STUBS
 from torchlint.libraries.pytorch.versions.status import Standing, Status
-from torchlint.rules.versions.arguments import has_no_effect
 from torchlint.rules.versions.codemods_linalg import OPERATIONS
-from torchlint.rules.versions.rewrite import Codemod, Declined, Rewrite, fix_by
+from torchlint.rules.versions.rewrite import Codemod, Declined, Rewrite, fix_by, is_annotation
 from torchlint.rules.versions.uses import Use
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
@@ -17,7 +21,7 @@ from torchlint.syntax.names import names_in
 
 # Names whose successor takes the same arguments and gives the same result.
 _RENAMED = (
-    "functorch.", "torch._six.", "torch._utils.", "torch.has_", "torch.nn.init.", "torch.utils._",
+    "functorch.", "torch._six.", "torch._utils.", "torch.has_", "torch.nn.init.",
     "torch.utils.data._utils.", "torch.Tensor.masked_copy_", "torch.Tensor.resize",
     "torch.cuda.max_memory_cached", "torch.cuda.memory_cached", "torch.distributed.reduce_op",
     "torch.cuda.reset_max_memory_allocated", "torch.is_deterministic", "torch.set_deterministic",
@@ -31,7 +35,7 @@ _RENAMED = (
 
 def migration(use: Use, status: Status) -> Fix | None:
     if use.imported:
-        is_broken = status.standing is Standing.REMOVED
+        is_broken = status.standing is Standing.REMOVED and status.name not in RAISING_STUBS
         return remove_unused_import(use.module, use.imported, is_broken=is_broken)
     if not status.successor:
         return None
@@ -39,7 +43,21 @@ def migration(use: Use, status: Status) -> Fix | None:
     codemod = _CODEMODS.get(status.name) or OPERATIONS.get(operation)
     if not codemod and status.name.startswith(_RENAMED):
         codemod = partial(_rename, status.name, status.successor)
-    return fix_by(codemod, use, f"use `{status.successor}`") if codemod else None
+    fix = fix_by(codemod, use, f"use `{status.successor}`") if codemod else None
+    if fix and status.standing is not Standing.REMOVED and _may_be_told_apart(use, status):
+        return replace(fix, safe=False)
+    return fix
+
+
+def _may_be_told_apart(use: Use, status: Status) -> bool:
+    """Code that gets hold of the successor, or of an instance of it, may ask for the old one."""
+    word = status.name.rpartition(".")[2]
+    if use.name != status.name or word.startswith(("has_", "custom_")):
+        return False  # a constant, or a decorator
+    if use.call is None:
+        return not is_annotation(use.module, use.node)
+    is_class = word[0].isupper() or word == "autocast"
+    return is_class and not stays_in_sight(use.module, use.call)
 
 
 def named_part(use: Use, name: str) -> ir.Node:
@@ -55,6 +73,8 @@ def _rename(old: str, successor: str, code: Rewrite) -> None:
     if old == code.use.name and dotted == successor and "." in dotted:
         code.rename(dotted)
     else:
+        for word in re.findall(r"\b(?:int|str|bytes)\b", successor):
+            code.builtin(word)
         text = code.spell(dotted) + successor.removeprefix(dotted) if "." in dotted else successor
         code.replace(named_part(code.use, old), text)
 
@@ -80,6 +100,30 @@ def _amp(device: str, parameters: str, code: Rewrite) -> None:
         is_named = argument.keyword or argument.star or not names
         prefix = f'"{device}", ' * (index == 0) + ("" if is_named else f"{names[index]}=")
         code.edits.append(build.insert(argument, argument.start, prefix) if prefix else ())
+    if names:
+        _keep_precision(device, code)
+
+
+def _keep_precision(device: str, code: Rewrite) -> None:
+    """The old `autocast` has a fixed dtype. The new one inherits it from one around it."""
+    arguments = code.call.arguments
+    given = dict(
+        zip(_AUTOCAST.split(), (each for each in arguments if not each.keyword), strict=False)
+    )
+    given |= {each.keyword: each for each in arguments if each.keyword}
+    if any(each.star for each in arguments):
+        code.safe = False
+    elif "dtype" not in given and (
+        "enabled" not in given or given["enabled"].value.text != "False"
+    ):
+        dtype = code.spell("torch.float16" if device == "cuda" else "torch.bfloat16")
+        end = arguments[-1].end if arguments else code.call.end - 1
+        code.edits.append(build.insert(code.call, end, f", dtype={dtype}"))
+
+
+def _pytree_node(code: Rewrite) -> None:
+    code.safe = False  # the successor has other keywords, and refuses a class for the second time
+    code.rename("torch.utils._pytree.register_pytree_node")
 
 
 def _amp_decorator(code: Rewrite) -> None:
@@ -109,8 +153,10 @@ def _default_type(code: Rewrite) -> None:
         raise Declined
     dtype = code.spell(_DEFAULT_DTYPES[word])
     code.replace(code.call, code.calling("torch.set_default_dtype", dtype))
-    code.safe = owner == "torch" and "cuda" not in code.module.source.text
-    if not code.safe:
+    # It also moved the default device, which a caller may have set.
+    code.safe = owner == "torch" and ancestors(code.module, code.call)[1] is code.module
+    if owner == "torch.cuda" or "cuda" in code.module.source.text:
+        code.safe = False
         device = '"cuda"' if owner == "torch.cuda" else '"cpu"'
         setting = code.calling("torch.set_default_device", device)
         code.edits.append(build.insert_after(code.module, code.call, setting))
@@ -122,22 +168,32 @@ def _range(code: Rewrite) -> None:
     start, end, step = given.pop("start"), given.pop("end"), given.pop("step", None)
     first, last, stride = _number(start), _number(end), _number(step) if step else 1
     steps = [step] if step else []
+    is_exact = all(each is not None and (each * 1024) % 1 == 0 for each in (first, stride))
+    code.safe &= is_exact  # otherwise the two round their last digit differently
     if first is not None and last is not None and stride:
         count = math.floor((last - first) / stride) + 1
-        is_whole = isinstance(first, int) and isinstance(stride, int)
+        is_whole = first % 1 == stride % 1 == 0
+        if "dtype" in given and not is_whole and not _is_float_type(code, given["dtype"]):
+            raise Declined
         # Half a step beyond the last value leaves no doubt to rounding.
         stop = f"{first + (count if is_whole else count - 0.5) * stride:.15g}"
     elif isinstance(first, int) and first >= 0 and isinstance(stride, int) and stride > 0:
+        code.builtin("int")
         stop = _after(end)
     elif "dtype" in given or not all(map(has_no_effect, (start, *steps))):
         raise Declined
     else:
         span = f"{build.operand(end, '-')} - {build.operand(start, '-')}"
+        code.builtin("int")
         by = step and build.operand(step, "*")
         reach = f"(int(({span}) / {by}) + 0.5) * {by}" if by else f"int({span}) + 0.5"
         stop = f"{build.operand(start, '+')} + {reach}"
     lower = start.text if "dtype" in given or first is None else repr(float(first))
     code.replace(code.call, code.calling("torch.arange", lower, stop, *steps, **given))
+
+
+def _is_float_type(code: Rewrite, dtype: ir.Node) -> bool:
+    return bool(re.match(r"torch\.(float|double)", names_in(code.module).dotted(dtype) or ""))
 
 
 def _number(node: ir.Node) -> float | None:
@@ -185,5 +241,6 @@ _CODEMODS: dict[str, Codemod] = {
     "torch.nn.functional.upsample_bilinear": partial(_with_keywords, _INTERPOLATE, _BILINEAR),
     "torch.nn.functional.upsample_nearest": partial(_with_keywords, _INTERPOLATE, _NEAREST),
     "torch.range": _range,
+    "torch.utils._pytree._register_pytree_node": _pytree_node,
     "torch.set_default_tensor_type": _default_type,
 }

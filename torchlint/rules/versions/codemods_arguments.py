@@ -4,7 +4,8 @@ from functools import partial
 
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
-from torchlint.rules.versions.arguments import argument_for, has_no_effect, is_absent
+from torchlint.fixes.effects import has_no_effect
+from torchlint.rules.versions.arguments import argument_for, is_absent
 from torchlint.rules.versions.rewrite import Codemod, Declined, Rewrite, fix_by
 from torchlint.rules.versions.uses import Use
 from torchlint.syntax import ir
@@ -17,8 +18,12 @@ def fill_lost_default(use: Use) -> Fix | None:
     parameter, value = _LOST_DEFAULTS.get(use.name, ("", ""))
     if not (use.call and parameter and is_absent(use, parameter)):
         return None
+    if len(use.call.arguments) + bool(use.receiver) < (2 if parameter == "steps" else 1):
+        return None  # more than that is missing
     text = f"{parameter}={value}"
-    return build.make_fix(f"pass `{text}`", build.add_argument(use.call, text), safe=True)
+    return build.make_fix(
+        f"pass `{text}`", build.add_argument(use.call, text), safe=use.is_certain()
+    )
 
 
 def drop_lost_argument(use: Use, call: ir.Call, most: int) -> Fix | None:

@@ -11,7 +11,7 @@ _FFT_IS_A_MODULE = (1, 8)
 
 
 def _solve(code: Rewrite) -> None:
-    given = code.bind("input A")
+    given = code.bind("input A", reorders=True)
     solution = code.calling("torch.linalg.solve", given["A"], given["input"])
     code.replace_first_result(solution, "solution")
 
@@ -24,7 +24,7 @@ def _least_squares(code: Rewrite) -> None:
 
 
 def _triangular_solve(code: Rewrite) -> None:
-    given = code.bind("input A upper? transpose? unitriangular?")
+    given = code.bind("input A upper? transpose? unitriangular?", reorders=True)
     matrix, upper = given["A"].text, _or(given.get("upper"), "True")
     if flag(given.get("transpose"), False):
         matrix, upper = f"{build.operand(given['A'])}.mT", str(not flag(given.get("upper"), True))
@@ -72,7 +72,8 @@ def _singular_values(code: Rewrite) -> None:
             full = str(not flag(given.get("some"), True))
             factors = code.calling("torch.linalg.svd", given["input"], full_matrices=full)
             code.replace(code.call, factors)
-            if code.is_read(right):
+            is_exported = right.name != "_" and statement in code.module.body
+            if code.is_read(right) or is_exported:
                 adjoint = f"{right.name} = {right.name}.transpose(-2, -1).conj()"
                 code.edits.append(build.insert_after(code.module, statement, adjoint))
         case _:
@@ -87,7 +88,8 @@ def _qr(code: Rewrite) -> None:
 
 def _moved(old: str, new: str, order: str, code: Rewrite, **defaults: str) -> None:
     """A call whose arguments only move. `order` lists them anew, as `name` or `keyword=name`."""
-    given: dict[str, ir.Node | str] = {**defaults, **code.bind(old)}
+    reorders = old.split()[0] != order.split()[0]
+    given: dict[str, ir.Node | str] = {**defaults, **code.bind(old, reorders=reorders)}
     values = [given[word] for word in order.split() if "=" not in word and word in given]
     pairs = (word.split("=") for word in order.split() if "=" in word)
     named = {keyword: given.get(name) for keyword, name in pairs}
@@ -105,9 +107,10 @@ def _chain_matmul(code: Rewrite) -> None:
     arguments = code.call.arguments
     if any(each.keyword or each.star == "**" for each in arguments):
         raise Declined
-    code.safe = sum(not each.star for each in arguments) > 1  # `multi_dot` refuses one matrix
-    if not code.safe and not any(each.star for each in arguments):
-        raise Declined
+    if sum(not each.star for each in arguments) < 2:  # `multi_dot` refuses one matrix
+        if not any(each.star for each in arguments):
+            raise Declined
+        code.safe = False
     matrices = ", ".join(each.text for each in arguments)
     code.replace(code.call, code.calling("torch.linalg.multi_dot", f"[{matrices}]"))
 

@@ -2,10 +2,11 @@ from collections.abc import Iterator
 
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
+from torchlint.fixes.effects import can_swap, has_no_effect
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import warns
-from torchlint.rules.versions.arguments import argument_for, has_no_effect, is_absent, signed_calls
+from torchlint.rules.versions.arguments import argument_for, is_absent, signed_calls
 from torchlint.rules.versions.codemods_arguments import SCHEDULERS
 from torchlint.rules.versions.rewrite import Declined, Rewrite, choice, fix_by
 from torchlint.rules.versions.uses import Use
@@ -23,6 +24,9 @@ _OLD_OVERLOADS = {
     **{(name, 4): "beta - - -" for name in _PRODUCT_SUMS},
     **{(name, 5): "beta - alpha - -" for name in _PRODUCT_SUMS},
 }
+_REDUCTIONS = (
+    'pass `reduction`: "none" for `reduce=False`, "sum" for `size_average=False`, else "mean"'
+)
 
 
 @file_rule(
@@ -74,12 +78,17 @@ def _reduction(use: Use, call: ir.Call) -> Finding | None:
     if old:
         message = f"`{next(iter(old))}` of {shown(use)} is deprecated; use `reduction`"
         fix = fix_by(_to_reduction, use, "use `reduction`")
-        return Finding(next(iter(old.values())), message, fix=fix)
+        return Finding(next(iter(old.values())), message, fix=fix, remedy=_REDUCTIONS)
     match argument_for(use, "reduction"):
         case ir.Argument(value=ir.Literal(value="elementwise_mean") as word):
             edits = build.replace(word, word.text.replace("elementwise_", ""))
             fix = build.make_fix("use `mean`", edits, safe=True)
-            return Finding(word, "the reduction `elementwise_mean` is now called `mean`", fix=fix)
+            return Finding(
+                word,
+                "the reduction `elementwise_mean` is now called `mean`",
+                fix=fix,
+                remedy='write "mean"',
+            )
     return None
 
 
@@ -103,7 +112,7 @@ def _to_reduction(code: Rewrite) -> None:
         each.value if each and each.value.text != "None" else None for each in (average, reduce)
     ]
     # A variable may hold None, which meant True; or `reduction` may come from a subclass.
-    code.safe = all(each is None or isinstance(each, ir.Literal) for each in values)
+    code.safe &= all(each is None or isinstance(each, ir.Literal) for each in values)
     kept = choice(values[0], True, '"mean"', '"sum"')
     is_nested = " if " in kept and values[1] and not isinstance(values[1], ir.Literal)
     reduction = choice(values[1], True, f"({kept})" if is_nested else kept, '"none"')
@@ -117,7 +126,9 @@ def _verbose(use: Use, call: ir.Call) -> Finding | None:
     edits = build.remove_argument(call, argument) if has_no_effect(argument) else None
     fix = build.make_fix("remove `verbose`", edits, safe=argument.value.text == "False")
     message = f"`verbose` of {shown(use)} is deprecated, and gone in torch 2.7"
-    return Finding(argument, message, fix=fix)
+    return Finding(
+        argument, message, fix=fix, remedy="remove it, and print `get_last_lr()` instead"
+    )
 
 
 def _scalar_first(use: Use, call: ir.Call) -> Finding | None:
@@ -139,6 +150,18 @@ def _scalar_first(use: Use, call: ir.Call) -> Finding | None:
     pasted = (
         None if any(map(call.keyword, moved)) else build.insert(call, positional[-1].end, keywords)
     )
-    fix = build.make_fix(f"pass {names} by keyword", *cuts, pasted, safe=True)
+    overtaken = (
+        (number.value, each.value)
+        for number in moved.values()
+        for each in positional[positional.index(number) + 1 :]
+        if each not in moved.values()
+    )
+    is_safe = use.is_certain() and all(can_swap(use.module, *pair) for pair in overtaken)
+    fix = build.make_fix(f"pass {names} by keyword", *cuts, pasted, safe=is_safe)
     message = f"passing {names} to `{word}` by position is deprecated"
-    return Finding(next(iter(moved.values())), message, fix=fix)
+    return Finding(
+        next(iter(moved.values())),
+        message,
+        fix=fix,
+        remedy=f"pass {names} by keyword, after the tensors",
+    )

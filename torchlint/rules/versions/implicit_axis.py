@@ -1,6 +1,10 @@
 from collections.abc import Iterator
 
+from torchlint.domain.tensors import Tensor, presumed
+from torchlint.domain.values import as_int
+from torchlint.facts.provenance import origin, upstream
 from torchlint.facts.trace import Trace
+from torchlint.facts.variables import stays_in_sight
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
 from torchlint.rules.finding import Finding
@@ -21,14 +25,15 @@ _EXPECTED = {
     "torch.cross": ("dim", (2, 2)),
     "torch.meshgrid": ("indexing", (1, 10)),
 }
+_REMEDIES = {"torch.meshgrid": 'pass `indexing="ij"`, which is what it does today'}
 
 
 @file_rule(
     "TL144",
     "implicit-axis",
     Severity.ADVICE,
-    remedy="say which axis is meant",
-    symptom=warns("(?i)deprecat|will be removed|is not advised"),
+    remedy="pass `dim`",
+    symptom=warns("(?i)deprecat|will be removed|is not advised|indexing argument"),
 )
 def implicit_axis(trace: Trace) -> Iterator[Finding]:
     """A call that leaves the choice of axis to torch, which warns about it.
@@ -59,7 +64,12 @@ def implicit_axis(trace: Trace) -> Iterator[Finding]:
             continue
         if not use.is_guarded(parameter):
             fix = _name_axis(survey(trace), use.name, use.call)
-            yield Finding(use.call, f"{shown(use)} without `{parameter}` is deprecated", fix=fix)
+            yield Finding(
+                use.call,
+                f"{shown(use)} without `{parameter}` is deprecated",
+                fix=fix,
+                remedy=_REMEDIES.get(use.name),
+            )
 
 
 def _name_axis(found: Survey, name: str, call: ir.Call) -> Fix | None:
@@ -69,10 +79,21 @@ def _name_axis(found: Survey, name: str, call: ir.Call) -> Fix | None:
     runs = found.inputs_of(call) if name in _SOFTMAXES else []
     ranks = {tensor and tensor.shape.rank for _, tensor in runs}
     axes = {0 if rank in (0, 1, 3) else 1 for rank in ranks}
-    if None in ranks or len(axes) != 1:
+    if None in ranks or len(axes) != 1 or any(_rank_may_vary(each) for _, each in runs if each):
         return None
     text = f"dim={axes.pop()}"
-    has_other_callers = any(event.region.function for event, _ in runs)
-    return build.make_fix(
-        f"pass `{text}`", build.add_argument(call, text), safe=not has_other_callers
+    is_seen_whole = all(not event.region.function for event, _ in runs) and (
+        name.islower() or stays_in_sight(found.module, call)
     )
+    return build.make_fix(f"pass `{text}`", build.add_argument(call, text), safe=is_seen_whole)
+
+
+def _rank_may_vary(tensor: Tensor) -> bool:
+    """`squeeze` also drops a dimension that is 1 only at times, as the batch is."""
+    for made in filter(None, map(origin, upstream(tensor))):
+        like = presumed(made.receiver) if made.name == "squeeze" else None
+        dim = as_int(made["dim"]) if like and "dim" in made.given else None
+        sizes = () if like is None else like.shape.dims if dim is None else [like.shape.size(dim)]
+        if not all(isinstance(each, int) for each in sizes):
+            return True
+    return False

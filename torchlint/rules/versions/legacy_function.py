@@ -1,16 +1,19 @@
 from collections.abc import Iterator
 
 from torchlint.facts.trace import Trace
+from torchlint.facts.variables import stays_in_sight
 from torchlint.fixes import build
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises_later
+from torchlint.rules.versions.guards import is_guarded
 from torchlint.rules.versions.uses import survey
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
 
 _FUNCTION = ("torch.autograd.Function", "torch.autograd.function.Function")
 _REFUSED_SINCE = (1, 5)
+_PASSES = frozenset({"forward", "backward", "setup_context", "symbolic", "jvp", "vmap"})
 
 
 @file_rule(
@@ -24,7 +27,7 @@ def legacy_function(trace: Trace) -> Iterator[Finding]:
     """An instance of an autograd `Function` raises when it is called, since torch 1.5.
 
     A `Function` is used through its class, as `Name.apply(x)`. The fix is offered when the class
-    has no constructor, and so no settings that would have to become arguments.
+    has nothing but its two passes, and so no settings that would have to become arguments.
 
     ## Bad
     ```python
@@ -65,14 +68,26 @@ def legacy_function(trace: Trace) -> Iterator[Finding]:
             continue
         for callee, call in found.names.calls.items():
             if callee.text == owner.name and _is_called(trace, call):
-                is_plain = not call.arguments and "__init__" not in methods
+                if is_guarded(trace.module, call):
+                    continue
+                # `apply` passes a context for `self`, which has no other member of the class.
+                is_plain = not call.arguments and _members(owner) <= _PASSES
                 edits = build.replace(call, f"{owner.name}.apply") if is_plain else None
+                is_safe = stays_in_sight(trace.module, call)
                 yield Finding(
                     call,
                     f"an instance of `{owner.name}` cannot be called since torch 1.5; use `apply`",
                     steps=(Step(owner.bases[0], "it is an autograd `Function`"),),
-                    fix=build.make_fix(f"use `{owner.name}.apply`", edits, safe=True),
+                    fix=build.make_fix(f"use `{owner.name}.apply`", edits, safe=is_safe),
+                    remedy=f"call `{owner.name}.apply` in place of an instance"
+                    if is_plain
+                    else None,
                 )
+
+
+def _members(owner: ir.Class) -> set[str]:
+    kept = (each for each in owner.body if isinstance(each, (ir.Function, ir.Assign)))
+    return {getattr(each, "name", each.text) for each in kept}
 
 
 def _is_called(trace: Trace, instance: ir.Call) -> bool:

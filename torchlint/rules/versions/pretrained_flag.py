@@ -75,6 +75,10 @@ def _name_weights(argument: ir.Argument, keyword: str, code: Rewrite) -> None:
     if code.call.keyword(keyword) or sum(not each.keyword for each in code.call.arguments) > 1:
         raise Declined
     parts = code.use.name.split(".")
+    is_any_model = parts[-1] == "get_model" or parts[-1].startswith("_")
+    if is_any_model or any(each.star == "*" for each in code.call.arguments):
+        raise Declined
+    code.safe = not any(each.star for each in code.call.arguments)  # it may hold `weights`
     weights: str | None = "IMAGENET1K_V1"
     if keyword == "weights_backbone":
         weights = "IMAGENET1K_FEATURES" if parts[-1] == "ssd300_vgg16" else weights

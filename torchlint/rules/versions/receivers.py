@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterable
 
 from torchlint.domain.join import members
-from torchlint.domain.tensors import Tensor
+from torchlint.domain.tensors import Array, Tensor
 from torchlint.domain.values import Api, Class, Instance, Symbol, Value
+from torchlint.facts.caller_inputs import is_known_tensor, keeps_type
+from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.versions.status import CLASSES
 from torchlint.libraries.pytorch.versions.table import lookup
 from torchlint.syntax import ir
@@ -21,10 +23,20 @@ _UNMISTAKABLE = frozenset(
 
 def class_called(method: ir.Attribute, call: ir.Call, receivers: Iterable[Value]) -> str | None:
     """One of `CLASSES`, if every receiver has its method from there."""
-    owners = {_owner(each, method) for value in receivers for each in members(value)}
+    seen = [each for value in receivers for each in members(value)]
+    owners = {_owner(each, method) for each in seen}
     if len(owners) == 1 and None not in owners:
         return owners.pop()
-    return TENSOR if _is_unmistakable(method, call) else None
+    is_other = any(isinstance(each, (Instance, Class, Array)) for each in seen)
+    return TENSOR if _is_unmistakable(method, call) and not is_other else None
+
+
+def is_certain(trace: Trace, call: ir.Call) -> bool:
+    """Whether a method is torch's own for every caller, and not by its name alone."""
+    seen = [each for value in trace.receivers.get(call, ()) for each in members(value)]
+    is_known = all(is_known_tensor(each) or isinstance(each, Instance) for each in seen)
+    receiver = call.callee.value if isinstance(call.callee, ir.Attribute) else call.callee
+    return bool(seen) and is_known and keeps_type(trace, receiver)
 
 
 def _owner(receiver: Value, method: ir.Attribute) -> str | None:

@@ -1,10 +1,14 @@
 from collections.abc import Iterator
 
+from torchlint.domain.join import members
+from torchlint.domain.values import Class, Instance
+from torchlint.facts.caller_inputs import is_handed_in, is_known_tensor
 from torchlint.facts.trace import Trace
 from torchlint.fixes.build import make_fix, rename_keyword
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises
+from torchlint.rules.versions.guards import is_guarded
 from torchlint.rules.versions.uses import survey
 from torchlint.syntax import ir
 from torchlint.syntax.names import names_in
@@ -48,17 +52,27 @@ def retain_variables(trace: Trace) -> Iterator[Finding]:
     for callee, call in names.calls.items():
         if not (argument := call.keyword("retain_variables")):
             continue
-        is_method = isinstance(callee, ir.Attribute) and callee.name == "backward"
-        may_call_wrapper = wrappers and not any(each.contains(call) for each in wrappers)
-        if (is_method and not may_call_wrapper) or names.called(call) == "torch.autograd.backward":
-            edits = (
-                None if call.keyword("retain_graph") else rename_keyword(argument, "retain_graph")
-            )
-            yield Finding(
-                argument,
-                "`backward` no longer takes `retain_variables`, which is now `retain_graph`",
-                fix=make_fix("rename to `retain_graph`", edits, safe=True),
-            )
+        seen = [each for value in trace.receivers.get(call, ()) for each in members(value)]
+        if names.called(call) == "torch.autograd.backward":
+            is_certain = True
+        elif isinstance(callee, ir.Attribute) and callee.name == "backward":
+            may_call_wrapper = wrappers and not any(each.contains(call) for each in wrappers)
+            if may_call_wrapper or any(isinstance(each, (Instance, Class)) for each in seen):
+                continue
+            is_computed = bool(seen) and not is_handed_in(trace, callee.value)
+            is_certain = is_computed and all(map(is_known_tensor, seen))
+        else:
+            continue
+        if is_guarded(trace.module, call, "retain_variables"):
+            continue
+        is_doubled = call.keyword("retain_graph")
+        edits = None if is_doubled else rename_keyword(argument, "retain_graph")
+        yield Finding(
+            argument,
+            "`backward` no longer takes `retain_variables`, which is now `retain_graph`",
+            fix=make_fix("rename to `retain_graph`", edits, safe=is_certain),
+            remedy="remove it" if is_doubled else None,
+        )
 
 
 def _is_wrapper(node: ir.Node) -> bool:

@@ -1,9 +1,12 @@
 """The tools of a codemod. Each raises `Declined` when the fix cannot be made."""
 
 from collections.abc import Callable
+from itertools import combinations
 
+from torchlint.facts.variables import is_builtin
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
+from torchlint.fixes.effects import can_swap, has_no_effect
 from torchlint.fixes.imports import spell
 from torchlint.libraries.pytorch.versions.signature import Arguments, parse_signature
 from torchlint.libraries.pytorch.versions.status import is_available
@@ -24,7 +27,8 @@ class Rewrite:
     def __init__(self, use: Use) -> None:
         self.use = use
         self.module = use.module
-        self.safe = True
+        self.safe = use.is_certain()
+        self.bound: list[ir.Node] = []
         self.edits: list[build.Edits | None] = []
 
     @property
@@ -33,8 +37,11 @@ class Rewrite:
             raise Declined
         return self.use.call
 
-    def bind(self, notation: str) -> dict[str, ir.Node]:
-        """The call's arguments by parameter. A method's receiver comes first."""
+    def bind(self, notation: str, *, reorders: bool = False) -> dict[str, ir.Node]:
+        """The call's arguments by parameter. A method's receiver comes first.
+
+        Say if the new call `reorders` the positional ones. Keywords may always move.
+        """
         signature, arguments = parse_signature(notation), self.call.arguments
         positional = [self.use.receiver] if self.use.receiver else []
         positional += [each.value for each in arguments if not each.keyword]
@@ -42,6 +49,9 @@ class Rewrite:
         given = Arguments(len(positional), tuple(named))
         if any(each.star for each in arguments) or signature.complaint(given):
             raise Declined
+        self.bound = [*positional, *named.values()]
+        moved = self.bound if reorders else list(named.values())
+        self.safe &= all(can_swap(self.module, *pair) for pair in combinations(moved, 2))
         return dict(zip(signature.positional, positional, strict=False)) | named
 
     def spell(self, dotted: str) -> str:
@@ -50,6 +60,11 @@ class Rewrite:
             raise Declined
         self.edits.append(spelling.edits)
         return spelling.text
+
+    def builtin(self, word: str) -> str:
+        if not is_builtin(self.module, self.use.node, word):
+            raise Declined
+        return word
 
     def calling(self, dotted: str, *values: ir.Node | str, **named: ir.Node | str | None) -> str:
         """The text of a call that the target version accepts. A keyword of None is left out."""
@@ -75,15 +90,13 @@ class Rewrite:
 
     def rename_type(self, dotted: str) -> None:
         """Rename in `isinstance` or an annotation. An alias or a base class might be called."""
-        node = self.use.node
-        for parent in ancestors(self.module, node):
-            annotations = (getattr(parent, field, None) for field in ("annotation", "returns"))
-            is_test = isinstance(parent, ir.Call) and parent.callee.text == "isinstance"
-            if is_test or node in annotations:
-                self.rename(dotted)
-                return
-            node = parent
-        raise Declined
+        calls = (
+            each for each in ancestors(self.module, self.use.node) if isinstance(each, ir.Call)
+        )
+        is_test = any(each.callee.text == "isinstance" for each in calls)
+        if not is_test and not is_annotation(self.module, self.use.node):
+            raise Declined
+        self.rename(dotted)
 
     def replace_first_result(self, text: str, field: str) -> None:
         """The old call gave a pair; `text` is its first half, and the second must go unused."""
@@ -102,7 +115,7 @@ class Rewrite:
 
     def is_read(self, variable: ir.Name) -> bool:
         names = names_in(self.module)
-        return variable.name != "_" and names.is_read(names.scope_at(variable), variable.name)
+        return names.is_read(names.scope_at(variable), variable.name)
 
 
 Codemod = Callable[[Rewrite], None]
@@ -114,7 +127,18 @@ def fix_by(codemod: Codemod, use: Use, title: str) -> Fix | None:
         codemod(rewrite)
     except Declined:
         return None
+    written = "".join(each.text for edits in rewrite.edits for each in edits or ())
+    if any(not has_no_effect(each) and each.text not in written for each in rewrite.bound):
+        return None  # it would drop a call
     return build.make_fix(title, *rewrite.edits, safe=rewrite.safe)
+
+
+def is_annotation(module: ir.Module, node: ir.Node) -> bool:
+    for parent in ancestors(module, node):
+        if node in (getattr(parent, field, None) for field in ("annotation", "returns")):
+            return True
+        node = parent
+    return False
 
 
 def flag(node: ir.Node | None, default: bool) -> bool:

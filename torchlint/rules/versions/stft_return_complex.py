@@ -16,7 +16,7 @@ _REQUIRED_SINCE = (2, 0)
     "TL145",
     "stft-return-complex",
     Severity.ERROR,
-    remedy="pass `return_complex=True`",
+    remedy="pass `return_complex=True`; `torch.view_as_real` gives the old pairs of reals",
     symptom=raises("return_complex"),
 )
 def stft_return_complex(trace: Trace) -> Iterator[Finding]:

@@ -3,12 +3,13 @@ from dataclasses import replace
 
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
+from torchlint.fixes.effects import has_no_effect
 from torchlint.libraries.pytorch.versions.status import nearest
 from torchlint.libraries.pytorch.versions.table import Entry, label, newest
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises
-from torchlint.rules.versions.arguments import argument_for, has_no_effect, signed_calls
+from torchlint.rules.versions.arguments import argument_for, signed_calls
 from torchlint.rules.versions.codemods_arguments import former_keyword
 from torchlint.rules.versions.guards import tests_versions
 from torchlint.rules.versions.uses import Use, survey
@@ -79,18 +80,24 @@ def _explain(use: Use, call: ir.Call, entry: Entry, keyword: str) -> Finding | N
     if former := former_keyword(use, keyword):
         advice, fix = former
         message = f"{callee} no longer takes `{keyword}`; {advice}"
-        return Finding(node, message, fix=fix if argument else None)
+        return Finding(node, message, fix=fix if argument else None, remedy=advice)
     added, removed = entry.keyword_changes(keyword, use.version)
     if added:
         needs = f"needs torch {label(added)}, but the target is {label(use.version)}"
-        return Finding(node, f"`{keyword}` of {callee} {needs}")
+        return Finding(
+            node,
+            f"`{keyword}` of {callee} {needs}",
+            remedy="require a newer torch, or do without the keyword",
+        )
     if removed:
         fix = None
         if argument and keyword in _NEVER_MATTERED and has_no_effect(argument):
             edits = build.remove_argument(call, argument)
             fix = build.make_fix(f"remove `{keyword}`", edits, safe=True)
         message = f"{callee} no longer takes `{keyword}`, since torch {label(removed)}"
-        return Finding(node, message, fix=fix)
+        return Finding(
+            node, message, fix=fix, remedy="remove the keyword, and check what took its place"
+        )
     if use.version > newest():
         return None
     message, fix = f"{callee} takes no `{keyword}`", None

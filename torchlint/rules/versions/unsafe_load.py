@@ -1,12 +1,16 @@
 from collections.abc import Iterator
 
-from torchlint.facts.trace import Trace
+from torchlint.domain.values import Instance
+from torchlint.facts.absence import reachable
+from torchlint.facts.caller_inputs import runs_at
+from torchlint.facts.trace import Trace, identity
 from torchlint.fixes import build
 from torchlint.libraries.pytorch.versions.table import label
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.versions.arguments import is_absent
 from torchlint.rules.versions.uses import survey
+from torchlint.syntax import ir
 
 HAS_WEIGHTS_ONLY = (1, 13)
 SAFE_BY_DEFAULT = (2, 6)
@@ -53,8 +57,24 @@ def loads_without_weights_only(trace: Trace, fact: str) -> Iterator[Finding]:
         if not use.call or not is_absent(use, "weights_only") or use.is_guarded_by_test():
             continue
         fix = None
-        if use.version >= HAS_WEIGHTS_ONLY and is_absent(use, "pickle_module"):
+        can_restrict = use.version >= HAS_WEIGHTS_ONLY and is_absent(use, "pickle_module")
+        if can_restrict and not _may_hold_objects(trace, use.call):
+            # Never safe: the environment and patches of `torch.load` change only the default.
             edits = build.add_argument(use.call, "weights_only=True")
-            is_default = use.version >= SAFE_BY_DEFAULT
-            fix = build.make_fix("pass `weights_only=True`", edits, safe=is_default)
+            fix = build.make_fix("pass `weights_only=True`", edits, safe=False)
         yield Finding(use.call, f"`torch.load` without `weights_only` {fact}", fix=fix)
+
+
+def _may_hold_objects(trace: Trace, load: ir.Call) -> bool:
+    """Whether the program saves an object, or takes what it loads for a model."""
+    saved = reachable(each.receiver for each in trace.find("torch.save"))
+    loaded = {id(identity(each.result)) for each in runs_at(trace, load)}
+    used = (
+        receiver
+        for call, receivers in trace.receivers.items()
+        if getattr(call.callee, "name", "") in ("eval", "train", "state_dict", "parameters")
+        for receiver in receivers
+    )
+    return any(isinstance(each, Instance) for each in saved) or any(
+        id(identity(each)) in loaded for each in used
+    )

@@ -19,7 +19,7 @@ from torchlint.libraries.pytorch.versions.status import (
 )
 from torchlint.libraries.pytorch.versions.table import newest
 from torchlint.rules.versions.guards import is_guarded
-from torchlint.rules.versions.receivers import class_called
+from torchlint.rules.versions.receivers import class_called, is_certain
 from torchlint.syntax import ir
 from torchlint.syntax.names import Imported, names_in, root_name
 
@@ -29,13 +29,21 @@ _PUBLIC_NAMES = {"torch.optim.lr_scheduler._LRScheduler": "torch.optim.lr_schedu
 
 @dataclass(slots=True, eq=False)
 class Use:
-    module: ir.Module
+    trace: Trace
     version: Version
     name: str  # dotted; a method's starts with its class, as in `torch.Tensor.view`
     node: ir.Node  # the chain of names, or the alias in an import
     call: ir.Call | None = None
     receiver: ir.Node | None = None  # of a method
     imported: Imported | None = None
+
+    @property
+    def module(self) -> ir.Module:
+        return self.trace.module
+
+    def is_certain(self) -> bool:
+        """Whether it is this part of torch for every caller. Another's method may share a name."""
+        return not (self.receiver and self.call) or is_certain(self.trace, self.call)
 
     def is_guarded(self, word: str | None = None) -> bool:
         """Whether the file expects that this name, or the keyword `word`, may be missing."""
@@ -152,12 +160,12 @@ class Survey:
             name = each.alias.name if isinstance(each.statement, ir.Import) else each.dotted
             if name.startswith(_PACKAGES):
                 name = name.removesuffix(".*")
-                yield Use(self.module, self.version, name, each.alias, imported=each)
+                yield Use(self.trace, self.version, name, each.alias, imported=each)
 
     def _references(self) -> Iterator[Use]:
         for node, dotted, call in self.names.references:
             if dotted.startswith(_PACKAGES):
-                yield Use(self.module, self.version, dotted, node, call)
+                yield Use(self.trace, self.version, dotted, node, call)
 
     def _subclasses(self) -> Iterator[tuple[ir.Class, str]]:
         """The classes whose one base is torch's, each with the name of that base."""
@@ -170,7 +178,7 @@ class Survey:
         """`super().__init__(...)` takes the arguments of a call of the base."""
         for owner, base in self.subclasses:
             if base != "torch.nn.Module" and (call := _base_constructor(owner)):
-                yield Use(self.module, self.version, base, call.callee, call)
+                yield Use(self.trace, self.version, base, call.callee, call)
 
     def _methods(self) -> Iterator[Use]:
         for callee, call in self.names.calls.items():
@@ -178,7 +186,7 @@ class Survey:
                 owner = class_called(callee, call, self.trace.receivers.get(call, ()))
                 if owner:
                     name = f"{owner}.{callee.name}"
-                    yield Use(self.module, self.version, name, callee, call, callee.value)
+                    yield Use(self.trace, self.version, name, callee, call, callee.value)
 
 
 def _base_constructor(owner: ir.Class) -> ir.Call | None:

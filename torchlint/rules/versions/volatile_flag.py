@@ -2,13 +2,13 @@ from collections.abc import Iterator
 
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
+from torchlint.fixes.effects import has_no_effect
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import warns
-from torchlint.rules.versions.arguments import has_no_effect
 from torchlint.rules.versions.inference_block import is_without_grad, wrap_in_no_grad
+from torchlint.rules.versions.unwrapping import MERGED_WITH_TENSOR, VARIABLE
 from torchlint.rules.versions.uses import Use, survey
-from torchlint.rules.versions.variable_wrapper import MERGED_WITH_TENSOR, VARIABLE
 from torchlint.syntax import ir
 
 _NO_EFFECT = "`volatile` has no effect since torch 0.4"
@@ -63,7 +63,7 @@ def _keyword(use: Use, call: ir.Call, argument: ir.Argument) -> Finding:
     if argument.value.text == "False" or is_without_grad(use.module, call):
         edits = removal if has_no_effect(argument) else None
         fix = build.make_fix("remove `volatile`", edits, safe=True)
-        return Finding(argument, _NO_EFFECT, fix=fix)
+        return Finding(argument, _NO_EFFECT, fix=fix, remedy="remove it")
     edits = wrap_in_no_grad(use.module, call, removal) if argument.value.text == "True" else None
     fix = build.make_fix("use `torch.no_grad()`", edits, safe=False)
     return Finding(argument, f"{_NO_EFFECT}, so this records a graph", fix=fix)
@@ -82,4 +82,6 @@ def _assignments(module: ir.Module) -> Iterator[Finding]:
                 )
                 is_variable = isinstance(owner, ir.Name)
                 fix = build.make_fix("detach it", edits, safe=False) if is_variable else None
-                yield Finding(target, _NO_EFFECT, fix=fix)
+                yield Finding(
+                    target, _NO_EFFECT, fix=fix, remedy=None if value else "use `.detach()`"
+                )

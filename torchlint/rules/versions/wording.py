@@ -1,7 +1,8 @@
 """Findings about a name's standing, in one voice."""
 
+from torchlint.fixes.imports import is_unused
 from torchlint.libraries.pytorch.target import Version
-from torchlint.libraries.pytorch.versions.status import Status
+from torchlint.libraries.pytorch.versions.status import Standing, Status
 from torchlint.libraries.pytorch.versions.table import ALWAYS, label
 from torchlint.rules.finding import Finding
 from torchlint.rules.versions.codemods import migration, named_part
@@ -25,4 +26,19 @@ def in_release(preposition: str, version: Version) -> str:
 def outdated(use: Use, status: Status, fact: str) -> Finding:
     advice = f"; use `{status.successor}`" if status.successor else ""
     message = f"{shown(use, status.name)} {fact}{advice}"
-    return Finding(named_part(use, status.name), message, fix=migration(use, status))
+    return Finding(
+        named_part(use, status.name),
+        message,
+        fix=migration(use, status),
+        remedy=_remedy(use, status),
+    )
+
+
+def _remedy(use: Use, status: Status) -> str:
+    if use.imported and is_unused(use.module, use.imported):
+        return "remove the import, unless other files take the name from this one"
+    if status.successor:
+        return f"move to `{status.successor}`, and check its arguments and its result"
+    if status.standing is Standing.REMOVED:
+        return "do without it, or set the older version of torch that this code is for"
+    return "do without it before you upgrade torch"

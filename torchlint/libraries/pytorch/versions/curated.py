@@ -157,6 +157,11 @@ NOTES: dict[str, Note] = {
     ),
 }
 
+# Removed functions that can still be imported, and raise when they are called.
+RAISING_STUBS = frozenset(
+    f"torch.{name}" for name in ("eig", "lstsq", "matrix_rank", "solve", "symeig")
+)
+
 # The methods of arrays that people call on tensors, and torch's word for each.
 NUMPY_METHODS = {"astype": "to", "copy": "clone", "toarray": "numpy", "asnumpy": "numpy"}
 

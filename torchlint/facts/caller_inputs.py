@@ -1,0 +1,160 @@
+"""Whether what the run saw at a place would be so for every caller that could exist.
+
+The run knows only the callers in sight. So these questions go back through the code that makes a
+value, and fail at whatever a caller supplies: a parameter, and all that hangs on one, `self` too.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+
+from torchlint.domain.events import ASSIGN, TEST, UNUSED, Event
+from torchlint.domain.tensors import Tensor
+from torchlint.domain.values import Value
+from torchlint.facts.trace import Trace
+from torchlint.facts.variables import home_of, is_builtin, mentions_of, setter_of
+from torchlint.syntax import ir
+from torchlint.syntax.ancestry import ancestors
+from torchlint.syntax.names import names_in
+
+# For an expression, the parts of it that decide some fact. None stands for all its parts.
+Parts = Callable[[ir.Node], Iterable[ir.Node] | None]
+
+_CASTS = frozenset({"bool", "byte", "char", "short", "int", "long", "half", "float", "double"})
+_ONLY_ON_TENSORS = _CASTS | {"detach", "unsqueeze", "contiguous", "masked_fill", "log_softmax"}
+_COMPARISONS = frozenset({"eq", "ne", "lt", "le", "gt", "ge"})
+_SETS_DTYPE = _CASTS | _COMPARISONS | {"argmax", "argmin", "argsort", "isnan", "isinf", "nonzero"}
+_last: list[tuple[Trace, dict[ir.Node, list[Event]]]] = []
+
+
+def runs_at(trace: Trace, node: ir.Node) -> list[Event]:
+    """Each time that an expression was computed. Of a module's call, what its layers did."""
+    if not _last or _last[0][0] is not trace:
+        runs = defaultdict(list)
+        for each in trace.events:
+            if each.op not in (ASSIGN, TEST, UNUSED) and each.name not in ("__call__", "__iter__"):
+                runs[each.node].append(each)
+        _last[:] = [(trace, runs)]
+    return _last[0][1].get(node, [])
+
+
+def always_fails(trace: Trace, event: Event) -> bool:
+    """Whether each run of the event's expression has its fault."""
+    kinds = {each.fault and each.fault.kind for each in runs_at(trace, event.node)}
+    return len(kinds) == 1 and None not in kinds
+
+
+def is_known_tensor(value: Value) -> bool:
+    return isinstance(value, Tensor) and not value.is_inferred
+
+
+def rests_on_caller(trace: Trace, node: ir.Node, parts: Parts = lambda _: None) -> bool:
+    """Whether a caller has a say in an expression, or in the `parts` of it that matter."""
+    if node.source is not trace.module.source:
+        return True
+    pending, seen = [node], {node}
+    while pending:
+        each = pending.pop()
+        if isinstance(each, ir.Name):
+            if (inner := _sources(trace.module, each)) is None:
+                return True
+        else:
+            chosen = parts(each)
+            inner = each.children() if chosen is None else list(chosen)
+        pending += set(inner) - seen
+        seen.update(inner)
+    return False
+
+
+def is_handed_in(trace: Trace, node: ir.Node) -> bool:
+    """Whether an object is itself a caller's, and not the result of a computation here."""
+    return rests_on_caller(
+        trace, node, lambda each: () if isinstance(each, (ir.Call, ir.Binary, ir.Unary)) else None
+    )
+
+
+def keeps_type(trace: Trace, node: ir.Node) -> bool:
+    """Whether what was seen to be a tensor is one for every caller."""
+    return not rests_on_caller(trace, node, lambda each: _deciding_type(trace, each))
+
+
+def keeps_dtype(trace: Trace, node: ir.Node) -> bool:
+    """Whether what was seen to be a tensor is one for every caller, and has one dtype."""
+
+    def deciding(each: ir.Node) -> Iterable[ir.Node] | None:
+        if isinstance(each, ir.Subscript):
+            return [each.value]
+        runs = runs_at(trace, each)
+        if runs and all(run.op.startswith("torch.") and run.name in _SETS_DTYPE for run in runs):
+            return ()
+        dtype = each.keyword("dtype") if isinstance(each, ir.Call) else None
+        return [dtype] if dtype and _calls_torch(trace, each) else None
+
+    return keeps_type(trace, node) and not rests_on_caller(trace, node, deciding)
+
+
+def _deciding_type(trace: Trace, node: ir.Node) -> Iterable[ir.Node] | None:
+    runs = runs_at(trace, node)
+    gives_tensor = bool(runs) and all(is_known_tensor(each.result) for each in runs)
+    match node:
+        case ir.Call() if _calls_torch(trace, node):
+            return ()
+        case ir.Call(callee=ir.Attribute(value=ir.Name(name="self"))) if gives_tensor:
+            return () if all(each.layer for each in runs) else None
+        case ir.Call(callee=ir.Attribute(value=receiver, name=name)) if gives_tensor:
+            if name in _ONLY_ON_TENSORS:
+                return ()
+            return [receiver] if runs[0].given.get("input") is receiver else None
+        case ir.Subscript(value=whole) if gives_tensor:
+            return [whole]
+        case ir.Binary() if gives_tensor:  # one tensor among the operands is enough
+            for name, operand in runs[0].given.items():
+                if operand and is_known_tensor(runs[0][name]) and not is_handed_in(trace, operand):
+                    return [operand]
+    return None
+
+
+def _calls_torch(trace: Trace, node: ir.Node) -> bool:
+    return (names_in(trace.module).called(node) or "").startswith("torch.")
+
+
+def _sources(module: ir.Module, variable: ir.Name) -> list[ir.Node] | None:
+    """The expressions that decide what a variable holds. None if some are out of sight."""
+    home = home_of(module, variable)
+    if home is None:
+        is_known = is_builtin(module, variable, variable.name) or names_in(module).dotted(variable)
+        return [] if is_known else None
+    if any(each.name == variable.name for each in getattr(home.node, "parameters", ())):
+        return None
+    for each in getattr(home.node, "body", ()):
+        if isinstance(each, ir.Function) and each.name == variable.name and each.decorators:
+            return None
+    mentions = mentions_of(module, variable)
+    binders = [binder for each in mentions if (binder := setter_of(module, each))]
+    found = [each for binder in binders for each in _bound_to(binder)]
+    found += (each for mention in mentions for each in _put_into(module, mention))
+    if len(binders) > 1:
+        found += (test for each in binders for test in _tests_around(module, each))
+    return found
+
+
+def _bound_to(binder: ir.Node) -> list[ir.Node]:
+    fields = ("value", "iterable", "manager")
+    return [value for field in fields if (value := getattr(binder, field, None))]
+
+
+def _put_into(module: ir.Module, mention: ir.Name) -> Iterator[ir.Node]:
+    """As by `rows.append(x)` and `rows[i] = x`."""
+    match ancestors(module, mention):
+        case [ir.Attribute(), ir.Call(arguments=arguments), ir.Expression(), *_]:
+            yield from arguments
+        case [ir.Subscript() as place, ir.Assign(targets=targets, value=value), *_]:
+            if value and place in targets and place.value is mention:
+                yield value
+
+
+def _tests_around(module: ir.Module, node: ir.Node) -> Iterator[ir.Node]:
+    for each in ancestors(module, node):
+        if isinstance(each, (ir.If, ir.While)):
+            yield each.test
+        elif isinstance(each, ir.Match):
+            yield each.subject
