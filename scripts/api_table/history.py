@@ -12,6 +12,7 @@ from scripts.api_table.snapshot import CLASSES, NAMESPACES, Fact
 Version = tuple[int, int]
 _DEFINED_IN_PYTHON = ("function", "class", "module", "namespace")
 _FILLED_BY_THE_LIBRARY = ("torch", "torch.Tensor", "torch.autograd", "torch.distributed")
+_IN_SOME_BUILDS = ("torch.GreenContext",)
 _WITHOUT_STUBS = (1, 0)
 _TENSOR_TYPE = re.compile(r"torch\.(BFloat16|Bool|Half)Tensor")  # long older than their stubs
 
@@ -57,7 +58,20 @@ def rows(releases: list[Release], installed: Version, seen_running: set[str]) ->
     names = {name for release in releases for name in release.facts} | seen_running
     reference = next(each for each in releases if each.version == installed)
     unread = {name for name in seen_running if name not in reference.facts}
-    return sorted(_row(name, releases, name in unread) for name in names)
+    phantoms = {name for name, fact in reference.facts.items() if is_phantom(name, fact.kind)}
+    return sorted(_row(name, releases, name in unread) for name in names - phantoms)
+
+
+def is_phantom(name: str, kind: str) -> bool:
+    """`torch` seems to export all of the stub of `torch._C`, which also declares mere types."""
+    import torch
+
+    owner, _, word = name.rpartition(".")
+    if owner != "torch" or kind not in ("value", "native") or name in _IN_SOME_BUILDS:
+        return False
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return not hasattr(torch, word)  # `dir` leaves out what `__getattr__` serves
 
 
 def _row(name: str, releases: list[Release], made_at_run_time: bool) -> str:

@@ -23,23 +23,11 @@ PROGRAMS = [
     for main in sorted(FIXTURES.glob(f"{pattern}/main.py"))
 ] + [each for each in sorted(FIXTURES.glob("fixes/*.py")) if "prints the same" in each.read_text()]
 STILL_CHANGED = {
-    "tl107-packed",
     "tl503-annotated-int",
-    "tl133-range-long",
     "tl503-int",
     "tl503-list",
-    "tl133-import-removed",
-    "tl133-isinstance",
     "tl503-state",
-    "tl144-last-batch",
-    "tl110-func-grad",
     "tl503-lengths-first",
-    "tl139-fill",
-    "tl139-parameter",
-    "tl138-order",
-    "tl139-shared-leaf",
-    "tl107-packed-lib",
-    "tl107-written-later",
 }
 
 

@@ -22,7 +22,10 @@ x = torch.randn(3, 3)
     [
         ("x.cuda(0, async=True)", "x.cuda(0, non_blocking=True)"),
         ("x.cuda(device_id=0)", "x.cuda(device=0)"),
-        ("torch.cuda.amp.autocast(on)", 'torch.amp.autocast("cuda", enabled=on, dtype=torch.float16)'),
+        (
+            "torch.cuda.amp.autocast(on)",
+            'torch.amp.autocast("cuda", enabled=on, dtype=torch.float16)',
+        ),
         ("torch.cuda.amp.GradScaler(enabled=on)", 'torch.amp.GradScaler("cuda", enabled=on)'),
         (
             "@torch.cuda.amp.custom_bwd\ndef f(): ...",

@@ -7,11 +7,12 @@ import warnings
 
 import pytest
 
+from scripts.api_table.history import is_phantom
 from scripts.api_table.snapshot import NAMESPACES
 from torchlint.libraries.pytorch.target import parse_version
-from torchlint.libraries.pytorch.versions.curated import NOTES
+from torchlint.libraries.pytorch.versions.curated import NOTES, RAISING_STUBS
 from torchlint.libraries.pytorch.versions.status import Standing, status_of, status_of_method
-from torchlint.libraries.pytorch.versions.table import lookup, releases
+from torchlint.libraries.pytorch.versions.table import lookup, members, releases
 
 torch = pytest.importorskip("torch")
 VERSION = parse_version(torch.__version__)
@@ -41,9 +42,18 @@ def test_no_real_name_is_unknown_or_too_new(public):
     assert [name for name in public if standing(name) in (Standing.UNKNOWN, Standing.TOO_NEW)] == []
 
 
+def test_no_name_that_only_a_stub_declares_is_listed():
+    listed = filter(None, (lookup(f"torch.{word}") for word in members("torch", VERSION)))
+    present = [each for each in listed if each.exists(VERSION)]
+    assert len(present) > 700
+    assert [each.name for each in present if is_phantom(each.name, each.kind)] == []
+    assert is_phantom("torch.Device", "value")
+    assert standing("torch.Module") is standing("torch.Device") is Standing.UNKNOWN
+
+
 def test_what_is_removed_but_present_raises(public):
     stubs = [name for name in public if standing(name) is Standing.REMOVED]
-    assert "torch.symeig" in stubs
+    assert {name for name in stubs if name.count(".") == 1} == RAISING_STUBS
     for name in stubs:
         parameters = inspect.signature(public[name]).parameters.values()
         required = [torch.eye(2) for each in parameters if each.default is each.empty]

@@ -19,8 +19,8 @@ class Edit:
 class Fix:
     """Edits that apply together or not at all.
 
-    Safe means that a working program computes the same afterwards, or that a certain crash has
-    one evident repair.
+    Safe means that, for every caller that could exist, a working program computes the same
+    afterwards, or a certain crash gets its one evident repair.
     """
 
     title: str

@@ -5,7 +5,7 @@ from torchlint.facts.trace import Trace
 from torchlint.rules.api.byte_masks import byte_mask
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.symptom import warns
+from torchlint.rules.symptom import may_raise, warns
 
 
 @rule(
@@ -14,7 +14,7 @@ from torchlint.rules.symptom import warns
     Severity.ADVICE,
     on=("torch.Tensor.__getitem__", "torch.Tensor.__setitem__", "torch.where"),
     remedy="make the mask with `dtype=torch.bool`, or call `.bool()`",
-    symptom=warns("uint8"),
+    symptom=warns("uint8") | may_raise("boolean masks", "dtype"),
 )
 def byte_mask_deprecated(event: Event, trace: Trace) -> Iterator[Finding]:
     """A `uint8` tensor is used as an index or as the condition of `where`.

@@ -26,15 +26,19 @@ def remedy_for(event: Event, trace: Trace) -> str | None:
     if not isinstance(value, Tensor) or _can_rebind(event, trace):
         return None
     if lookup(f"torch.Tensor.{event.name}_"):
-        return f"use `{event.name}_`" + ", under `torch.no_grad()`" * bool(value.is_parameter)
-    if value.is_parameter:
-        return "convert the module that holds the parameter, or keep the result under a new name"
+        return f"use `{event.name}_`" + ", under `torch.no_grad()`" * _is_trained(value)
+    if _is_trained(value):
+        return "convert the module that holds it, or make it so before it requires gradients"
     return "keep the result where later code looks for it: return it, or store it in the container"
+
+
+def _is_trained(tensor: Tensor) -> bool:
+    return tensor.is_parameter or bool(tensor.is_leaf and tensor.requires_grad)
 
 
 def _can_rebind(event: Event, trace: Trace) -> bool:
     target, value = event.given.get("input"), event.receiver
-    if not isinstance(value, Tensor) or value.is_parameter or value.stands_for_each:
+    if not isinstance(value, Tensor) or _is_trained(value) or value.stands_for_each:
         return False
     if isinstance(target, ir.Name):
         is_here = target.source is trace.module.source

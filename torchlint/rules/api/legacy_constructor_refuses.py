@@ -20,8 +20,6 @@ from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
 from torchlint.syntax import ir
 
-_FOR_OTHERS = "use `torch.empty` for sizes or `torch.tensor` for data, which take these keywords"
-
 
 @rule(
     "TL101",
@@ -75,9 +73,14 @@ def legacy_constructor_refuses(event: Event, trace: Trace) -> Iterator[Finding]:
         function = "tensor" if "requires_grad" in event.given else "as_tensor"
         fix = modernised(event, trace, function, safe=_is_evident(event, trace))
     steps = tuple(Step(each, "it is made here") for each in made_at(value, event))
-    yield Finding(
-        event.node, f"`{name}` {problem}", event, steps, fix, None if is_data else _FOR_OTHERS
-    )
+    yield Finding(event.node, f"`{name}` {problem}", event, steps, fix, _remedy(event, is_data))
+
+
+def _remedy(event: Event, is_data: bool) -> str | None:
+    if "requires_grad" in event.given:
+        function = "tensor" if is_data else "empty"
+        return f"use `torch.{function}` with a float `dtype`, which takes `requires_grad`"
+    return None if is_data else "use `torch.empty` for sizes and `torch.as_tensor` for data"
 
 
 def _is_evident(event: Event, trace: Trace) -> bool:

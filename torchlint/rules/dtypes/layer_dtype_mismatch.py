@@ -17,7 +17,7 @@ from torchlint.rules.symptom import raises
     Severity.ERROR,
     on=LAYER_DTYPE,
     remedy="cast the input to the dtype of the weights, best where it is made",
-    symptom=raises("dtype|type", "dtype"),
+    symptom=raises("type|not implemented for", "dtype"),
 )
 def layer_dtype_mismatch(event: Event, trace: Trace) -> Iterator[Finding]:
     """A layer gets another dtype than its weights have.

@@ -16,7 +16,7 @@ from torchlint.rules.symptom import raises
     Severity.ERROR,
     on=INPUT_RANK,
     remedy="add or remove the dimension, or use the layer for that many dimensions",
-    symptom=raises(r"\dD|\d-D|dim", "shape"),
+    symptom=raises(r"\dD|\d-D|[Dd]im", "shape"),
 )
 def layer_input_rank(event: Event, trace: Trace) -> Iterator[Finding]:
     """A layer gets a tensor with too few or too many dimensions.

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.shapes import product, same, show
+from torchlint.domain.values import as_int
 from torchlint.facts.layers import construction, shape_given, title, written
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
@@ -15,6 +16,7 @@ from torchlint.rules.shapes.operands import amount
 from torchlint.rules.symptom import raises
 from torchlint.syntax import ir
 
+_SHARES = ("groups", "num_groups", "num_heads", "nhead")  # each must divide the size
 _CHANNELS = ("in_channels", "num_channels", "num_features")
 
 
@@ -84,6 +86,9 @@ def _resize(event: Event, trace: Trace) -> Fix | None:
     if node is None or not isinstance(got, int) or node.source is not trace.module.source:
         return None
     if not all(isinstance(each, (ir.Literal, ir.Binary)) for each in ir.walk(node)):
+        return None
+    shares = (as_int(made.args[each]) for each in _SHARES if made and each in made.args)
+    if any(not each or got % each for each in shares):
         return None
     for use in trace.find(event.op):
         is_same = use.layer and event.layer and use.layer.node is event.layer.node

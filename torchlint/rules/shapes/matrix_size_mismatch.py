@@ -8,7 +8,7 @@ from torchlint.libraries.pytorch.ops.algebra import NO_PRODUCT, NOT_SQUARE
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.shapes.operands import operation_in, origins, suffixed
-from torchlint.rules.symptom import SIZE_ERROR
+from torchlint.rules.symptom import SIZE_ERROR, raises
 
 
 @rule(
@@ -17,7 +17,7 @@ from torchlint.rules.symptom import SIZE_ERROR
     Severity.ERROR,
     on=(NO_PRODUCT, NOT_SQUARE),
     remedy="transpose one of the matrices, or correct its size",
-    symptom=SIZE_ERROR,
+    symptom=SIZE_ERROR | raises("number of columns", "shape"),
 )
 def matrix_size_mismatch(event: Event, trace: Trace) -> Iterator[Finding]:
     """Matrices have sizes that do not suit the operation.

@@ -8,7 +8,7 @@ from torchlint.libraries.pytorch.shaping import NO_SUCH_DIM, WRONG_RANK, shape_o
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.shapes.operands import operation_in, origins, quoted
-from torchlint.rules.symptom import SIZE_ERROR
+from torchlint.rules.symptom import SIZE_ERROR, raises
 
 
 @rule(
@@ -17,7 +17,7 @@ from torchlint.rules.symptom import SIZE_ERROR
     Severity.ERROR,
     on=(NO_SUCH_DIM, WRONG_RANK, UNPACK),
     remedy="check the shape: a dimension may have been squeezed away, or never added",
-    symptom=SIZE_ERROR,
+    symptom=SIZE_ERROR | raises("must be a (matrix|vector)|0-d tensor|values to unpack", "shape"),
 )
 def wrong_number_of_dimensions(event: Event, trace: Trace) -> Iterator[Finding]:
     """An operation needs a dimension that the tensor does not have, or gets too many.
@@ -67,4 +67,10 @@ def _unpacked(event: Event, trace: Trace) -> Iterator[Finding]:
             f"{quoted(read, trace, source)} has shape {shape_of(source)},"
             f" which does not unpack into {as_int(event['count'])} sizes"
         )
-        yield Finding(event.node, message, event, origins(event, source))
+        yield Finding(
+            event.node,
+            message,
+            event,
+            origins(event, source),
+            remedy="unpack one name for each dimension",
+        )

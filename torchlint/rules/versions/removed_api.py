@@ -14,7 +14,9 @@ from torchlint.rules.versions.wording import in_release, outdated
     "removed-api",
     Severity.ERROR,
     remedy="move to the successor, or set the older version of torch that this code is for",
-    symptom=raises("no attribute|keyword|removed|deprecated|ImportError|No module named"),
+    symptom=raises(
+        "no attribute|keyword|removed|deprecated|not callable|ImportError|No module named"
+    ),
 )
 def removed_api(trace: Trace) -> Iterator[Finding]:
     """A function, method or module that the target version of torch no longer has.

@@ -8,8 +8,10 @@ from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises
 from torchlint.rules.versions.codemods import named_part
+from torchlint.rules.versions.rewrite import is_annotation
 from torchlint.rules.versions.uses import Use, survey
 from torchlint.syntax import ir
+from torchlint.syntax.names import names_in
 
 
 @file_rule(
@@ -40,12 +42,12 @@ def unknown_name(trace: Trace) -> Iterator[Finding]:
     ```
     """
     for use, status in survey(trace).with_standing(Standing.UNKNOWN):
-        if _may_be_foreign(use, status):
+        if _may_be_foreign(use, status) or _is_never_evaluated(use):
             continue
         owner, _, word = status.name.rpartition(".")
         node, message, fix = named_part(use, status.name), f"`{owner}` has no `{word}`", None
         if status.successor:
-            meant = status.successor.rpartition(".")[2]
+            meant = status.successor.removeprefix(f"{owner}.")
             is_numpy = word in NUMPY_METHODS  # whose arguments differ too
             message += f"; use `{meant}`" if is_numpy else f"; did you mean `{meant}`?"
             if isinstance(node, ir.Attribute) and not is_numpy:
@@ -59,3 +61,10 @@ def _may_be_foreign(use: Use, status: Status) -> bool:
         return False
     is_namespace = status.name.count(".") == 1 and status.name != use.name
     return is_namespace or (use.node.text.startswith("F.") and not use.imports())
+
+
+def _is_never_evaluated(use: Use) -> bool:
+    is_deferred = any(
+        each.dotted == "__future__.annotations" for each in names_in(use.module).imports
+    )
+    return is_deferred and is_annotation(use.module, use.node)

@@ -93,7 +93,8 @@ def _is_left_alone(trace: Trace, wrap: Event) -> bool:
     if old.requires_grad is not False or not (old.origin and call.holds(old.origin)):
         return False  # what outlives a call can be changed by its caller
     changes = (each for each in trace.find(MUTATION) if identity(each.receiver) is old.identity)
-    if any(getattr(each, "requires_grad", False) for made in changes for each in made.inputs):
+    written = (each for made in changes if made.passed for each in made.passed.values())
+    if any(getattr(each, "requires_grad", False) for each in written):
         return False
     both = (old.identity, identity(wrap.result))
     for each in trace.events[wrap.stop : wrap.region.entry.stop]:

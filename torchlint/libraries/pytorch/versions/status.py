@@ -153,6 +153,8 @@ def _unknown(name: str, version: Version) -> Status | None:
         return None
     if name in NOTES or f"{name}." in NOTES:  # it was there at the time
         return None
+    if owner == "torch" and word[0].isupper() and lookup(f"torch.nn.{word}"):
+        return Status(Standing.UNKNOWN, name, successor=f"torch.nn.{word}")
     close = nearest(word, members(owner, version))
     if close is None and version < _FULLY_READ:
         return None
