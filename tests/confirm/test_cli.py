@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from tests.command import BUGGY, notebook
+from tests.linting import FIXTURES
 
 PYTHON = shlex.quote(sys.executable)
 # Reported, although `backward` is not torch's by the time that it runs.
@@ -104,10 +105,21 @@ def test_command_is_stopped_once_every_finding_has_a_verdict(torchlint, torch):
     assert not list(Path().rglob("steps*.pyc"))
 
 
-def test_endless_command_ends_when_a_line_keeps_running_clean(torchlint, torch):
-    torchlint.write("train.py", FALSE_ALARM.replace("x.sum()", "while True: x.sum()"))
-    result = torchlint("--confirm-with", f"{PYTHON} -m train", form="json")
-    assert verdicts(result)["train.py"]["verdict"] == "refuted"
+def test_command_that_is_stopped_refutes_nothing(torchlint, torch, monkeypatch):
+    monkeypatch.setattr("torchlint.confirm.command.CLEAN_SECONDS", 0)
+    endless = "while True: torch.autograd.backward(x.sum()); x.sum()"
+    torchlint.write("train.py", FALSE_ALARM.replace("x.sum()", endless))
+    result = torchlint("--confirm-with", f"{PYTHON} -m train", "--select", "TL130", form="json")
+    assert verdicts(result)["train.py"]["verdict"] == "inconclusive"
+    assert "so far, but the command was stopped" in verdicts(result)["train.py"]["evidence"]
+    assert "the command was stopped between its writes" in result.err
+
+
+def test_line_is_watched_however_often_it_has_run_clean(torchlint, torch):
+    program = FIXTURES / "confirm" / "verdicts" / "many_clean_runs" / "main.py"
+    torchlint.write("main.py", program.read_text())
+    result = torchlint("--confirm-with", f"{PYTHON} main.py", "--fail-on-confirmed", form="json")
+    assert (verdicts(result)["main.py"]["verdict"], result.status) == ("confirmed", 1)
 
 
 def test_command_that_misses_the_line_is_inconclusive(torchlint, torch):
@@ -135,7 +147,7 @@ def test_interrupt_leaves_no_process_and_no_scratch_folder(torchlint, torch):
     scratch.mkdir()
     command = [sys.executable, "-m", "torchlint", "--confirm", "--confirm-timeout", "600"]
     with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(scratch)}) as process:
-        while process.poll() is None and not list(scratch.glob("*/*/project/ready")):
+        while process.poll() is None and not list(scratch.glob("*/*/root/**/ready")):
             time.sleep(0.05)
         assert len(running_in(scratch)) == 2
         process.send_signal(signal.SIGINT)

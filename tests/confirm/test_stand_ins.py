@@ -79,7 +79,8 @@ def test_periodic_branch_is_reached_although_its_loop_is_cut(trials, tmp_path):
                     print(loss.data[0])  # here
     """
     answer = trials.best(marked(tmp_path, text, raises("0-dim"))).answer
-    assert (answer["verdict"], answer["cut"]) == ("confirmed", True)
+    assert answer["verdict"] == "confirmed"
+    assert "the later passes of the loop" in answer["stand_ins"][0]
 
 
 def test_small_file_of_the_project_is_read_from_a_copy(trials, tmp_path):

@@ -84,9 +84,9 @@ def _by_snippets(subjects: Iterator[Subject], total: int, request: Request) -> V
         trials = Trials(runner, limits)
         for subject in subjects:
             request.on_progress(len(verdicts), total)
-            verdicts[subject.diagnostic], snippet = trials.judge(subject)
-            if keeper and snippet:
-                keeper.keep(snippet, subject.diagnostic)
+            verdicts[subject.diagnostic], trial = trials.judge(subject)
+            if keeper:
+                keeper.keep(trial.snippet, trial.answer["files"], subject.diagnostic)
     return verdicts
 
 
@@ -104,9 +104,7 @@ def _by_command(subjects: Iterator[Subject], words: list[str], request: Request)
             reason = "--confirm-with cannot put probes into a notebook; --confirm can"
             verdicts[subject.diagnostic] = Confirmation(INCONCLUSIVE, None, reason)
             continue
-        paths = (node.source.path.absolute() for node, _ in subject.places)
-        names = {path: os.path.realpath(path) for path in paths}
-        plan["questions"].append(question(subject, len(found), Texts(), names))
+        plan["questions"].append(question(subject, len(found), Texts(), os.path.realpath))
         plan["simulate"] |= subject.needs_gpu and device.kind == "cpu"
         found.append(subject.diagnostic)
     if found:

@@ -29,20 +29,17 @@ class Route:
 
 
 def routes(subject: Subject) -> Iterator[Route]:
-    """The way that the analysis took, a shortcut into the function, then a script that uses it."""
+    """A script that leads to the line. Failing that, the function where the analysis began."""
     trace, event = subject.trace, subject.event
+    if _is_in_script(event):
+        yield Route(trace.module.source, None, trace, event)
+        return
     regions = list(event.region.outward()) if event else []
     calls = [each.function.node for each in regions if each.function]
-    if _is_in_script(event):
-        first = Route(trace.module.source, None, trace, event)
-    else:
-        first = _route_into(calls[-1] if calls else subject.node, subject, is_shortcut=False)
-    yield first
-    direct = _route_into(subject.node, subject, is_shortcut=True)
-    if direct.entry and _goal(direct) != _goal(first):
-        yield direct
-    if first.entry and (script := with_room(lambda: _script_for(subject))):
+    entered = _route_into(calls[-1] if calls else subject.node, subject)
+    if entered.entry and (script := with_room(lambda: _script_for(subject))):
         yield script
+    yield entered
 
 
 def _is_in_script(event: Event | None) -> bool:
@@ -63,16 +60,18 @@ def _script_for(subject: Subject) -> Route | None:
         event = event_at(subject.node, trace)
         if _is_in_script(event):
             return Route(module.source, None, trace, event)
-        if not unproven and any(map(_is_in_script, trace.find(*_RUNS_A_MODEL))):
+        if not unproven and _is_a_script(trace):
             unproven = Route(module.source, None, trace, None)
     return unproven
 
 
-def _goal(route: Route) -> tuple[Source, list[str]]:
-    return route.source, route.entry["names"] if route.entry else []
+def _is_a_script(trace: Trace) -> bool:
+    tests = (each.test for each in trace.module.body if isinstance(each, ir.If))
+    has_main_block = any("__main__" in each.text for each in tests)
+    return has_main_block or any(map(_is_in_script, trace.find(*_RUNS_A_MODEL)))
 
 
-def _route_into(node: ir.Node, subject: Subject, *, is_shortcut: bool) -> Route:
+def _route_into(node: ir.Node, subject: Subject) -> Route:
     module: ir.Module | None = subject.trace.module
     if node.source is not subject.trace.module.source:
         module = subject.project.load(node.source.path)
@@ -83,7 +82,7 @@ def _route_into(node: ir.Node, subject: Subject, *, is_shortcut: bool) -> Route:
         definitions.pop()
     names = [each.name for each in definitions]
     arguments = [_arguments(each, subject) for each in definitions]
-    entry = Entry(names=names, arguments=arguments, is_shortcut=is_shortcut)
+    entry = Entry(names=names, arguments=arguments)
     return Route(node.source, entry, subject.trace, subject.event)
 
 

@@ -60,8 +60,12 @@ def unanswered(reason: str) -> Answer:
         device="",
         final=True,
         ran_clean=False,
+        on_its_way=False,
+        is_hindered=False,
+        is_partial=False,
         stand_ins=[],
-        cut=False,
+        launched=False,
+        files=[],
     )
 
 
@@ -70,11 +74,11 @@ def probe_folder() -> Iterator[Path]:
     """A temporary folder from which the probes can be imported."""
     with tempfile.TemporaryDirectory(prefix="torchlint-", ignore_cleanup_errors=True) as folder:
         shutil.copytree(CHILD_FOLDER, Path(folder, PACKAGE), ignore=lambda *_: ["__pycache__"])
-        yield Path(folder)
+        yield Path(folder).resolve()
 
 
 @contextmanager
-def ended_with_us(process: "subprocess.Popen[Any]") -> Iterator[None]:
+def _ended_with_us(process: "subprocess.Popen[Any]") -> Iterator[None]:
     """For the leader of a session: whatever ends this block ends it and its descendants."""
     previous = {}
     with suppress(ValueError):  # not the main thread
@@ -101,13 +105,9 @@ class Runner:
             )
         self.device = choose_device(wanted, found["cuda"], found["mps"])
 
-    def run(self, snippet: Snippet, origin: Path) -> Answer:
+    def run(self, snippet: Snippet) -> Answer:
         assert self._server.stdin
-        request = {
-            "snippet": snippet,
-            "origin": str(origin),
-            "environment": self.device.environment,
-        }
+        request = {"snippet": snippet, "environment": self.device.environment}
         with suppress(BrokenPipeError):
             print(json.dumps(request), file=self._server.stdin, flush=True)
         reply = self._reply()
@@ -147,5 +147,5 @@ def started(python: str | None, device: str) -> Iterator[Runner]:
             )
         except OSError as error:
             raise UsageError(f"cannot run {program}: {str(error.strerror).lower()}") from None
-        with suppress(BrokenPipeError), server, ended_with_us(server):
+        with suppress(BrokenPipeError), server, _ended_with_us(server):
             yield Runner(server, program, device)

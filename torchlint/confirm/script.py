@@ -2,7 +2,9 @@
 
 import pprint
 import re
+import tokenize
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from torchlint.confirm.child.plan import PACKAGE, Snippet
@@ -10,7 +12,7 @@ from torchlint.confirm.runner import CHILD_FOLDER
 from torchlint.engine.diagnostic import Diagnostic
 from torchlint.engine.settings import UsageError
 
-_NOT_NEEDED = ("server.py", "attach.py")
+_NOT_NEEDED = ("server.py", "attach.py", "resting.py")
 _START = f"""
 if __name__ == "__main__":
     import pathlib
@@ -43,6 +45,18 @@ def _escaped(character: str) -> str:
 def _table(name: str, files: dict[str, str]) -> str:
     entries = "".join(f"{path!r}: {_literal(text)},\n" for path, text in files.items())
     return f"{name} = {{\n{entries}}}\n"
+
+
+def _self_contained(snippet: Snippet, imported: list[str]) -> Snippet:
+    """With the modules that its run fetched from the project, and no path of this machine."""
+    files = dict(snippet["files"])
+    for name in imported:
+        path = Path(snippet["origin"] or "", name)
+        if name not in files and not name.startswith("../"):
+            with suppress(OSError, SyntaxError, UnicodeError), tokenize.open(path) as stream:
+                files[name] = stream.read()
+    facts = {name: each for name, each in snippet["facts"].items() if name in files}
+    return {**snippet, "files": files, "facts": facts, "origin": None, "starts": []}
 
 
 def script(snippet: Snippet, found: Diagnostic) -> str:
@@ -80,14 +94,14 @@ class Keeper:
         self._taken: set[str] = set()
         self._attempt(lambda: folder.mkdir(parents=True, exist_ok=True))
 
-    def keep(self, snippet: Snippet, found: Diagnostic) -> None:
+    def keep(self, snippet: Snippet, imported: list[str], found: Diagnostic) -> None:
         at = found.location
         parts = (Path(at.path).stem, at.cell and f"cell{at.cell}", at.line, found.code)
         name = stem = re.sub(r"\W", "_", "_".join(str(each) for each in parts if each))
         while name in self._taken:
             name = f"{stem}_{sum(each.startswith(stem) for each in self._taken) + 1}"
         self._taken.add(name)
-        text = script(snippet, found)
+        text = script(_self_contained(snippet, imported), found)
         self._attempt(lambda: (self._folder / f"{name}.py").write_text(text, "utf-8"))
 
     def _attempt(self, write: Callable[[], object]) -> None:

@@ -1,22 +1,20 @@
 """Build the programs that may show a finding: the user's own code, and how to start it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from torchlint.confirm.child.plan import Fact, Place, Question, Snippet, Sought
+from torchlint.confirm.child.plan import STEP, Fact, Place, Question, Snippet, Sought
 from torchlint.confirm.facts import choices_under, fact_of
 from torchlint.confirm.routes import Route
-from torchlint.confirm.slicing import Slice
 from torchlint.confirm.subjects import Subject
 from torchlint.domain.events import ASSIGN
 from torchlint.domain.values import Reason, as_text
 from torchlint.fixes.edit import Edit
+from torchlint.project.loader import Project
 from torchlint.syntax import ir
 from torchlint.syntax.encoding import replaced
 from torchlint.syntax.source import Source
-
-FEW_PASSES, MANY_PASSES = 3, 40
 
 
 class Texts:
@@ -77,73 +75,85 @@ def _position(source: Source, offset: int) -> tuple[int, int]:
     return line, len(source.code[offset - column + 1 : offset].encode("utf-8", "replace"))
 
 
-def question(subject: Subject, number: int, texts: Texts, names: dict[Path, str]) -> Question:
-    places = [
-        Place(file=names[node.source.path.absolute()], span=texts.span(node), role=role)
-        for node, role in subject.places
-    ]
+def question(subject: Subject, number: int, texts: Texts, name: Callable[[Path], str]) -> Question:
+    def place(node: ir.Node, role: str) -> Place:
+        return Place(file=name(node.source.path.absolute()), span=texts.span(node), role=role)
+
     symptoms = [
         Sought(probe=each.probe, options=list(each.options), about=list(each.about))
         for each in subject.symptom.alternatives
     ]
-    message = subject.diagnostic.message
-    return Question(number=number, message=message, places=places, symptoms=symptoms)
+    return Question(
+        number=number,
+        message=subject.diagnostic.message,
+        places=[place(*each) for each in subject.places],
+        way=[place(each, STEP) for each in subject.way],
+        symptoms=symptoms,
+    )
 
 
-def snippet(subject: Subject, route: Route, edits: Sequence[Edit] = ()) -> tuple[Snippet, Path]:
-    """The snippet, and the folder that its paths start from. Raises `SyntaxError`."""
+def snippet(subject: Subject, route: Route, edits: Sequence[Edit] = ()) -> Snippet:
+    """It holds the files on the way to the line, whole. The child fetches the others."""
     texts = Texts(edits)
     leads = [node for node, _ in subject.places]
-    if route.event and not (route.entry and route.entry["is_shortcut"]):
+    if route.event:
         leads += [each.node for each in route.event.region.outward() if each.parent]
-    elif not (route.event or route.entry):
+    elif not route.entry:
         leads.append(route.trace.module.body[-1])
-    sources = {each.path.absolute(): each for each in (route.source, *(n.source for n in leads))}
-    lines: dict[Path, list[int]] = {}
-    for node in leads:
-        lines.setdefault(node.source.path.absolute(), []).append(texts.line(node))
-
-    def code_of(path: Path) -> str | None:
-        if path not in sources and path.is_file() and (module := subject.project.load(path)):
-            sources[path] = module.source
-        return texts.edited(sources[path]).code if path in sources else None
-
+    held = [route.source, *(each.source for each in (*leads, *subject.way))]
+    held += [each.source for each in edits]
+    sources = {each.path.absolute(): each for each in held}
     main = route.source.path.absolute()
-    kept = Slice(main, route.entry is None, lines, code_of, subject.project)
-    folders = [*kept.roots, *(path.parent for path in (*kept.files, *lines))]
-    origin = Path(os.path.commonpath(folders))
-    origin = origin.parent if origin / "__init__.py" in kept.files else origin
-    names = {path: _name(path, origin) for path in (*kept.files, *lines)}
-    files = {names[path]: kept.text(path, code_of(path) or "") for path in kept.files}
+    roots = list(dict.fromkeys([main.parent, *_roots(main, [*sources], subject.project)]))
+    origin = Path(os.path.commonpath([*roots, *(path.parent for path in sources)]))
+
+    def name(path: Path) -> str:
+        relative = os.path.relpath(path, origin)
+        return relative if path.suffix == ".py" else f"{relative}.py"
+
+    files = {name(path): texts.edited(source).code for path, source in sources.items()}
     if "SyntaxError" in "".join(subject.symptom.options):  # unmasked, as Python would get it
-        files[names[main]] = kept.text(main, texts.edited(route.source).text)
+        files[name(main)] = texts.edited(route.source).text
+    lines: dict[str, list[int]] = {}
+    for node in leads:
+        lines.setdefault(name(node.source.path.absolute()), []).append(texts.line(node))
     guard = {**route.trace.gpu_world} if subject.needs_gpu else {}
     guard |= route.event.guard if route.event else {}
-    built = Snippet(
-        questions=[question(subject, 0, texts, names)],
+    starts = [*roots[1:], *(each for each in main.parents[1:] if each.is_relative_to(Path.cwd()))]
+    return Snippet(
+        questions=[question(subject, 0, texts, name)],
         device="cpu",
         simulate=subject.needs_gpu,
         files=files,
-        roots=[each.relative_to(origin).as_posix() for each in kept.roots],
-        main=names[main],
+        roots=[os.path.relpath(each, origin) for each in roots],
+        origin=str(origin),
+        starts=[str(each) for each in dict.fromkeys(starts)],
+        main=name(main),
         entry=route.entry,
-        facts=_facts(route, texts, kept, names),
+        facts=_facts(route, texts, name),
         options=choices_under(guard, Reason.OPTION),
-        leads={names[path]: sorted(set(found)) for path, found in lines.items()},
-        passes=FEW_PASSES,
+        leads=lines,
+        has_launcher=True,
         seconds=0,
         megabytes=0,
     )
-    return built, origin
 
 
-def _name(path: Path, origin: Path) -> str:
-    name = path.relative_to(origin).as_posix()
-    return name if path.suffix == ".py" else f"{name}.py"
+def _roots(main: Path, held: list[Path], project: Project) -> Iterator[Path]:
+    """The folders from which the project's files that the analysis read can be imported."""
+    read = [path for path, digest in project.consulted.items() if digest and path.suffix == ".py"]
+    for path in dict.fromkeys([*held, *read]):
+        for each in (path, *path.parents[:-1]):
+            found = project.locate(each.stem if each is path else each.name, main)
+            if found in (each, each / "__init__.py"):
+                yield each.parent
+                if not (each.parent / "__init__.py").exists():
+                    break
+    yield from project.roots
 
 
 def _facts(
-    route: Route, texts: Texts, kept: Slice, names: dict[Path, str]
+    route: Route, texts: Texts, name: Callable[[Path], str]
 ) -> dict[str, dict[str, dict[str, Fact]]]:
     """The tensors and numbers that the model saw assigned, by file, line and name."""
     found: dict[str, dict[str, dict[str, Fact]]] = {}
@@ -153,10 +163,9 @@ def _facts(
         if event.node in seen:
             continue
         seen.add(event.node)
-        fact, path = fact_of(event["value"]), event.node.source.path.absolute()
+        fact = fact_of(event["value"])
         if fact.get("kind") not in (None, "constant"):
-            line = texts.line(event.node)
-            if kept.keeps(path, line):
-                by_name = found.setdefault(names[path], {}).setdefault(str(line), {})
-                by_name[as_text(event["name"]) or ""] = fact
+            by_line = found.setdefault(name(event.node.source.path.absolute()), {})
+            by_name = by_line.setdefault(str(texts.line(event.node)), {})
+            by_name[as_text(event["name"]) or ""] = fact
     return found

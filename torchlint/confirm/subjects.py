@@ -7,6 +7,7 @@ from pathlib import Path
 
 from torchlint.confirm.child.plan import EVENT, FLAGGED, STEP
 from torchlint.domain.events import Event
+from torchlint.domain.guards import implies
 from torchlint.engine import analysis
 from torchlint.engine.catalog import catalog
 from torchlint.engine.diagnostic import Diagnostic
@@ -53,6 +54,20 @@ class Subject:
     def event(self) -> Event | None:
         """The finding's own event, or else one that shows how its line is reached."""
         return self.finding.event or event_at(self.node, self.trace)
+
+    @cached_property
+    def way(self) -> list[ir.Node]:
+        """The calls that lead to the line, and code from each branch that the finding takes."""
+        event = self.event
+        if event is None:
+            return []
+        calls = [each.node for each in event.region.outward() if each.parent and each.function]
+        branches: dict[int, ir.Node] = {}
+        for each in self.trace.events[event.region.entry.start : event.index]:
+            if each.guard and id(each.guard) not in branches and implies(event.guard, each.guard):
+                branches[id(each.guard)] = each.node
+        nodes = dict.fromkeys([*calls, *branches.values()])
+        return [each for each in nodes if not isinstance(each, ir.Module)]
 
     @property
     def needs_gpu(self) -> bool:

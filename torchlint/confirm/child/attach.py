@@ -4,42 +4,42 @@ import atexit
 import json
 import os
 import sys
-import threading
-import time
-from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from .loading import intercept_imports
-from .plan import INCONCLUSIVE, Answer, Plan
+from .plan import REFUTED, Answer, Plan
+from .resting import Resting
 
 if TYPE_CHECKING:
     from .session import Session
-
-_STOPPED_WITHIN_SECONDS = 10
 
 
 class _Attachment:
     """torch is loaded only once the process shows that it has to do with the findings."""
 
-    def __init__(self, plan: Plan, answers: str) -> None:
-        self.plan, self.answers = plan, answers
-        places = (place for question in plan["questions"] for place in question["places"])
+    def __init__(self, plan: Plan, folder: str, torchlint: int) -> None:
+        self.plan, self.answers = plan, os.path.join(folder, "answers")
+        self.torchlint, self.resting = torchlint, Resting(folder, torchlint)
+        places = (place for each in plan["questions"] for place in each["places"] + each["way"])
         self.files = {place["file"]: place["file"] for place in places}
         self.session: Session | None = None
-        self.open = {question["number"] for question in plan["questions"]}
+        self.has_ended = False
         self.is_starting = False
         self.reason: str | None = None
 
     def report(self, answer: Answer) -> None:
+        # Another process of the command may yet run the line, and see more.
+        if answer["verdict"] == REFUTED and (self.has_ended or os.getppid() != self.torchlint):
+            answer["final"] = False
         with open(self.answers, "ab", buffering=0) as stream:
-            stream.write(json.dumps(answer).encode() + b"\n")
-        if answer["final"] and answer["verdict"] != INCONCLUSIVE:
-            self.open.discard(answer["number"])
-        if not self.open:
-            # Wait here to be stopped, and not in the middle of saving a checkpoint.
-            time.sleep(_STOPPED_WITHIN_SECONDS)
+            stream.write(json.dumps([os.getpid(), answer]).encode() + b"\n")
+
+    def imported(self, module: ModuleType) -> None:
+        self.resting.imported(module)
+        if module.__name__ == "torch" and (self.plan["simulate"] or self.plan["device"] == "mps"):
+            self.start()  # before any file can ask whether there is a GPU
 
     def start(self) -> None:
         if self.is_starting:
@@ -53,12 +53,15 @@ class _Attachment:
         atexit.register(self.finish)
 
     def finish(self) -> None:
+        self.has_ended = True
         if self.session:
-            self.session.finish(self.reason)
+            was_stopped = "it was stopped" if self.resting.asked_at else None
+            self.session.finish(self.reason or was_stopped)
 
     def compiled(self, path: str) -> CodeType:
         self.start()
         assert self.session
+        self.resting.is_watched = True
         return self.session.compile(path)
 
     def uncaught(self, kind: type[BaseException], error: BaseException, traceback: Any) -> None:
@@ -78,29 +81,17 @@ class _Attachment:
             sys.exit()
 
 
-def _end_with_the_run(folder: str, torchlint: int) -> None:
-    """Launchers such as torchrun start workers out of reach of the signal that stops them."""
-    with suppress(ProcessLookupError):
-        while os.path.exists(folder):
-            os.kill(torchlint, 0)
-            time.sleep(0.2)
-    os._exit(1)
-
-
 def attach(folder: str, torchlint: int) -> None:
     """`torchlint` is the process that waits for the answers."""
-    threading.Thread(target=_end_with_the_run, args=(folder, torchlint), daemon=True).start()
     with open(os.path.join(folder, "plan.json"), encoding="utf-8") as stream:
-        attachment = _Attachment(json.load(stream), os.path.join(folder, "answers"))
+        attachment = _Attachment(json.load(stream), folder, torchlint)
     execute = SourceFileLoader.exec_module
 
     def exec_module(loader: SourceFileLoader, module: ModuleType) -> None:
         execute(loader, module)
-        if module.__name__ == "torch":  # before any file can ask whether there is a GPU
-            attachment.start()
+        attachment.imported(module)
 
-    if attachment.plan["simulate"] or attachment.plan["device"] == "mps":
-        SourceFileLoader.exec_module = exec_module  # type: ignore[method-assign,assignment]
-    intercept_imports(attachment.files, attachment.compiled)
+    SourceFileLoader.exec_module = exec_module  # type: ignore[method-assign,assignment]
+    intercept_imports(attachment.files.__contains__, attachment.compiled)
     sys.excepthook = attachment.uncaught
     sys.addaudithook(attachment.audit)

@@ -3,12 +3,16 @@
 import ast
 import builtins
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
+from .omissions import only_reports
 from .sites import header_lines, hook, short
 
 _HELD = "__torchlint_value__"  # a block's header is computed into this, ahead of the block
 _SIMPLE = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr, ast.Return, ast.Raise, ast.Assert)
+_COUNTS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq, ast.In, ast.NotIn)
+_COLLECTS = {"append", "extend", "insert", "add", "cat", "concat", "concatenate", "stack"}
 
 # The names that a target binds: one, or a list for a tuple. A starred name keeps its star.
 Pattern = str | list["Pattern"]
@@ -16,13 +20,78 @@ Pattern = str | list["Pattern"]
 
 @dataclass
 class Statement:
+    """`node` is as the user wrote it. `leads` are its file's lines on the way to the finding."""
+
     file: str
-    lines: range
-    text: str
-    pattern: Pattern = ""
-    leads_on: bool = False  # the way to the finding goes through it
-    wanted: bool | None = None  # for an `if`: the outcome that leads there
-    is_periodic: bool = False  # its test is like `step % 100 == 0`
+    node: ast.stmt
+    leads: list[int]
+
+    @cached_property
+    def lines(self) -> range:
+        return header_lines(self.node)
+
+    @cached_property
+    def text(self) -> str:
+        return short(self.node)
+
+    @property
+    def where(self) -> str:
+        return f"{self.file.rpartition('/')[2]}:{self.node.lineno}"
+
+    @property
+    def is_import(self) -> bool:
+        return isinstance(self.node, (ast.Import, ast.ImportFrom))
+
+    @cached_property
+    def pattern(self) -> Pattern:
+        if isinstance(self.node, ast.For):
+            return _pattern(self.node.target)
+        return _pattern(self.node.targets[0]) if isinstance(self.node, ast.Assign) else ""
+
+    @cached_property
+    def leads_on(self) -> bool:
+        return self._leads_into([self.node])
+
+    @cached_property
+    def collects(self) -> bool:
+        """For a loop: whether a size may depend on the number of its passes."""
+        return any(
+            getattr(each, "attr", None) in _COLLECTS
+            or (isinstance(each, ast.Subscript) and isinstance(each.ctx, ast.Store))
+            for each in ast.walk(self.node)
+        )
+
+    @cached_property
+    def wanted(self) -> bool | None:
+        """For an `if`: the outcome that leads to the finding."""
+        return next((it for it in (True, False) if self._leads_into(self._block(it))), None)
+
+    @cached_property
+    def is_periodic(self) -> bool:
+        """Its test is like `step % 100 == 0`."""
+        return any(isinstance(each, ast.Mod) for each in self._test)
+
+    @cached_property
+    def may_change(self) -> bool:
+        """Its test compares numbers, and so may turn out otherwise on a later pass."""
+        is_text = any(isinstance(getattr(each, "value", None), str) for each in self._test)
+        compares = any(isinstance(each, _COUNTS) for each in self._test)
+        is_joined = any(isinstance(each, ast.BoolOp) for each in self._test)
+        return self.is_periodic or (compares and (is_joined or not is_text))
+
+    def matters(self, outcome: bool) -> bool:
+        """Whether that branch of an `if` could keep the symptom from showing."""
+        return self.wanted is not outcome and not only_reports(self._block(outcome))
+
+    @cached_property
+    def _test(self) -> list[ast.AST]:
+        return list(ast.walk(self.node.test)) if isinstance(self.node, ast.If) else []
+
+    def _block(self, outcome: bool) -> list[ast.stmt]:
+        return getattr(self.node, "body" if outcome else "orelse", [])
+
+    def _leads_into(self, block: list[ast.stmt]) -> bool:
+        return any(line in _block_lines(block) for line in self.leads)
 
 
 @dataclass
@@ -59,36 +128,37 @@ def _block_lines(block: list[ast.stmt]) -> range:
     return range(block[0].lineno, (block[-1].end_lineno or 0) + 1) if block else range(0)
 
 
-def describe(tree: ast.Module, file: str, leads: list[int], program: Program) -> dict[ast.AST, int]:
-    """Number the statements, before probes obscure their text."""
+def describe(
+    tree: ast.Module, twin: ast.Module, file: str, leads: list[int], program: Program
+) -> dict[ast.AST, int]:
+    """Number the statements of `tree`. Probes will obscure it, so `twin` is the one to read."""
     numbers: dict[ast.AST, int] = {}
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Try) and node.handlers:
+    for rewritten, node in zip(ast.walk(tree), ast.walk(twin), strict=True):
+        if isinstance(node, ast.Try):
             handlers = [each for each in node.handlers if not isinstance(each.body[-1], ast.Raise)]
-            caught = [each.type or ast.Name("BaseException") for each in handlers]
-            parts = (part for each in caught for part in ast.walk(each))
-            names = {getattr(part, "id", getattr(part, "attr", "")) for part in parts}
-            program.handled.setdefault(file, []).append((_block_lines(node.body), names))
+            _note_handlers([each.type for each in handlers], node.body, file, program)
         elif isinstance(node, ast.stmt):
-            statement = Statement(file, header_lines(node), short(node))
-            statement.leads_on = any(line in _block_lines([node]) for line in leads)
-            if isinstance(node, (ast.Assign, ast.For)):
-                target = node.target if isinstance(node, ast.For) else node.targets[0]
-                statement.pattern = _pattern(target)
-            elif isinstance(node, ast.If):
-                for outcome, block in ((False, node.orelse), (True, node.body)):
-                    if any(line in _block_lines(block) for line in leads):
-                        statement.wanted = outcome
-                test = ast.walk(node.test)
-                statement.is_periodic = any(isinstance(each, ast.Mod) for each in test)
-            numbers[node] = len(program.statements)
-            program.statements.append(statement)
+            numbers[rewritten] = len(program.statements)
+            program.statements.append(Statement(file, node, leads))
+        if isinstance(node, ast.With):
+            for call in (each.context_expr for each in node.items):
+                if isinstance(call, ast.Call) and short(call.func).endswith("suppress"):
+                    _note_handlers([*call.args], node.body, file, program)
     return numbers
 
 
+def _note_handlers(
+    caught: list[ast.expr | None], body: list[ast.stmt], file: str, program: Program
+) -> None:
+    parts = (part for each in caught for part in ast.walk(each or ast.Name("BaseException")))
+    names = {getattr(part, "id", getattr(part, "attr", "")) for part in parts}
+    program.handled.setdefault(file, []).append((_block_lines(body), names))
+
+
 class Forgive(ast.NodeTransformer):
-    def __init__(self, numbers: dict[ast.AST, int]) -> None:
+    def __init__(self, numbers: dict[ast.AST, int], tree: ast.Module) -> None:
         self.numbers = numbers
+        self.used = {each.id for each in ast.walk(tree) if isinstance(each, ast.Name)}
 
     def visit(self, node: ast.AST) -> Any:
         if isinstance(node, ast.expr):
@@ -98,7 +168,7 @@ class Forgive(ast.NodeTransformer):
         if number is None or not isinstance(node, ast.stmt):
             return node
         if isinstance(node, (ast.Import, ast.ImportFrom)):
-            return _imports(node, number)
+            return _imports(node, number, self.used)
         if isinstance(node, _SIMPLE):
             return _simple(node, number)
         before = []
@@ -115,7 +185,8 @@ class Forgive(ast.NodeTransformer):
             before.append(ast.copy_location(ast.Expr(hook("start", number, at=node)), node))
             node.test = ast.BoolOp(ast.And(), [hook("goes_on", number, at=node), node.test])
         elif isinstance(node, (ast.FunctionDef, ast.ClassDef)):
-            return _attempt(node, number, [_replace([_store(node.name)], number, node)])
+            stand_in = ast.Assign([_store(node.name)], hook("undefined", number, at=node))
+            return _attempt(node, number, [stand_in])
         else:
             return node
         return [*before, _attempt(node, number, [])]
@@ -157,20 +228,31 @@ def _simple(node: ast.stmt, number: int) -> ast.stmt:
         instead = [ast.Return(hook("unknown", number, at=node))]
     elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
         return node  # a docstring
+    elif isinstance(node, ast.Expr):
+        node.value = hook("dropped", number, node.value, at=node)
     return _attempt(node, number, instead)
 
 
-def _imports(node: ast.Import | ast.ImportFrom, number: int) -> list[ast.stmt]:
+def _imports(node: ast.Import | ast.ImportFrom, number: int, used: set[str]) -> list[ast.stmt]:
     """One statement for each name. After a missing package is supplied, it is tried again."""
     if getattr(node, "module", "") == "__future__":
         return [node]
     statements = []
     for alias in node.names:
         single: ast.stmt = ast.Import([alias])
+        module = alias.name
         if isinstance(node, ast.ImportFrom):
             single = ast.ImportFrom(node.module, [alias], node.level)
+            module = "." * node.level + (node.module or "")
         name = alias.asname or alias.name.partition(".")[0]
-        stand_in = ast.Assign([_store(name)], hook("absent", name, at=node))
-        again = _attempt(ast.copy_location(single, node), number, [] if name == "*" else [stand_in])
-        statements.append(_attempt(single, number, [again]))
+        absent = hook("absent", number, module, name, at=node)
+        instead: ast.stmt = ast.Assign([_store(name)], absent)
+        if name == "*" or module.partition(".")[0] == "torch":  # nothing takes torch's place
+            instead = ast.Expr(absent)
+        again = _attempt(ast.copy_location(single, node), number, [instead])
+        is_used = isinstance(node, ast.ImportFrom) or name in used
+        statements += [
+            _attempt(single, number, [again]),
+            ast.copy_location(ast.Expr(hook("imported", module, is_used, at=node)), node),
+        ]
     return statements

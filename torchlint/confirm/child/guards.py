@@ -44,7 +44,7 @@ _PROCESSES = {"subprocess.Popen"} | {
 # Linux's Landlock: the system calls, and the rights that the first version of it knows.
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF, _NO_NEW_PRIVILEGES = 444, 445, 446, 38
 _EXECUTE, _WRITE_FILE, _MAKE_AND_REMOVE, _REFER, _TRUNCATE = 1, 2, 0x1FF0, 1 << 13, 1 << 14
-_TCP = 3
+_TCP, _BIND, _PORT_RULE = 3, 1, 2
 
 
 class Blocked(PermissionError):
@@ -129,6 +129,8 @@ def _ask_the_kernel(scratch: str) -> None:
             handle = os.open(folder, os.O_PATH)
             libc.syscall(_ADD_RULE, rules, 1, struct.pack("=Qi", rights, handle), 0)
             os.close(handle)
+    if version >= 4:  # a process group of one listens on a free port of loopback
+        libc.syscall(_ADD_RULE, rules, _PORT_RULE, struct.pack("QQ", _BIND, 0), 0)
     libc.prctl(_NO_NEW_PRIVILEGES, *map(ctypes.c_ulong, (1, 0, 0, 0)))
     libc.syscall(_RESTRICT_SELF, rules, 0)
     with suppress(OSError):

@@ -117,6 +117,6 @@ def carry_out(request: dict[str, Any], scratch: str, writer: int) -> None:
         from .snippet import run
 
         os.environ.update(request["environment"])
-        run(request["snippet"], scratch, report, request["origin"])
+        run(request["snippet"], scratch, report)
     except Exception as error:
         report({"error": f"the probes could not start: {type(error).__name__}: {error}"})

@@ -35,16 +35,23 @@ class Session:
     def __init__(self, plan: Plan, files: dict[str, str], report: Callable[[Answer], None]) -> None:
         self.plan, self.files, self.report = plan, files, report
         self.sites: list[Site] = []
+        self.waypoints: list[Site] = []
         self.owners: list[Inquiry] = []  # of each site
-        self.inquiries = [Inquiry(each, PROBES, self._answer) for each in plan["questions"]]
+        self.inquiries = [
+            Inquiry(each, PROBES, self._answer, self._used_a_gpu) for each in plan["questions"]
+        ]
         for inquiry in self.inquiries:
             for place in inquiry.question["places"]:
                 as_test = place["role"] == STEP and inquiry.probes[0].watches_tests
                 self.sites.append(Site(place, len(self.sites), as_test))
                 self.owners.append(inquiry)
                 inquiry.sites.append(self.sites[-1])
+            for place in inquiry.question["way"]:
+                self.waypoints.append(Site(place, len(self.waypoints)))
+                inquiry.way.append(self.waypoints[-1])
         self.gpu: Elsewhere | None = None
         self.work = 0  # counts forward and backward passes
+        self.operations = 0
         self.inside_modules = 0
         self.is_observing = False
 
@@ -89,36 +96,55 @@ class Session:
         """Probes see plain torch: what they do is neither watched nor simulated."""
         if self.is_observing:
             return
-        self.is_observing = True
-        try:
-            with torch._C.DisableTorchFunction():
-                for inquiry in [only] if only else self.inquiries:
-                    inquiry.tell(event, *arguments)
-        finally:
-            self.is_observing = False
+        with self.unobserved():
+            for inquiry in [only] if only else self.inquiries:
+                inquiry.tell(event, *arguments)
         for probe in (each for inquiry in self.inquiries for each in inquiry.probes):
             experiment, probe.experiment = probe.experiment, None
             if experiment:
                 experiment()
                 self.tell("experimented")
 
-    def watched(self, tree: ast.Module, file: str) -> dict[ast.AST, list[int]]:
-        found: dict[ast.AST, list[int]] = {}
-        for site in self.sites:
-            if site.place["file"] == file and (node := locate(tree, site)):
-                found.setdefault(node, []).append(site.number)
-        return found
+    @contextmanager
+    def unobserved(self) -> Iterator[None]:
+        was_observing, self.is_observing = self.is_observing, True
+        try:
+            with torch._C.DisableTorchFunction():
+                yield
+        finally:
+            self.is_observing = was_observing
+
+    def watch(self, tree: ast.Module, file: str) -> Watch:
+        def located(sites: list[Site]) -> dict[ast.AST, list[int]]:
+            found: dict[ast.AST, list[int]] = {}
+            for site in sites:
+                if site.place["file"] == file and (node := locate(tree, site)):
+                    found.setdefault(node, []).append(site.number)
+            return found
+
+        return Watch(located(self.sites), located(self.waypoints))
 
     def compile(self, path: str) -> CodeType:
         with open(path, "rb") as stream:
             tree = ast.parse(stream.read(), path)
-        watched = self.watched(tree, self.files[path])
+        watch = self.watch(tree, self.files[path])
         Witness({site.statement for site in self.sites}).visit(tree)
-        Watch(watched).visit(tree)
+        watch.visit(tree)
         return compile(ast.fix_missing_locations(tree), path, "exec", dont_inherit=True)
 
     def failed(self, error: BaseException, frame: FrameType | None = None) -> None:
         """Show the probes an exception, which has come as far as `frame`."""
+        self.tell("failed", self._failure(error, frame))
+        self.unwind(frame)
+
+    def caught(self, error: BaseException, frame: FrameType) -> None:
+        """An exception that the program deals with is no symptom, and no clean run either."""
+        if not isinstance(error, (StopIteration, GeneratorExit, SystemExit)):
+            for inquiry in self.inquiries:
+                inquiry.note_failure(self._failure(error, frame), "the program caught")
+        self.unwind(frame)
+
+    def _failure(self, error: BaseException, frame: FrameType | None) -> Failure:
         outer = reversed(list(traceback.walk_stack(frame.f_back))) if frame and frame.f_back else ()
         stack = [*outer, *traceback.walk_tb(error.__traceback__)]
         places = [
@@ -128,8 +154,7 @@ class Session:
         ]
         if isinstance(error, SyntaxError) and error.filename in self.files:
             places.append((self.files[error.filename], error.lineno or 0))
-        self.tell("failed", Failure(error, places))
-        self.unwind(frame)
+        return Failure(error, places)
 
     def unwind(self, frame: FrameType | None) -> None:
         """An exception has ended the sites that were running in this frame, or further in."""
@@ -154,10 +179,17 @@ class Session:
                 device=self._device(),
                 final=final,
                 ran_clean=inquiry.ran_clean,
+                on_its_way=inquiry.has_run and not inquiry.detour,
+                is_hindered=inquiry.obstacle is not None,
+                is_partial=LEDGER.unseen is not None,
                 stand_ins=list(LEDGER.stand_ins),
-                cut=LEDGER.cut,
+                launched=LEDGER.launched,
+                files=LEDGER.files,
             )
         )
+
+    def _used_a_gpu(self) -> bool:
+        return self.gpu.used if self.gpu else bool(torch.cuda.is_initialized())
 
     def _device(self) -> str:
         """Where the code really ran: a program may leave a GPU unused."""
@@ -177,6 +209,7 @@ class _Mode(TorchFunctionMode):
         session, call = self.session, Call(func, tuple(args), kwargs or {})
         if any(issubclass(each, Unknown) for each in types) or LEDGER.stand_ins:
             call = fitted(call, self)
+        session.operations += 1
         session.work += call.name == "backward"
         session.tell("before", call)
         call.result = session.gpu.run(call) if session.gpu else call.run()
@@ -214,6 +247,10 @@ class Hooks:
             self.session.tell("left", site, only=self.session.owners[number])
             site.depth = max(site.depth - 1, 0)
         return value
+
+    def passed(self, *numbers: int) -> None:
+        for number in numbers:
+            self.session.waypoints[number].runs += 1
 
     def witness(self) -> None:
         error = sys.exc_info()[1]

@@ -11,6 +11,8 @@ import torch
 from .plan import Place
 
 HOOKS = "__torchlint__"  # the builtin through which instrumented code reports
+_REPEATS = (ast.For, ast.AsyncFor, ast.While, ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _OPERANDS = {ast.BinOp: ("left", "right"), ast.UnaryOp: ("operand",), ast.Compare: ("left",)}
 
 
@@ -25,6 +27,7 @@ class Site:
     lines: range = range(0)  # of its statement, without any block that the statement opens
     statement: ast.stmt | None = None
     holders: list[str] = field(default_factory=list)  # what that statement assigns or adds to
+    runs_once: bool = False  # no loop or function holds it
     depth: int = 0  # above 0 while it is running
     runs: int = 0
     frame: FrameType | None = None
@@ -95,6 +98,7 @@ def locate(tree: ast.Module, site: Site) -> ast.AST | None:
     while path[-1] is not statement and not _can_watch(path[-1], path[-2]):
         path.pop()
     site.text, site.lines, site.statement = short(path[-1]), header_lines(statement), statement
+    site.runs_once = not any(isinstance(each, _REPEATS + _COMPREHENSIONS) for each in path)
     site.holders = list(_holders(statement))
     node: ast.AST = path[-1]
     return node
@@ -126,11 +130,11 @@ def _can_watch(node: ast.AST, parent: ast.AST) -> bool:
 class Watch(ast.NodeTransformer):
     """Makes each watched node report when it starts, what it is given, and what comes of it."""
 
-    def __init__(self, watched: dict[ast.AST, list[int]]) -> None:
-        self.watched = watched
+    def __init__(self, watched: dict[ast.AST, list[int]], way: dict[ast.AST, list[int]]) -> None:
+        self.watched, self.way = watched, way
 
     def visit(self, node: ast.AST) -> Any:
-        numbers = self.watched.get(node, [])
+        numbers, waypoints = self.watched.get(node, []), self.way.get(node)
         self.generic_visit(node)
         for number in numbers:
             _report_operands(node, number)
@@ -141,7 +145,12 @@ class Watch(ast.NodeTransformer):
                 node.body = [_during(number, node.body, node)]
             elif isinstance(node, ast.stmt):
                 node = _during(number, [node], node)
-        return node
+        if not waypoints:
+            return node
+        passed = hook("passed", *waypoints, at=node)
+        if isinstance(node, ast.expr):
+            return ast.copy_location(ast.BoolOp(ast.Or(), [passed, node]), node)
+        return [ast.copy_location(ast.Expr(passed), node), node]
 
 
 class Witness(ast.NodeTransformer):

@@ -6,7 +6,6 @@ import importlib
 import inspect
 import os
 import random
-import re
 import signal
 import sys
 import tempfile
@@ -17,27 +16,24 @@ from typing import Any, NoReturn
 
 import torch
 
-from . import forgiving, guards, missing
+from . import forgiving, guards, launcher, missing
 from .ledger import LEDGER
 from .loading import intercept_imports
-from .plan import LEFT_OUT, Answer, Entry, Fact, Snippet
+from .mirror import Mirror
+from .plan import Answer, Entry, Fact, Snippet
 from .probes.probe import summary
 from .recovery import Recovery
 from .session import Session
-from .sites import Watch
 from .standins import Unknown, from_fact
 
-_GAP = re.compile("^" + re.escape(LEFT_OUT).replace(r"\{\}", r"(\d+)") + "$", re.MULTILINE)
 _USUAL = {"torch": "torch", "nn": "torch.nn", "F": "torch.nn.functional", "np": "numpy"}
 _USUAL |= {"optim": "torch.optim"}
 
 
-def run(
-    snippet: Snippet, scratch: str, report: Callable[[Answer], None], origin: str | None = None
-) -> NoReturn:
-    """`origin` is the folder that the files came from, where their data files may be."""
+def run(snippet: Snippet, scratch: str, report: Callable[[Answer], None]) -> NoReturn:
     scratch = os.path.realpath(scratch)
-    project = os.path.join(scratch, "project")
+    root = os.path.join(scratch, "root")
+    project = os.path.normpath(root + (snippet["origin"] or "/project"))
     files = _lay_out(snippet, project)
     main = os.path.join(project, snippet["main"])
 
@@ -50,21 +46,29 @@ def run(
     os.chdir(os.path.dirname(main))
     os.environ["TMPDIR"] = tempfile.tempdir = scratch
     sys.argv, sys.dont_write_bytecode = [main], True
-    sys.path[:0] = [os.path.normpath(os.path.join(project, each)) for each in snippet["roots"]]
+    roots = [os.path.normpath(os.path.join(project, each)) for each in snippet["roots"]]
+    sys.path[:0] = roots
     _limit(snippet, session)
+    mirror = Mirror(root, os.getcwd(), snippet["starts"]) if snippet["origin"] else None
     guards.confine(scratch)
-    if origin:
-        missing.copy_on_read(project, origin)
+    if mirror:
+        mirror.install()
     missing.supply_options(snippet["options"])
-    missing.work_alone()
+    missing.collate_stand_ins()
+    if snippet["has_launcher"]:
+        launcher.supply_variables(files)
+    launcher.work_alone(scratch, snippet["device"] == "cuda")
     session.start(tolerant=True)
-    Recovery(session, snippet, program)
+    if snippet["device"] != "cuda":
+        missing.doubt_autocast()
+    Recovery(session, snippet, program, mirror)
     _seed()
 
     def compiled(path: str) -> CodeType:
+        LEDGER.files.append(files.setdefault(path, os.path.relpath(path, project)))
         return _compile(path, session, snippet, program)
 
-    intercept_imports(files, compiled)
+    intercept_imports(lambda path: path.startswith(root + os.sep), compiled)
     reason = None
     try:
         module = _as_module(main, snippet)
@@ -81,13 +85,12 @@ def run(
 
 
 def _lay_out(snippet: Snippet, project: str) -> dict[str, str]:
-    """Write the files, each line at the number that it has in the user's own."""
     files = {}
     for name, text in snippet["files"].items():
         path = os.path.join(project, name)
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(path, "w", encoding="utf-8", errors="replace") as stream:
-            stream.write(_GAP.sub(lambda gap: "\n" * (int(gap[1]) - 1), text))
+            stream.write(text)
         files[path] = name
     return files
 
@@ -112,8 +115,10 @@ def _seed() -> None:
 
 def _compile(path: str, session: Session, snippet: Snippet, program: forgiving.Program) -> CodeType:
     name = session.files[path]
-    with open(path, encoding="utf-8") as stream:
-        tree = ast.parse(stream.read(), path)
+    with open(path, "rb") as stream:
+        code = stream.read()
+    text = code.decode() if name in snippet["files"] else code  # whatever its first line says
+    tree, twin = ast.parse(text, path), ast.parse(text, path)
     has_star = any(isinstance(node, ast.alias) and node.name == "*" for node in ast.walk(tree))
     for free in sorted(forgiving.free_names(tree)):
         if not has_star:
@@ -122,9 +127,9 @@ def _compile(path: str, session: Session, snippet: Snippet, program: forgiving.P
     for node in ast.walk(tree):
         if isinstance(node, ast.keyword) and node.arg == "asyn_":  # the masked `async=`
             node.arg = "non_blocking"
-    numbers = forgiving.describe(tree, name, snippet["leads"].get(name, []), program)
-    Watch(session.watched(tree, name)).visit(tree)
-    forgiving.Forgive(numbers).visit(tree)
+    numbers = forgiving.describe(tree, twin, name, snippet["leads"].get(name, []), program)
+    session.watch(tree, name).visit(tree)
+    forgiving.Forgive(numbers, twin).visit(tree)
     return compile(ast.fix_missing_locations(tree), path, "exec", dont_inherit=True)
 
 
@@ -150,10 +155,6 @@ def _as_module(path: str, snippet: Snippet) -> ModuleType:
 
 
 def _enter(module: ModuleType, entry: Entry) -> None:
-    LEDGER.is_whole_script = False
-    if entry["is_shortcut"]:
-        LEDGER.skips_callers = True
-        LEDGER.note(f"the callers of `{'.'.join(entry['names'])}`")
     result: Any = module
     for name, facts in zip(entry["names"], entry["arguments"], strict=True):
         is_forward = name == "forward" and isinstance(result, torch.nn.Module)

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 
-from .ledger import LEDGER
+from .calls import leaves
+from .inert import REPORTERS, reports
+from .ledger import FACTS, LEDGER
 from .plan import Fact
 
 BATCH, SIZE, LENGTH = 4, 8, 8
+_SET_BY_CONTEXTS = ("graph", "dtype", "device")
 _KEEPS_SHAPE = {"to", "cuda", "cpu", "contiguous", "detach", "clone", "type", "type_as"}
 _CASTS = {"float": "float32", "double": "float64", "long": "int64", "int": "int32", "bool": "bool"}
 _BY_NAME: list[tuple[str, Any]] = [
@@ -37,16 +41,23 @@ class StandInFloat(float):
 class Unknown:
     """Takes any use. Given to torch, it becomes a tensor that suits the operation."""
 
-    def __init__(self, name: str, fact: Fact | None = None, computed: bool = False) -> None:
+    def __init__(
+        self,
+        name: str,
+        fact: Fact | None = None,
+        computed: bool = False,
+        package: str | None = None,
+    ) -> None:
         # `computed`: the real value would have come out of the user's tensors, graph and all.
-        self.__dict__.update(_name=name, _fact=fact or {}, _computed=computed)
+        # `package`: it stands for missing code, which could do anything when it is called.
+        self.__dict__.update(_name=name, _fact=fact or {}, _computed=computed, _package=package)
 
     def _part(self, name: str = "", *operands: Any) -> Unknown:
         computed = self._computed or any(
             isinstance(each, torch.Tensor) or (isinstance(each, Unknown) and each._computed)
             for each in operands
         )
-        return Unknown(name or self._name, None, computed)
+        return Unknown(name or self._name, None, computed, self._package)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -67,14 +78,27 @@ class Unknown:
         if method == "trange":
             return range(*args)
         if len(args) == 1 and not kwargs and hasattr(args[0], "__qualname__"):
+            self._wraps_code()
             return args[0]  # a decorator
         if owner is not None and (result := _as_method(owner, method, args, kwargs)) is not None:
             return result
         LEDGER.omitted.append(f"{self._name}()")
+        is_harmless = self._package in REPORTERS or reports(self._name)
+        if not is_harmless and holds_weights((args, kwargs)):
+            LEDGER.miss(f"`{self._name}` is a stand-in, and was handed the weights")
         is_model = any(isinstance(each, Unknown) for each in args) and owner is None
         result = self._part("", *args, *kwargs.values())
         result.__dict__["_computed"] |= is_model
         return result
+
+    def _wraps_code(self) -> None:
+        if self._package not in (None, *REPORTERS):
+            LEDGER.guess(f"`{self._name}`", *_SET_BY_CONTEXTS)
+
+    def keys(self) -> Unknown:
+        """Real settings would have overridden others: `config.update(self)`."""
+        LEDGER.guess(f"the keys of `{self._name}`", *FACTS)
+        return self._part()
 
     def __getitem__(self, key: Any) -> Any:
         return by_name(key, self._part()) if isinstance(key, str) else self._part()
@@ -83,9 +107,11 @@ class Unknown:
         return (self[index] for index in range(BATCH))
 
     def __len__(self) -> int:
+        LEDGER.fall_short(f"there was a stand-in for `{self._name}`")
         return LENGTH
 
     def __bool__(self) -> bool:
+        _asked(self)
         return False
 
     def __index__(self) -> int:
@@ -97,6 +123,7 @@ class Unknown:
         return 0.5
 
     def __enter__(self) -> Unknown:
+        self._wraps_code()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -106,6 +133,7 @@ class Unknown:
         return None
 
     def __contains__(self, item: Any) -> bool:
+        _asked(self)
         return False
 
     def __instancecheck__(self, instance: Any) -> bool:
@@ -113,7 +141,12 @@ class Unknown:
 
     def __mro_entries__(self, bases: Any) -> tuple[type]:
         base = torch.nn.Module if re.search("Module|Model|Net", self._name) else object
-        accept = {"__init__": lambda instance, *_, **__: base.__init__(instance)}
+
+        def new(kind: type, *_: Any, **__: Any) -> Any:
+            LEDGER.guess(f"the base class `{self._name}`", "type")
+            return object.__new__(kind)
+
+        accept = {"__new__": new, "__init__": lambda instance, *_, **__: base.__init__(instance)}
         return (type("StandIn", (base,), accept),)
 
     def __format__(self, _: str) -> str:
@@ -129,6 +162,17 @@ class Unknown:
     def __torch_function__(cls, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         """Makes torch hand the call to the active mode, which fits a tensor."""
         return Unknown(getattr(function, "__name__", "result"), None, True)
+
+
+def _asked(unknown: Unknown) -> None:
+    """The user's code picks a value by a test whose answer is made up."""
+    if not str(sys._getframe(2).f_globals.get("__name__")).startswith(("torch", f"{__package__}")):
+        LEDGER.guess(f"the test of `{unknown._name}`", *FACTS)
+
+
+def holds_weights(value: Any) -> bool:
+    kinds = (torch.nn.Module, torch.nn.Parameter, torch.optim.Optimizer)
+    return any(issubclass(type(each), kinds) for each in leaves(value))
 
 
 def _operator(name: str) -> Callable[..., Any]:

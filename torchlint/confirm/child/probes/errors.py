@@ -3,18 +3,20 @@
 import ast
 import re
 import warnings
+from typing import Any
 
 import torch
 
-from ..ledger import LEDGER
+from ..calls import Call
 from ..sites import Site
-from .probe import Failure, Probe, summary
+from .probe import Failure, Probe, names_a_stand_in, summary
 
 _ENVIRONMENT = (NameError, OSError, SystemExit, MemoryError)
-_STAND_IN = r"\b(Unknown|UnknownShape|StandIn\w*|stand-in)\b"
 
 
 class Raises(Probe):
+    is_immediate = True
+
     def failed(self, failure: Failure) -> None:
         # Without a pattern, an exception from deeper in the user's code might be any other bug.
         is_narrow = any(self.options)
@@ -24,7 +26,7 @@ class Raises(Probe):
 
     def matches(self, failure: Failure) -> bool:
         text, pattern = summary(failure.error, 5000), self.options[0]
-        if re.search(_STAND_IN, text) or isinstance(failure.error, _ENVIRONMENT):
+        if names_a_stand_in(failure.error) or isinstance(failure.error, _ENVIRONMENT):
             return False
         is_missing = isinstance(failure.error, ModuleNotFoundError) and "'torch." not in text
         return not is_missing and bool(re.search(pattern, text))
@@ -39,6 +41,8 @@ class Raises(Probe):
 
 
 class RaisesLater(Raises):
+    is_immediate = False
+
     def failed(self, failure: Failure) -> None:
         # The flaw of a method may be that nothing calls it.
         is_method = isinstance(self.flagged.statement, ast.FunctionDef)
@@ -49,14 +53,24 @@ class RaisesLater(Raises):
             self.is_disturbed = True
 
     def prepare(self) -> None:
-        self.is_disturbed = False
+        self.is_disturbed = self.was_used = False
 
     def left(self, site: Site) -> None:
         """The exception may come at any time."""
 
+    def after(self, call: Call) -> None:
+        self.was_used |= self.has_run and call.name == "backward" and "graph" in self._about
+
+    def module_returned(self, module: torch.nn.Module, inputs: Any, output: Any) -> None:
+        self.was_used |= self.has_run and "device" in self._about and module is self.flagged.owner
+
+    @property
+    def _about(self) -> list[str]:
+        return self.sought["about"]
+
     def finished(self) -> None:
-        is_faithful = LEDGER.is_whole_script and not (self.is_disturbed or LEDGER.stand_ins)
-        if self.has_run and is_faithful:
+        """A program that never uses what the line made has put nothing to the test."""
+        if self.was_used and not self.is_disturbed:
             self.absent("the line ran, and the program ended without the exception")
 
 

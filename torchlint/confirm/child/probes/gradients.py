@@ -72,7 +72,7 @@ class GraphCut(Probe):
         if cut and call.name in _UNWRAPS:
             self.unwrapped += cut
             self.has_cut = True
-        elif cut and results and not any(each.requires_grad for each in results):
+        elif cut and results and all(_is_cut(each, given) for each in results):
             source, self.has_cut = shape_of(cut[0]), True
         for each in results if source else ():
             self.derived[each] = source
@@ -92,6 +92,11 @@ class GraphCut(Probe):
         elif not self.has_cut:
             self.absent("the line kept the graph")
         self.unwrapped = []
+
+
+def _is_cut(result: torch.Tensor, given: list[torch.Tensor]) -> bool:
+    """A new leaf may require grad, and still leads nowhere."""
+    return result.grad_fn is None and not any(result is each for each in given)
 
 
 class NoGraph(Probe):

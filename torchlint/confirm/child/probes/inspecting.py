@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from ..calls import leaves
+from ..calls import leaves, tensors_in
 
 
 def graph_of(tensors: Iterable[torch.Tensor]) -> set[Any]:
@@ -17,6 +17,11 @@ def graph_of(tensors: Iterable[torch.Tensor]) -> set[Any]:
             found.add(node)
             pending += (following for following, _ in node.next_functions)
     return found
+
+
+def leaves_of(loss: Any) -> list[torch.Tensor]:
+    """The tensors to which a backward pass from here gives gradients."""
+    return [each.variable for each in graph_of(tensors_in(loss)) if hasattr(each, "variable")]
 
 
 def weights_in(value: Any) -> list[torch.Tensor]:

@@ -41,6 +41,9 @@ class SquashedTwice(Probe):
             self.sigmoids = [*self.sigmoids[-_REMEMBERED:], call.result.detach()]
 
     def _examine(self, name: str, given: torch.Tensor) -> tuple[object, str] | None:
+        is_binary = name not in ("cross_entropy", *_SOFTMAXES)  # these undo a log-softmax
+        if is_binary and given.numel() > 1 and _sums_to_one(given.exp(), 1, -1):
+            return True, f"`{name}` got log-probabilities"
         if given.min() < 0 or given.max() > 1:
             return False, f"`{name}` got values outside 0 to 1"
         if given.dim() and given.numel() > 1 and _sums_to_one(given, 1, -1):
@@ -65,6 +68,10 @@ class NotLogProbabilities(Probe):
             is_plain_target = call.name == "kl_div" and not call.kwargs.get("log_target")
             if is_plain_target and call.tensors[1].min() < 0:
                 self.present("the target of `kl_div` holds negative values, not probabilities")
+            elif call.name == "kl_div":
+                target = call.tensors[1] if is_plain_target else call.tensors[1].exp()
+                if not _sums_to_one(target, 1, -1):
+                    self.present("the probabilities in the target of `kl_div` do not sum to 1")
             chances = call.tensors[0].detach().exp()
             total = float(chances.sum(-1).flatten()[0])
             self.judge(

@@ -20,6 +20,10 @@ def summary(error: BaseException, length: int = 200) -> str:
     return text if len(text) <= length else text[: length - 3] + "..."
 
 
+def names_a_stand_in(error: BaseException) -> bool:
+    return bool(re.search(r"\b(Unknown|UnknownShape|StandIn\w*|stand-in)\b", summary(error, 5000)))
+
+
 @dataclass
 class Failure:
     error: BaseException
@@ -48,6 +52,7 @@ class Probe:
     undone_by: ClassVar[str] = ""  # matches the calls that would have prevented the symptom
     trusts_operands: ClassVar[bool] = False  # a stand-in given to the line cannot mislead it
     watches_tests: ClassVar[bool] = False  # for a step, it hears the `if` that guards it
+    is_immediate: ClassVar[bool] = False  # its symptom shows while a site runs, or never
 
     def __init_subclass__(cls) -> None:
         PROBES[re.sub(r"(?<=.)(?=[A-Z])", "_", cls.__name__).lower()] = cls

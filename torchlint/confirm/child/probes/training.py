@@ -14,10 +14,10 @@ from ..calls import Call, leaves, tensors_in
 from ..gpu import on_gpu
 from ..ledger import LEDGER
 from ..sites import Site
-from .inspecting import counted, has_gradient, weights_in
+from .inspecting import counted, has_gradient, leaves_of, weights_in
 from .probe import Probe
 
-_PATIENCE = 50  # passes without a step, in a run that does not end
+_PATIENCE = 1000  # passes without a step, in a run that does not end
 
 
 def listen(owner: Any, method: str, listener: Callable[[Any], None]) -> None:
@@ -59,6 +59,32 @@ class GradientsCarried(Probe):
             self.stale[optimizer] = used
 
 
+class GradientsAdded(Probe):
+    """A backward pass adds to gradients that the line has used, with or without an optimizer."""
+
+    undone_by = r"zero_|\.grad\b"
+
+    def prepare(self) -> None:
+        self.filled: dict[int, torch.Tensor] = {}
+        self.runs = 0  # of the line, at the last backward pass
+
+    def before(self, call: Call) -> None:
+        if call.name != "backward":
+            return
+        had_filled = bool(self.filled)
+        self.filled = {key: each for key, each in self.filled.items() if has_gradient(each)}
+        if not self.is_involved:
+            return
+        reached = {id(each): each for each in leaves_of(call.args[0])}
+        if had_filled and (self.flagged.depth or self.flagged.runs > self.runs):
+            self.judge(
+                stale := reached.keys() & self.filled.keys(),
+                f"`backward` added to the old gradients of {counted(len(stale), 'tensor')}",
+                "the gradients were cleared before each backward pass",
+            )
+        self.filled, self.runs = self.filled | reached, self.flagged.runs
+
+
 class IdleStep(Probe):
     about = ("graph",)
     undone_by = "backward|requires_grad"
@@ -76,6 +102,40 @@ class IdleStep(Probe):
                 f"none of the optimizer's {len(weights)} parameters had a gradient at the step",
                 "the optimizer stepped on gradients",
             )
+
+
+class BatchesDropped(Probe):
+    """The line clears gradients that no step has used."""
+
+    about = ("graph",)
+    undone_by = "step"
+
+    def prepare(self) -> None:
+        self.unused: dict[int, torch.Tensor] = {}
+        self.cleared: set[int] = set()
+
+    def before(self, call: Call) -> None:
+        if call.name == "backward":
+            self.unused |= {id(each): each for each in leaves_of(call.args[0])}
+
+    def entered(self, site: Site) -> None:
+        if site is self.flagged:
+            self.unused = {key: each for key, each in self.unused.items() if has_gradient(each)}
+
+    def left(self, site: Site) -> None:
+        if site is self.flagged:
+            self.cleared |= {key for key, each in self.unused.items() if not has_gradient(each)}
+
+    def after_step(self, optimizer: Optimizer) -> None:
+        held = set(map(id, weights_in(optimizer)))
+        if self.has_run and self.is_involved:
+            self.judge(
+                lost := self.cleared & held,
+                f"it cleared gradients of {counted(len(lost), 'parameter')} that no step had used",
+                "each gradient that it cleared had been used by a step",
+            )
+        self.unused = {key: each for key, each in self.unused.items() if key not in held}
+        self.cleared -= held
 
 
 class NeverStepped(Probe):
