@@ -206,3 +206,18 @@ def test_a_safe_fix_works_on_the_oldest_torch_allowed(torchlint, name):  # noqa:
     [left] = fixes("torch>=2.0", "--fix")
     assert not left["safe"] and "than the 2.0 that requirements.txt allows" in left["title"]
     assert "normal_(" in torchlint.read(name) and "cuda.amp" in torchlint.read(name)
+
+
+@pytest.mark.parametrize(
+    ("call", "without", "first_with"),
+    [
+        ("torch.meshgrid(torch.ones(2), torch.ones(3))", "1.9", "1.10"),
+        ("torchvision.models.resnet50(pretrained=True)", "1.11", "1.12"),
+    ],
+)
+def test_a_keyword_that_old_kwargs_would_take(torchlint, call, without, first_with):  # noqa: F811
+    torchlint.write("a.py", f"import torch, torchvision\nmade = {call}\n")
+    for floor in (without, first_with):
+        torchlint.write(R, f"torch>={floor}")
+        [found] = json.loads(torchlint("--select", "TL14", form="json").out)
+        assert found["fix"]["safe"] == (floor == first_with)

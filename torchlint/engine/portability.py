@@ -9,9 +9,11 @@ from torchlint.engine.catalog import catalog
 from torchlint.engine.diagnostic import Repair
 from torchlint.fixes.apply import compatible
 from torchlint.libraries.pytorch.target import Version
+from torchlint.libraries.pytorch.versions.keywords import is_too_new
 from torchlint.libraries.pytorch.versions.table import label
 from torchlint.project.loader import Project
 from torchlint.syntax.encoding import Replacement, replaced
+from torchlint.syntax.names import names_in
 from torchlint.syntax.parsing import parse
 from torchlint.syntax.source import Cell, Source, SourceError
 
@@ -49,10 +51,14 @@ def _refused(
         return  # making the fix will fail, and say so
     trace = analysis.trace_of(module, project, version)
     findings = analysis.findings_in(trace, project, [catalog()[code] for code in _REFUSALS])
+    refused = [finding.node for _, finding in findings]
+    for _, dotted, call in names_in(module).references:
+        arguments = call.arguments if call else ()
+        refused += [a for a in arguments if a.keyword and is_too_new(dotted, a.keyword, version)]
     growth = 0
     for start, end, new in replacements:
         first, last = start + growth, start + growth + len(new)
-        if any(each.node.start < last and first < each.node.end for _, each in findings):
+        if any(each.start < last and first < each.end for each in refused):
             yield start, end
         growth += len(new) - (end - start)
 
