@@ -107,7 +107,8 @@ _CHECKPOINT_OPTIONS = "use_reentrant preserve_rng_state context_fn determinism_c
 def _checkpoint(call: Call) -> Value:
     passed, options = call.rest, _CHECKPOINT_OPTIONS.split()
     keywords = {name: each for name, each in passed.keywords.items() if name not in options}
-    return call.host.call(call["function"], replace(passed, keywords=keywords), call.node)
+    result = call.host.call(call["function"], replace(passed, keywords=keywords), call.node)
+    return _checkpointed(call, passed.values(), result)
 
 
 @LIBRARY.row("torch.utils.checkpoint.checkpoint_sequential", "functions, segments, input")
@@ -117,7 +118,16 @@ def _checkpoint_sequential(call: Call) -> Value:
         return call.unknown()
     for each in functions.values:
         value = call.invoke(each, value)
-    return value
+    return _checkpointed(call, [call["input"]], value)
+
+
+def _checkpointed(call: Call, inputs: list[Value], result: Value) -> Value:
+    """A reentrant checkpoint has a graph only if an input has one, whatever its parameters."""
+    option = call.rest.keywords.get("use_reentrant")
+    has_graph = any(isinstance(each, Tensor) and each.requires_grad for each in inputs)
+    if has_graph or (option and option.value == FALSE) or not isinstance(result, Tensor):
+        return result
+    return result.but(requires_grad=None, is_leaf=None) if result.requires_grad else result
 
 
 LIBRARY.add_class(FUNCTION)
