@@ -1,19 +1,17 @@
-"""Bugs from public reports are caught, and their repairs and look-alikes get no finding."""
+"""Bugs from public reports are caught by the right rule, and correct programs get no finding."""
 
 import re
-from collections import Counter
 
 import pytest
 
+from tests.expected import expecting_failures
 from tests.linting import FIXTURES, findings
 
-PAIRS = sorted(path.parent for path in FIXTURES.glob("*/*/*/bug"))
-CORRECT = [*(pair / "fixed" for pair in PAIRS), *sorted(FIXTURES.glob("*/look-alikes/*"))]
-# The cases that are not caught, each with the reason.
-MISSED = {
-    "mixture-rnn-softmax-axis": "a softmax over a middle dimension is often meant",
-    "simclr-sampler-epoch-never-set": "it is reported at the inner loop, which has no mark",
-    "sobel-edge-root": "its rule is opt-in",
+PAIRS = {path.parent.name: path.parent for path in sorted(FIXTURES.glob("*/*/*/bug"))}
+CORRECT = {
+    path.relative_to(FIXTURES).as_posix(): path
+    for pattern in ("*/*/*/fixed", "*/look-alikes/*", "cases/correct/*")
+    for path in sorted(FIXTURES.glob(pattern))
 }
 
 
@@ -21,22 +19,23 @@ def all_findings(program):
     return [(path, each) for path in sorted(program.rglob("*.py")) for each in findings(path)]
 
 
-@pytest.mark.parametrize("program", CORRECT, ids=lambda path: str(path.relative_to(FIXTURES)))
+@pytest.mark.parametrize("program", expecting_failures("false_alarms", CORRECT))
 def test_correct_program_gets_no_finding(program):
     assert [(each.code, each.location.line) for _, each in all_findings(program)] == []
 
 
-@pytest.mark.parametrize("case", PAIRS, ids=lambda path: path.name)
-def test_bug_is_reported_on_a_marked_line(case):
+@pytest.mark.parametrize("case", expecting_failures("missed_bugs", PAIRS))
+def test_bug_is_reported_on_a_marked_line_by_its_rule(case):
+    (code,) = re.findall(r'(?m)^code = "(TL\d+)"', (case / "case.toml").read_text())
     marked = {
-        (path.name, number)
+        (path.name, number, code)
         for path in (case / "bug").rglob("*.py")
         for number, line in enumerate(path.read_text().split("\n"), 1)
         if "# <- bug" in line
     }
-    places = Counter()
+    found = set()
     for path, each in all_findings(case / "bug"):
-        places[path.name, each.location.line] += 1
+        found.add((path.name, each.location.line, each.code))
         if inner := re.search(r"(\w+\.py):(\d+)", each.message):
-            places[inner[1], int(inner[2])] += 1
-    assert bool(marked & places.keys()) is (case.name not in MISSED)
+            found.add((inner[1], int(inner[2]), each.code))
+    assert marked & found, found
