@@ -25,6 +25,7 @@ from torchlint.syntax import parsing, reading
 
 torch = pytest.importorskip("torch")
 
+EFFORT = int(os.environ.get("TORCHLINT_EFFORT", "1"))
 HEADER = "import torch\nimport torch.nn as nn\nimport torch.nn.functional as F\n"
 DTYPES = ("float32", "float32", "float32", "float64", "int64", "int32", "bool", "uint8")
 SIZES = st.sampled_from((2, 3, 1, 4, 6))
@@ -33,7 +34,7 @@ SIZES = st.sampled_from((2, 3, 1, 4, 6))
 def seeded(examples):
     """Settings under which a property test is quick, and the same on every run."""
     return settings(
-        max_examples=examples * int(os.environ.get("TORCHLINT_EFFORT", "1")),
+        max_examples=examples * EFFORT,
         derandomize=True,
         database=None,
         deadline=None,
@@ -102,7 +103,7 @@ def _disagreements(claimed, real, sizes):
         if not isinstance(real, torch.Tensor):
             yield f"a {type(real).__name__} is no tensor"
         else:
-            yield from _tensor_disagreements(claimed, real, sizes)
+            yield from tensor_disagreements(claimed, real, sizes)
     elif isinstance(claimed, Items):
         if claimed.count not in (None, len(real)):
             yield f"{len(real)} items, not {claimed.count}"
@@ -123,7 +124,7 @@ def _disagreements(claimed, real, sizes):
         yield f"{real!r} is no {number_kind(claimed)}"
 
 
-def _tensor_disagreements(claimed, real, sizes):
+def tensor_disagreements(claimed, real, sizes):
     dims = claimed.shape.dims
     if real.ndim < len(dims) or claimed.shape.rank not in (None, real.ndim):
         yield f"shape {tuple(real.shape)}, not {claimed.shape}"

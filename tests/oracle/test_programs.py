@@ -1,0 +1,44 @@
+"""No random program contradicts the model."""
+
+from random import Random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.differential import EFFORT, seeded
+from tests.expected import expecting_failures
+from tests.oracle.harness import judge
+from tests.oracle.programs import CONSTRUCTS, program
+
+TEMPLATES = {
+    f"{kind}-{number}": template
+    for kind, templates in CONSTRUCTS.items()
+    for number, template in enumerate(templates, 1)
+}
+
+
+def check(folder, text):
+    verdict = judge(folder / "main.py", text)
+    if verdict.error or not verdict.judged:
+        raise RuntimeError(f"the program shows nothing:\n{text}") from verdict.error
+    assert not verdict.contradictions, "\n".join([*verdict.contradictions, text])
+
+
+@pytest.mark.parametrize("template", expecting_failures("oracle_templates", TEMPLATES))
+def test_one_construct(template, tmp_path):
+    """The seeds are plain: what Hypothesis draws shifts with our source, and the list must not."""
+    texts = [program(Random(seed), [template]) for seed in range(12 * EFFORT)]
+    for text in sorted(texts, key=len):
+        check(tmp_path, text)
+
+
+@seeded(150)
+@given(st.randoms(use_true_random=False))
+def check_mixtures(folder, templates, random):
+    check(folder, program(random, templates))
+
+
+@pytest.mark.parametrize("templates", expecting_failures("oracle_mixtures", {"all": TEMPLATES}))
+def test_mixed_constructs(templates, tmp_path):
+    check_mixtures(tmp_path, list(templates.values()))
