@@ -1,34 +1,7 @@
-"""Rewrites of a program that keep its meaning, and one that takes knowledge away."""
+"""Rewrites of a program that keep its meaning, and some that take knowledge away."""
 
 import ast
-import builtins
 import re
-
-# Names that Python or torch give a meaning.
-_PROTOCOL = re.compile(r"__\w+__|forward|backward|\w+_step|configure_optimizers")
-
-
-def renamed(text):
-    """Every variable, parameter, function and class of the program gets a meaningless name."""
-    tree = ast.parse(text)
-    nodes = list(ast.walk(tree))
-    bound = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
-    bound |= {n.arg for n in nodes if isinstance(n, ast.arg)}
-    bound |= {n.name for n in nodes if isinstance(n, (ast.FunctionDef, ast.ClassDef))}
-    # What is also spelt as an attribute, a keyword or an import may belong to a library.
-    bound -= {n.attr for n in nodes if isinstance(n, ast.Attribute)}
-    bound -= {n.arg for n in nodes if isinstance(n, ast.keyword)}
-    bound -= {n.value for n in nodes if isinstance(n, ast.Constant)}  # the keys of a `**mapping`
-    bound -= {n.asname or n.name for n in nodes if isinstance(n, ast.alias)}
-    bound = sorted(n for n in bound - set(dir(builtins)) if not _PROTOCOL.fullmatch(n))
-    new = {name: f"q{number}" for number, name in enumerate(bound)}
-    for node in nodes:
-        for field in ("id", "arg", "name"):
-            if not isinstance(node, ast.alias) and getattr(node, field, None) in new:
-                setattr(node, field, new[getattr(node, field)])
-        if isinstance(node, (ast.Global, ast.Nonlocal)):
-            node.names = [new.get(each, each) for each in node.names]
-    return ast.unparse(tree)
 
 
 def reimported(text):
@@ -61,10 +34,51 @@ def wrapped_in_main(text):
 
 
 def erasures(text, random, count):
-    """Versions of a program in which one assigned value has passed through unknown code."""
-    total = sum(isinstance(node, ast.Assign) for node in ast.walk(ast.parse(text)))
+    """Versions of a program in which unknown code stands in for one value or for one effect."""
+    total = len(_erasable(ast.parse(text)))
     for chosen in random.sample(range(total), min(count, total)):
         tree = ast.parse(text)
-        node = [each for each in ast.walk(tree) if isinstance(each, ast.Assign)][chosen]
-        node.value = ast.Call(ast.Name("opaque"), [node.value], [])
-        yield ast.unparse(tree)
+        node, erase = _erasable(tree)[chosen]
+        erase(node)
+        yield ast.unparse(ast.fix_missing_locations(tree))
+
+
+def _erasable(tree):
+    found = []
+    for node in ast.walk(tree):
+        match node:
+            case ast.Assign(targets=[ast.Attribute() | ast.Subscript()]):
+                found += [(node, _hide_value), (node, _hide_store)]
+            case ast.Assign():
+                found.append((node, _hide_value))
+        match node:
+            case ast.Expr(value=ast.Call() as call) | ast.Assign(value=ast.Call() as call):
+                inside = {getattr(each, "id", type(each)) for each in ast.walk(call)}
+                if inside.isdisjoint({"print", "super", ast.Yield, ast.NamedExpr}):
+                    found += [(node, _hide_call), (node, _hide_in_callback)]
+    return found
+
+
+def _opaque(*arguments, keywords=()):
+    return ast.Call(ast.Name("opaque", ast.Load()), list(arguments), list(keywords))
+
+
+def _hide_value(node):
+    """`x = opaque(value)`"""
+    node.value = _opaque(node.value)
+
+
+def _hide_store(node):
+    """`owner.name = value` becomes `_ = opaque(owner, value)`."""
+    node.value = _opaque(node.targets[0].value, node.value)
+    node.targets = [ast.Name("_", ast.Store())]
+
+
+def _hide_call(node):
+    """`model.eval()` becomes `opaque(model.eval)`."""
+    node.value = _opaque(node.value.func, *node.value.args, keywords=node.value.keywords)
+
+
+def _hide_in_callback(node):
+    """`model.eval()` becomes `opaque(lambda: model.eval())`."""
+    node.value = _opaque(ast.Lambda(ast.arguments([], [], None, [], [], None, []), node.value))
