@@ -78,6 +78,15 @@ def reads_of(module: ir.Module, target: ir.Node) -> list[ir.Node]:
     ]
 
 
+def is_looked_up(module: ir.Module, name: str) -> bool:
+    """Whether the file has an attribute of this name, or the name as text, as for `getattr`."""
+    return any(
+        (isinstance(each, ir.Attribute) and each.name == name)
+        or (isinstance(each, ir.Literal) and each.value == name)
+        for each in ir.walk(module)
+    )
+
+
 def target_of(module: ir.Module, value: ir.Node) -> ir.Node | None:
     """The one variable or attribute that an expression is assigned to."""
     match ancestors(module, value):

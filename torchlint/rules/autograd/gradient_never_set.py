@@ -20,7 +20,7 @@ from torchlint.rules.autograd.updates import cells_of, in_same_run
 from torchlint.rules.autograd.wording import operation, subject
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.symptom import warns
+from torchlint.rules.symptom import may_raise, warns
 
 
 @rule(
@@ -76,8 +76,13 @@ def gradient_never_set(event: Event, trace: Trace) -> Iterator[Finding]:
     made = origin(tensor)
     steps = (Step(made.node, f"{operation(made)} makes it here"),) if made else ()
     message = f"{subject(event)} {fact}, so its `grad` is `None`"
-    remedy = None if tensor.requires_grad else "call `requires_grad_()` before the forward pass"
-    yield Finding(event.node, message, event, steps, remedy=remedy)
+    if tensor.requires_grad:
+        yield Finding(event.node, message, event, steps)
+    else:  # torch gives no warning here
+        remedy = "call `requires_grad_()` before the forward pass"
+        yield Finding(
+            event.node, message, event, steps, None, remedy, may_raise("NoneType", "graph")
+        )
 
 
 def _is_only_shown(trace: Trace, read: Event) -> bool:

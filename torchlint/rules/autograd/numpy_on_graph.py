@@ -1,9 +1,10 @@
 from collections.abc import Iterator
+from dataclasses import replace
 
 from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.join import members
 from torchlint.domain.tensors import Place, Tensor, presumed
-from torchlint.domain.values import Value
+from torchlint.domain.values import Api, Value
 from torchlint.facts.callers import is_same_for_all
 from torchlint.facts.exports import TO_NUMPY, Export, exports
 from torchlint.facts.graph import (
@@ -26,6 +27,9 @@ from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises
 
 _KEEPS_GRAPH = KEEPS_VALUES | {"getitem", "softmax", "sigmoid", "exp", "mean", "sum", "clamp"}
+_REDUCTIONS = {
+    f"numpy.{name}" for name in "mean sum max min amax amin prod std var any all".split()
+}
 
 
 @file_rule(
@@ -70,7 +74,17 @@ def numpy_on_graph(trace: Trace) -> Iterator[Finding]:
             steps = (Step(made.node, f"{operation(made)} computes it here"),) if made else ()
             fix = _detach(trace, export)
             message = f"{what} requires grad, so {export.reader} cannot convert it"
-            yield Finding(event.node, message, event, steps, fix)
+            finding = Finding(event.node, message, event, steps, fix)
+            if _is_reduction(export):
+                remedy = "give it `detach().cpu().numpy()`, or use the tensor's own method"
+                finding = replace(finding, remedy=remedy, symptom=raises("TypeError", "type"))
+            yield finding
+
+
+def _is_reduction(export: Export) -> bool:
+    """NumPy calls the tensor's method of that name, with keywords that it refuses, graph or not."""
+    callee = export.event.args.get("callee", Api(export.event.op))
+    return export.node is not None and isinstance(callee, Api) and callee.name in _REDUCTIONS
 
 
 def _detach(trace: Trace, export: Export) -> Fix | None:
@@ -84,7 +98,8 @@ def _detach(trace: Trace, export: Export) -> Fix | None:
         runs = {each for each in trace.find(event.op) if each.node is event.node}
         if not runs <= {each.event for each in exports(trace) if each.node is node}:
             return None
-    return make_fix("add `.detach()`", append(node, ".detach()"), safe=is_proven)
+    suffix = ".detach().cpu().numpy()" if _is_reduction(export) else ".detach()"
+    return make_fix(f"add `{suffix}`", append(node, suffix), safe=is_proven)
 
 
 def _is_from_model(trace: Trace, value: Value) -> bool:

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import NONE, Class, Instance
+from torchlint.facts.bindings import is_looked_up
 from torchlint.facts.callers import is_in_script
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
@@ -12,7 +13,6 @@ from torchlint.rules.finding import Finding, Step
 from torchlint.rules.quoting import where
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises_later
-from torchlint.syntax import ir
 
 
 @rule(
@@ -21,7 +21,7 @@ from torchlint.syntax import ir
     Severity.ERROR,
     on=(LOADER, RANDOM_SPLIT),
     remedy="define the missing method",
-    symptom=raises_later("has no len|NotImplementedError|not subscriptable"),
+    symptom=raises_later("has no len|NotImplementedError|not subscriptable|abstract class"),
 )
 def incomplete_dataset(event: Event, trace: Trace) -> Iterator[Finding]:
     """A dataset lacks `__len__` or `__getitem__`.
@@ -90,10 +90,7 @@ def _respell(trace: Trace, event: Event, classes: list[Class], name: str) -> Fix
             and method.source is trace.module.source
             and not method.decorators
             and len(method.parameters) == 1 + (name == "__getitem__")
-            and not any(
-                isinstance(each, ir.Attribute) and each.name == method.name
-                for each in ir.walk(trace.module)
-            )
+            and not is_looked_up(trace.module, method.name)
         ):
             start = method.source.text.index(
                 method.name, method.source.text.index("def", method.start) + 3

@@ -13,7 +13,7 @@ from torchlint.rules.data.saved_files import LOADS_OF_STATE, uses_as_module
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.quoting import where
 from torchlint.rules.rule import Severity, file_rule
-from torchlint.rules.symptom import raises_later
+from torchlint.rules.symptom import may_raise, raises_later
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
 
@@ -66,6 +66,8 @@ def load_result_as_model(trace: Trace) -> Iterator[Finding]:
                 load,
                 (Step(use.node, "it is used as a module here"),) if use else (),
                 None if is_read else _keep_the_model(trace, rebinding, load, use),
+                # With no use in sight, a clean run shows only that nothing needed the model.
+                symptom=None if use else may_raise("_IncompatibleKeys"),
             )
 
 
@@ -81,7 +83,11 @@ def _rebinding(trace: Trace, load: Event) -> ir.Assign | None:
 def _reads_report(trace: Trace, rebinding: ir.Assign) -> bool:
     reads = reads_of(trace.module, rebinding.targets[0])
     users = (ancestors(trace.module, each)[0] for each in reads)
-    return any(isinstance(each, ir.Attribute) and each.name in _REPORT for each in users)
+    return any(
+        (isinstance(each, ir.Attribute) and each.name in _REPORT)
+        or (isinstance(each, ir.Assign) and isinstance(each.targets[0], ir.Display))
+        for each in users
+    )
 
 
 def _keep_the_model(

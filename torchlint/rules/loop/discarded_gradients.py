@@ -37,6 +37,8 @@ from torchlint.rules.loop.updates import (
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
 
+_DROPPED = shows("batches_dropped")
+
 
 @file_rule(
     "TL306",
@@ -98,12 +100,17 @@ def discarded_gradients(trace: Trace) -> Iterator[Finding]:
             name = optimizer_name(step)
             message = f"gradients are cleared on every batch, but {name} steps less often"
             story = (Step(step.node, "this applies those of the last batch alone"),)
-            yield Finding(clearing.node, message, clearing, story)
+            yield Finding(clearing.node, message, clearing, story, symptom=_DROPPED)
         elif _cuts_accelerate(trace, clearing, step):
             message = "under `accumulate`, this clears the earlier batches just before their step"
             story = (Step(step.node, "this applies those of the last batch alone"),)
             yield Finding(
-                clearing.node, message, clearing, story, _clear_after(trace, clearing, step)
+                clearing.node,
+                message,
+                clearing,
+                story,
+                _clear_after(trace, clearing, step),
+                symptom=_DROPPED,
             )
 
 

@@ -12,7 +12,7 @@ from torchlint.libraries.pytorch.gradients import CLIPS
 from torchlint.libraries.stdlib.iteration import ITERATE
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.symptom import raises, shows
+from torchlint.rules.symptom import may_raise, raises, shows
 from torchlint.syntax import ir
 
 _TAKES_PARAMETERS = (*CLIPS, *optim.CONSTRUCTORS)
@@ -66,7 +66,10 @@ def exhausted_parameters(event: Event, trace: Trace) -> Iterator[Finding]:
             message = f"`{name}` is an iterator that has been used up, so it gives no parameters"
             story = Step(named[0].node, "it is made here"), Step(drain, "and used up here")
             node = event.given.get("parameters") or event.given.get("params") or event.node
-            yield Finding(node, message, event, story, _fix(trace, iterator))
+            # In one group of several, it is neither the argument itself nor an error.
+            is_whole = event.passed is not None and iterator in event.passed.values()
+            symptom = None if is_whole else may_raise("empty parameter list")
+            yield Finding(node, message, event, story, _fix(trace, iterator), symptom=symptom)
             return
 
 

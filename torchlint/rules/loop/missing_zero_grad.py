@@ -45,6 +45,8 @@ from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
 from torchlint.syntax.names import root_name
 
+_ADDED = shows("gradients_added")  # where no step of an optimizer lies between two passes
+
 
 @file_rule(
     "TL305",
@@ -225,15 +227,16 @@ def _finding(
     elif elsewhere := held_by(clearings, step.region.entry):
         message = f"{optimizer_name(step)} steps again before its gradients are cleared"
         story.append(Step(elsewhere[0].node, "this does not run between two of those steps"))
-    fix, remedy = None, None
+    fix, remedy, symptom = None, None, None
     if step.index < backwards[-1].index:
         remedy = "call this optimizer's `zero_grad()` at the start of the closure"
+        symptom = _ADDED
     elif first := _first_beside(trace, step, backwards, steps):
         fix = _fix(trace, step, first)
     else:
         fix = _fix(trace, step, step)
         remedy = "call this optimizer's `zero_grad()` right after its step"
-    return Finding(step.node, message, step, tuple(story), fix, remedy)
+    return Finding(step.node, message, step, tuple(story), fix, remedy, symptom)
 
 
 def _first_beside(
@@ -285,7 +288,7 @@ def _updates_by_hand(trace: Trace, clearings: Sequence[Event]) -> Iterator[Findi
             message = f"`{read.node.text}` is never cleared between updates"
             adds = Step(backward.node, "this adds to the gradients of earlier updates")
             remedy = f"set `{read.node.text} = None` after each update"
-            yield Finding(read.node, message, read, (adds,), remedy=remedy)
+            yield Finding(read.node, message, read, (adds,), remedy=remedy, symptom=_ADDED)
 
 
 def _is_cleared(clearings: Sequence[Event], update: Event, start: int, stop: int) -> bool:

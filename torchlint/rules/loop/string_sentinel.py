@@ -31,7 +31,7 @@ _COMPARISONS = [spelling.format(name) for spelling in _SPELLINGS for name in ORD
     Severity.ERROR,
     on=(*_COMPARISONS, "min", "max"),
     remedy='write it as a number, as in `float("inf")`',
-    symptom=raises_later("TypeError: .*str"),
+    symptom=raises_later("TypeError: .*(str|Str)|UFuncTypeError"),
 )
 def string_sentinel(comparison: Event, trace: Trace) -> Iterator[Finding]:
     """The best value so far starts as a string such as `"inf"`, and is compared with a number.

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from torchlint.domain.events import UNKNOWN_CALL, Event
-from torchlint.domain.tensors import Tensor, presumed
+from torchlint.domain.tensors import Tensor, is_integral, presumed
 from torchlint.domain.values import Items, Reason, Symbol, Value, items_of
 from torchlint.facts.graph import arguments_of, callee_of
 from torchlint.facts.provenance import origin
@@ -100,6 +100,8 @@ def _in_arithmetic(trace: Trace) -> Iterator[Misplaced]:
         if len(operands) != 2 or event.fault:
             continue
         for (value, node), (other, _) in (operands, operands[::-1]):
+            if event.name == "mul" and _may_be_count(other):
+                continue
             if isinstance(value, Items) and value.values and presumed(value.values[0]):
                 is_tensor = isinstance(other, Tensor) and not other.is_inferred
                 is_likely = producer(value) and (presumed(other) or value.fields)
@@ -108,6 +110,11 @@ def _in_arithmetic(trace: Trace) -> Iterator[Misplaced]:
                     is_operator = isinstance(written, (ir.Binary, ir.AugmentedAssign))
                     name = getattr(written, "operator", "") if is_operator else event.name
                     yield Misplaced(event, value, node, f"`{name}` needs a tensor")
+
+
+def _may_be_count(factor: Value) -> bool:
+    """One integer repeats a tuple, even if it is a tensor."""
+    return isinstance(factor, Tensor) and is_integral(factor.dtype) and factor.shape.rank == 0
 
 
 def _indexed(trace: Trace) -> Iterator[Misplaced]:

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 
 from torchlint.domain.values import Api, Class
+from torchlint.facts.bindings import is_looked_up
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.libraries.pytorch.nn.module import MODULE
@@ -82,12 +83,16 @@ def _finding(trace: Trace, cls: ir.Class, found: ir.Function, meant: str) -> Fin
     edits = build.splice(span, span.end - len(found.name), span.end, meant)
     fix = build.make_fix(f"rename to `{meant}`", edits, safe=False)
     message = f"`{cls.name}` has `{found.name}` but no `{meant}`"
-    return Finding(span, message, fix=None if _is_called(trace, found) else fix)
+    symptom = (
+        raises_later("has no attribute|empty parameter list|__init__")
+        if meant == "__init__"
+        else None
+    )
+    return Finding(span, message, fix=None if _is_called(trace, found) else fix, symptom=symptom)
 
 
 def _is_called(trace: Trace, method: ir.Function) -> bool:
-    attributes = (each for each in ir.walk(trace.module) if isinstance(each, ir.Attribute))
-    return any(each.name == method.name for each in attributes)
+    return is_looked_up(trace.module, method.name)
 
 
 def _methods(cls: ir.Class) -> dict[str, ir.Function]:

@@ -13,7 +13,7 @@ from torchlint.rules.modules.tuple_repair import repair
 from torchlint.rules.modules.wording import operation_name
 from torchlint.rules.quoting import quoted
 from torchlint.rules.rule import Severity, file_rule
-from torchlint.rules.symptom import Symptom, may_raise, raises
+from torchlint.rules.symptom import Symptom, may_raise, raises, raises_later
 from torchlint.syntax import ir
 
 _RETURN_PAIRS = ("RNN", "GRU", "LSTM")
@@ -106,7 +106,8 @@ def _symptom(use: Misplaced, items: Items) -> Symptom | None:
     """A comparison only gives a `bool`, and the errors name a named tuple by its class."""
     if use.event.name in ("eq", "ne"):
         return may_raise("tuple|return_types|bool", "type")
-    return raises("TypeError|AttributeError", "type") if items.fields else None
+    is_unnamed = items.fields or use.event.name == "mul"  # `*` tries to repeat the tuple
+    return raises("TypeError|AttributeError", "type") if is_unnamed else None
 
 
 def _story(items: Items) -> tuple[Step, ...]:
@@ -138,4 +139,5 @@ def _in_sequentials_not_run(trace: Trace) -> Iterator[Finding]:
                         f"`{first.class_name}` returns",
                         event,
                         remedy="call the layers in a `forward` that passes on the first element",
+                        symptom=raises_later("tuple", "type"),
                     )
