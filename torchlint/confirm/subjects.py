@@ -12,8 +12,8 @@ from torchlint.engine import analysis
 from torchlint.engine.catalog import catalog
 from torchlint.engine.diagnostic import Diagnostic
 from torchlint.engine.outcome import Job
+from torchlint.engine.target import target_for
 from torchlint.facts.trace import Trace
-from torchlint.libraries.pytorch.target import detect_version
 from torchlint.project.loader import Project
 from torchlint.rules.finding import Finding
 from torchlint.rules.symptom import Symptom
@@ -88,7 +88,7 @@ def subjects_in(
     """Analyse a file again: the cache and the workers keep no traces. Raises `SourceError`."""
     source = from_bytes(job.path, read_bytes(job.path) if job.data is None else job.data)
     project = Project(job.settings.roots)
-    version = job.settings.torch_version or detect_version(source.path, project.consulted)
+    version = target_for(source.path, job.settings, project.consulted).version
     trace = analysis.trace_of(parse(source), project, version)
     rules = [catalog()[code] for code in sorted({each.code for each in diagnostics})]
     wanted = {
