@@ -4,7 +4,7 @@ from textwrap import dedent
 
 import pytest
 
-from tests.linting import findings
+from tests.linting import FIXTURES, findings
 
 SETUP = "import torch\nimport torch.nn.functional as F\nx = torch.rand(2, 3)\n"
 SAFE = {
@@ -52,6 +52,8 @@ WITHHELD = [
     ("TL116", "x.T.clamp(0, 1)"),
     ("TL141", "# torch-version: 2.4\ntorch.load('model.pt').eval()"),
     ("TL143", "import torchvision\ntorchvision.models.get_model(name, pretrained=True)"),
+    ("TL527", "def flat(a):\n    return a.t().view(-1)\nflat(x).zero_()"),
+    ("TL527", "torch.nn.init.zeros_(x.t().view(-1))"),
     ("TL545", "for row in [x.long()]:\n    row /= 2"),
     ("TL570", "# torch-version: 1.6\nF.cross_entropy(torch.rand(2, 3, 5), x.long())"),
 ]
@@ -88,3 +90,21 @@ def test_harmful_fix_is_withheld(code, text, tmp_path):
 )
 def test_what_needs_no_repair_is_not_reported(code, text, tmp_path):
     assert fixes(tmp_path, code, text) == []
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "data-attribute-read",
+        "from-numpy-scalar-label",
+        "item-on-python-float",
+        "legacy-constructor-double-tensor",
+        "loss-data-index",
+        "retain-variables",
+    ],
+)
+def test_founding_case_has_a_safe_fix(case):
+    found = findings(
+        FIXTURES / "cases/founding" / case / "bug/main.py", codes=["TL10", "TL11", "TL13"]
+    )
+    assert any(each.fix and each.fix.safe and each.code != "TL104" for each in found)

@@ -2,6 +2,7 @@
 
 The run knows only the callers in sight. So these questions go back through the code that makes a
 value, and fail at whatever a caller supplies: a parameter, and all that hangs on one, `self` too.
+Only the layers and methods of `self` are taken to give the kind of result that its class shows.
 """
 
 from collections import defaultdict
@@ -55,11 +56,11 @@ def rests_on_caller(trace: Trace, node: ir.Node, parts: Parts = lambda _: None) 
     while pending:
         each = pending.pop()
         if isinstance(each, ir.Name):
-            if (inner := _sources(trace.module, each)) is None:
+            if (inner := _sources(trace, each)) is None:
                 return True
         else:
             chosen = parts(each)
-            inner = each.children() if chosen is None else list(chosen)
+            inner = _returned(trace, each) or each.children() if chosen is None else list(chosen)
         pending += set(inner) - seen
         seen.update(inner)
     return False
@@ -117,8 +118,24 @@ def _calls_torch(trace: Trace, node: ir.Node) -> bool:
     return (names_in(trace.module).called(node) or "").startswith("torch.")
 
 
-def _sources(module: ir.Module, variable: ir.Name) -> list[ir.Node] | None:
+def _returned(trace: Trace, call: ir.Node) -> list[ir.Node]:
+    """What `self.method(...)` returns, where the file has one such method, with one `return`."""
+    match call:
+        case ir.Call(callee=ir.Attribute(value=ir.Name(name="self"), name=name)):
+            bodies = (each.body for each in names_in(trace.module).classes)
+            methods = [e for body in bodies for e in body if getattr(e, "name", "") == name]
+            entered = {e.function.node for e in trace.regions if e.node is call and e.function}
+            if len(methods) == 1 and entered == set(methods):
+                method = entered.pop()
+                returns = [each for each in ir.walk(method) if isinstance(each, ir.Return)]
+                if returns == method.body[-1:] and not (method.decorators or method.is_generator):
+                    return returns[0].children()
+    return []
+
+
+def _sources(trace: Trace, variable: ir.Name) -> list[ir.Node] | None:
     """The expressions that decide what a variable holds. None if some are out of sight."""
+    module = trace.module
     home = home_of(module, variable)
     if home is None:
         is_known = is_builtin(module, variable, variable.name) or names_in(module).dotted(variable)
@@ -129,25 +146,36 @@ def _sources(module: ir.Module, variable: ir.Name) -> list[ir.Node] | None:
         if isinstance(each, ir.Function) and each.name == variable.name and each.decorators:
             return None
     mentions = mentions_of(module, variable)
-    binders = [binder for each in mentions if (binder := setter_of(module, each))]
-    found = [each for binder in binders for each in _bound_to(binder)]
+    setters = {each: setter for each in mentions if (setter := setter_of(module, each))}
+    found = [each for target, setter in setters.items() for each in _given(trace, setter, target)]
     found += (each for mention in mentions for each in _put_into(module, mention))
-    if len(binders) > 1:
-        found += (test for each in binders for test in _tests_around(module, each))
+    if len(setters) > 1:
+        found += (test for each in setters.values() for test in _tests_around(module, each))
     return found
 
 
-def _bound_to(binder: ir.Node) -> list[ir.Node]:
+def _given(trace: Trace, setter: ir.Node, target: ir.Node) -> list[ir.Node]:
+    match setter:
+        case ir.Assign(targets=[ir.Display(items=targets)], value=ir.Node() as value):
+            whole = (_returned(trace, value) or [value])[0]
+            parts = whole.items if isinstance(whole, ir.Display) else []
+            is_plain = not any(isinstance(each, ir.Starred) for each in (*targets, *parts))
+            if is_plain and target in targets and len(parts) == len(targets):
+                return [parts[targets.index(target)]]
     fields = ("value", "iterable", "manager")
-    return [value for field in fields if (value := getattr(binder, field, None))]
+    return list(filter(None, (getattr(setter, field, None) for field in fields)))
 
 
 def _put_into(module: ir.Module, mention: ir.Name) -> Iterator[ir.Node]:
-    """As by `rows.append(x)` and `rows[i] = x`."""
+    """As by `rows.append(x)`, `rows[i] = x` and `state.rows = x`."""
     match ancestors(module, mention):
         case [ir.Attribute(), ir.Call(arguments=arguments), ir.Expression(), *_]:
             yield from arguments
-        case [ir.Subscript() as place, ir.Assign(targets=targets, value=value), *_]:
+        case [
+            ir.Subscript() | ir.Attribute() as place,
+            ir.Assign(targets=targets, value=value),
+            *_,
+        ]:
             if value and place in targets and place.value is mention:
                 yield value
 

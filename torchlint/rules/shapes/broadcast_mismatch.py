@@ -53,4 +53,11 @@ def broadcast_mismatch(event: Event, trace: Trace) -> Iterator[Finding]:
     if (sizes := facts.get("sizes")) and not differ(*sizes):
         message += f", as {amount(sizes[0])} meets {amount(sizes[1])}"
     fix = keep_dimension(lost_dimension(event))
-    yield Finding(event.node, message, event, origins(event, *event.inputs[:3]), fix)
+    yield Finding(
+        event.node,
+        message,
+        event,
+        origins(event, *event.inputs[:3]),
+        fix,
+        "pass `keepdim=True` to the reduction" if fix else None,
+    )

@@ -47,4 +47,6 @@ def impossible_expansion(event: Event, trace: Trace) -> Iterator[Finding]:
     message = f"{subject} has shape {facts['shape']}, which cannot be {verb} {facts['target']}"
     fix = keep_dimension(lost_dimension(event))
     remedy = "give a count for each dimension" if event.name == "repeat" else None
+    if fix:
+        remedy = "pass `keepdim=True` to the reduction"
     yield Finding(event.node, message, event, origins(event, event.receiver), fix, remedy)

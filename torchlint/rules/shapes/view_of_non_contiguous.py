@@ -14,6 +14,7 @@ from torchlint.rules.shapes.operands import method_of, operation_in, quoted
 from torchlint.rules.symptom import raises
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
+from torchlint.syntax.names import names_in
 
 
 @rule(
@@ -64,19 +65,29 @@ def view_of_non_contiguous(event: Event, trace: Trace) -> Iterator[Finding]:
     )
 
 
-def _is_written_through(view: ir.Node, trace: Trace, *, by_name: bool = True) -> bool:
+def _is_written_through(view: ir.Node, trace: Trace, *, follows: bool = True) -> bool:
     """The run ends its knowledge at the fault, so this reads the code."""
     for parent in ancestors(trace.module, view):
         match parent:
             case ir.Attribute(name=name) if name.endswith("_"):
                 return True
+            case ir.Argument(keyword=keyword):
+                call = ancestors(trace.module, parent)[0]
+                is_first = isinstance(call, ir.Call) and call.arguments[0] is parent
+                callee = names_in(trace.module).called(call) or ""
+                return keyword == "out" or (is_first and callee.endswith("_"))
+            case ir.Return() if follows:
+                calls = (
+                    e.node for e in trace.regions if e.function and e.function.node.contains(view)
+                )
+                return any(_is_written_through(each, trace, follows=False) for each in calls)
             case ir.AugmentedAssign(target=target):
                 return target is view
             case ir.Assign(targets=targets) if view in targets:
                 return True
-            case ir.Assign(targets=[ir.Name() as variable]) if by_name:
+            case ir.Assign(targets=[ir.Name() as variable]) if follows:
                 reads = (e for e in readers_of(trace.module, variable) if e.start > parent.end)
-                return any(_is_written_through(each, trace, by_name=False) for each in reads)
+                return any(_is_written_through(each, trace, follows=False) for each in reads)
             case ir.Subscript(value=whole) if whole is view:
                 view = parent
             case _:

@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
+from torchlint.domain.join import members
 from torchlint.domain.tensors import Device, Place, Tensor
-from torchlint.domain.values import Choice, Const, Symbol
+from torchlint.domain.values import Api, Value, kind_of
 from torchlint.facts.caller_inputs import rests_on_caller, runs_at
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace
@@ -74,19 +75,23 @@ def _device(move: Event, call: ir.Call, trace: Trace) -> str | None:
         case [] if move.name == "cuda":
             return 'device="cuda"'
         case [ir.Argument(keyword=None | "device", star="", value=value)] if move.name == "to":
-            given = (each.passed.values()[-1] for each in runs_at(trace, call) if each.passed)
-            is_device = all(isinstance(each, (Device, Const, Symbol, Choice)) for each in given)
+            is_device = not any(isinstance(each, (Api, Tensor)) for each in _targets(trace, call))
             return f"device={build.operand(value, ',')}" if is_device else None
     return None
 
 
-def _names_a_device(trace: Trace, argument: ir.Argument) -> bool:
+def _names_a_device(trace: Trace, call: ir.Call) -> bool:
     """`to` also takes a dtype or a tensor, which a caller may pass in its place."""
-    if argument.keyword or (
-        getattr(argument.value, "name", "") == "device" and isinstance(argument.value, ir.Attribute)
-    ):
-        return True
-    return not rests_on_caller(trace, argument.value)
+    match call.arguments:
+        case [] | [ir.Argument(keyword="device") | ir.Argument(value=ir.Attribute(name="device"))]:
+            return True
+    given = (each for value in _targets(trace, call) for each in members(value))
+    is_known = all(isinstance(each, Device) or kind_of(each) in ("str", "int") for each in given)
+    return is_known and not rests_on_caller(trace, call.arguments[0])
+
+
+def _targets(trace: Trace, move: ir.Call) -> list[Value]:
+    return [each.passed.values()[-1] for each in runs_at(trace, move) if each.passed]
 
 
 def _merge(trace: Trace, made: Event, call: ir.Call, keyword: str | None) -> Fix | None:
@@ -98,7 +103,5 @@ def _merge(trace: Trace, made: Event, call: ir.Call, keyword: str | None) -> Fix
     if call.source is not trace.module.source or (made.passed and made.passed.more_keywords):
         return None
     edits = build.add_argument(factory, keyword), build.splice(call, factory.end, call.end, "")
-    is_safe = made.name in _CONSTANT and all(
-        _names_a_device(trace, each) for each in call.arguments
-    )
+    is_safe = made.name in _CONSTANT and _names_a_device(trace, call)
     return build.make_fix(f"pass `{keyword}`", *edits, safe=is_safe)

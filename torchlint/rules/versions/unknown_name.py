@@ -52,7 +52,8 @@ def unknown_name(trace: Trace) -> Iterator[Finding]:
             message += f"; use `{meant}`" if is_numpy else f"; did you mean `{meant}`?"
             if isinstance(node, ir.Attribute) and not is_numpy:
                 fix = make_fix(f"rename to `{meant}`", rename_attribute(node, meant), safe=False)
-        yield Finding(node, message, fix=fix)
+        remedy = "use torch's method, with torch's arguments" if word in NUMPY_METHODS else None
+        yield Finding(node, message, fix=fix, remedy=remedy)
 
 
 def _may_be_foreign(use: Use, status: Status) -> bool:

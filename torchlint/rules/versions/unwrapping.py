@@ -8,6 +8,7 @@ from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import NONE, Value
 from torchlint.facts.caller_inputs import is_known_tensor, keeps_type, rests_on_caller, runs_at
 from torchlint.facts.control import calls_around
+from torchlint.facts.provenance import origin, upstream
 from torchlint.facts.trace import MUTATION, Trace, identity
 from torchlint.facts.variables import home_of
 from torchlint.fixes import build
@@ -15,14 +16,14 @@ from torchlint.libraries.pytorch.autograd import SET_REQUIRES_GRAD
 from torchlint.rules.versions.rewrite import Declined, Rewrite
 from torchlint.rules.versions.uses import Survey
 from torchlint.syntax import ir
-from torchlint.syntax.ancestry import ancestors
+from torchlint.syntax.ancestry import ancestors, statement_of
 from torchlint.syntax.names import names_in
 
 VARIABLE = ("torch.autograd.Variable", "torch.autograd.variable.Variable")
 MERGED_WITH_TENSOR = (0, 4)
-_KEEP_HISTORY = frozenset(
-    {"cuda", "cpu", "to", "type", "type_as", "long", "float", "double", "half", "view", "reshape"}
-    | {"t", "squeeze", "unsqueeze", "clone", "contiguous", "zero_", "normal_", "uniform_"}
+_MAY_BE_ITSELF = frozenset("cuda cpu to type type_as long float double half contiguous".split())
+_KEEP_HISTORY = _MAY_BE_ITSELF.union(
+    "view reshape t squeeze unsqueeze clone zero_ normal_ uniform_".split()
 )
 _FACTORIES = frozenset(
     {"zeros", "ones", "empty", "full", "rand", "randn", "randint", "randperm", "eye", "arange"}
@@ -51,7 +52,8 @@ def unwrap(found: Survey, code: Rewrite) -> None:
 
 def _changes_nothing(found: Survey, statement: ir.Assign) -> bool:
     """As in `x, y = Variable(x), Variable(y)`, where neither has a graph."""
-    if len(statement.targets) != 1 or statement.value is None:
+    is_in_class = isinstance(ancestors(found.module, statement)[0], ir.Class)
+    if len(statement.targets) != 1 or statement.value is None or is_in_class:
         return False
     targets, values = (
         each.items if isinstance(each, ir.Display) else [each]
@@ -96,6 +98,8 @@ def _is_left_alone(trace: Trace, wrap: Event) -> bool:
     written = (each for made in changes if made.passed for each in made.passed.values())
     if any(getattr(each, "requires_grad", False) for each in written):
         return False
+    if _keeps_a_name(trace, wrap):
+        return False
     both = (old.identity, identity(wrap.result))
     for each in trace.events[wrap.stop : wrap.region.entry.stop]:
         if each.op == UNKNOWN_CALL or each.op.startswith("?."):
@@ -107,6 +111,20 @@ def _is_left_alone(trace: Trace, wrap: Event) -> bool:
         if any(identity(value) in both for value in touched):
             return False
     return True
+
+
+def _keeps_a_name(trace: Trace, wrap: Event) -> bool:
+    """Whether the old object outlives the statement, so that unseen code may meet both."""
+    statement, _ = statement_of(trace.module, wrap.node) or (None, None)
+    targets = statement.targets if isinstance(statement, ir.Assign) else []
+    rebound = {each.text for each in ir.walk(*targets)}
+    chain = upstream(
+        wrap.receiver, lambda each: getattr(origin(each), "name", "") in _MAY_BE_ITSELF
+    )
+    named = (
+        each for value in chain if isinstance(value, Tensor) for each in trace.assignments(value)
+    )
+    return any(each.index < wrap.index and each.node.text not in rebound for each in named)
 
 
 def _is_new_and_plain(code: Rewrite, node: ir.Node) -> bool:
