@@ -2,28 +2,20 @@ from collections.abc import Iterator
 
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
-from torchlint.fixes.effects import can_swap, has_no_effect
+from torchlint.fixes.effects import has_no_effect
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import warns
 from torchlint.rules.versions.arguments import argument_for, is_absent, signed_calls
 from torchlint.rules.versions.codemods_arguments import SCHEDULERS
 from torchlint.rules.versions.rewrite import Declined, Rewrite, choice, fix_by
+from torchlint.rules.versions.scalar_first import scalar_first
 from torchlint.rules.versions.uses import Use
 from torchlint.rules.versions.wording import shown
 from torchlint.syntax import ir
 
 _VERBOSE_DEPRECATED = (2, 2)
 _SCALAR_FIRST_DEPRECATED = (1, 5)
-_PRODUCT_SUMS = ("addmm", "addmv", "addr", "addbmm", "baddbmm")
-# By operation and count of positional arguments: the keyword that each number among them has
-# become, and "-" for each tensor. A method has the same, less its receiver.
-_OLD_OVERLOADS = {
-    **{(name, 3): "- alpha -" for name in ("add", "sub")},
-    **{(name, 4): "- value - -" for name in ("addcmul", "addcdiv")},
-    **{(name, 4): "beta - - -" for name in _PRODUCT_SUMS},
-    **{(name, 5): "beta - alpha - -" for name in _PRODUCT_SUMS},
-}
 _REDUCTIONS = (
     'pass `reduction`: "none" for `reduce=False`, "sum" for `size_average=False`, else "mean"'
 )
@@ -67,7 +59,7 @@ def deprecated_argument(trace: Trace) -> Iterator[Finding]:
             if is_deprecated and entry.takes("verbose", use.version):
                 finding = _verbose(use, call)
         elif use.version >= _SCALAR_FIRST_DEPRECATED:
-            finding = _scalar_first(use, call)
+            finding = scalar_first(use, call)
         if finding and not use.is_guarded():
             yield finding
 
@@ -128,40 +120,4 @@ def _verbose(use: Use, call: ir.Call) -> Finding | None:
     message = f"`verbose` of {shown(use)} is deprecated, and gone in torch 2.7"
     return Finding(
         argument, message, fix=fix, remedy="remove it, and print `get_last_lr()` instead"
-    )
-
-
-def _scalar_first(use: Use, call: ir.Call) -> Finding | None:
-    owner, _, word = use.name.rpartition(".")
-    positional = [each for each in call.arguments if not each.keyword]
-    overload = _OLD_OVERLOADS.get((word.removesuffix("_"), len(positional) + bool(use.receiver)))
-    if not overload or owner not in ("torch", "torch.Tensor"):
-        return None
-    if any(each.star for each in positional):
-        return None
-    roles = (overload.replace("- ", "", 1) if use.receiver else overload).split()
-    moved = {role: each for role, each in zip(roles, positional, strict=True) if role != "-"}
-    keywords = "".join(f", {role}={each.text}" for role, each in moved.items())
-    cuts = (
-        build.splice(call, each.start, positional[positional.index(each) + 1].start, "")
-        for each in moved.values()
-    )
-    names = " and ".join(f"`{role}`" for role in moved)
-    pasted = (
-        None if any(map(call.keyword, moved)) else build.insert(call, positional[-1].end, keywords)
-    )
-    overtaken = (
-        (number.value, each.value)
-        for number in moved.values()
-        for each in positional[positional.index(number) + 1 :]
-        if each not in moved.values()
-    )
-    is_safe = use.is_certain() and all(can_swap(use.module, *pair) for pair in overtaken)
-    fix = build.make_fix(f"pass {names} by keyword", *cuts, pasted, safe=is_safe)
-    message = f"passing {names} to `{word}` by position is deprecated"
-    return Finding(
-        next(iter(moved.values())),
-        message,
-        fix=fix,
-        remedy=f"pass {names} by keyword, after the tensors",
     )

@@ -3,6 +3,7 @@ from functools import partial
 
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
+from torchlint.libraries.pytorch.versions.keywords import HAS_WEIGHTS
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import warns
@@ -11,7 +12,6 @@ from torchlint.rules.versions.uses import survey
 from torchlint.rules.versions.wording import shown
 from torchlint.syntax import ir
 
-_HAS_WEIGHTS = (1, 12)  # torchvision 0.13
 _MODELS = "torchvision.models."
 # What `pretrained=True` loads, which is often older than "DEFAULT". Quantized models vary.
 _LEGACY_WEIGHTS = {
@@ -56,7 +56,7 @@ def pretrained_flag(trace: Trace) -> Iterator[Finding]:
     ```
     """
     found = survey(trace)
-    if found.version < _HAS_WEIGHTS:
+    if found.version < HAS_WEIGHTS:
         return
     for use in found.calls_of(*(name for name in found.calls if name.startswith(_MODELS))):
         if not use.call or not use.name.rpartition(".")[2].islower():
