@@ -3,11 +3,13 @@
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import presumed
 from torchlint.domain.values import Instance, Value, items_of
+from torchlint.facts.bindings import target_of
 from torchlint.facts.exports import exports
 from torchlint.facts.provenance import origin, upstream
 from torchlint.facts.trace import MUTATION, Trace
 from torchlint.fixes.build import (
     add_argument,
+    delete_statement,
     make_fix,
     rename_attribute,
     replace,
@@ -45,6 +47,9 @@ def reattach(trace: Trace, cut: Event) -> Fix | None:
                 return _stack(trace, node, kept) if all(map(presumed, listed.values)) else None
         case _:
             return None
+    target = target_of(module, node)
+    if target and target.text == kept.text:
+        return make_fix(f"remove `{name}`", delete_statement(module, node), safe=False)
     return make_fix(f"remove `{name}`", replace_expression(module, node, kept.text), safe=False)
 
 
