@@ -10,6 +10,8 @@ from torchlint.engine.perform import perform
 from torchlint.engine.settings import Selection, Settings
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
+# `released/` is a project with settings of its own, and a file that does not parse.
+FIXTURE_FILES = sorted(set(FIXTURES.rglob("*.py")) - set(FIXTURES.glob("released/**/*.py")))
 
 
 def _outcome(path, text, codes, action):

@@ -1,4 +1,4 @@
-"""What the model claims about a program, in a form that a real value can be held against."""
+"""What the model claims with no assumption, in a form that a real value can be held against."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -12,7 +12,6 @@ from torchlint.project.loader import Project
 from torchlint.syntax import ir, parsing, reading
 
 MAX_DEPTH = 3  # a container may hold itself
-_ASKS_FOR_GPU = "torch.cuda.is_available()"
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,6 @@ class Claims:
 
 def claims_about(path, text):
     claims = Claims()
-    text = text.replace(_ASKS_FOR_GPU, "False".rjust(len(_ASKS_FOR_GPU)))
     module = parsing.parse(reading.from_bytes(path, text.encode()))
     source = module.source
 
@@ -53,7 +51,7 @@ def claims_about(path, text):
             column = len(source.text[source.line_starts[line - 1] : node.end].encode())
             claims.values[line, column].append(claim_of(value))
 
-    for event in trace_of(module, Project(), observer=observe).events:
+    for event in trace_of(module, Project(), observer=observe, trusted=()).events:
         is_certain = not event.speculative and not event.guard and event.region.entry.node is module
         if event.fault and is_certain and event.node.source is source:
             claims.faults[event.node.line] = event.fault.kind

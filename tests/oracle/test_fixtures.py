@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tests.expected import expecting_failures
-from tests.linting import FIXTURES
+from tests.linting import FIXTURE_FILES, FIXTURES
 from tests.oracle.harness import judge
 
 INSTALLED = {"torch", "numpy", "einops", *sys.stdlib_module_names}
@@ -33,7 +33,7 @@ def is_runnable(path):
 
 PROGRAMS = {
     path.relative_to(FIXTURES).as_posix().removesuffix("/main.py"): path
-    for path in sorted(FIXTURES.rglob("*.py"))
+    for path in FIXTURE_FILES
     if is_runnable(path)
 }
 

@@ -8,7 +8,7 @@ import re
 import pytest
 
 from tests.expected import expecting_failures
-from tests.linting import FIXTURES, findings, printed
+from tests.linting import FIXTURE_FILES, FIXTURES, findings, printed
 from tests.rules import rewording
 from tests.rules.rewrites import erasures, reimported, wrapped_in_main
 from torchlint.rules.registry import all_rules
@@ -86,7 +86,7 @@ def with_misleading_names(path, text):
 REWORDINGS = {"prose": with_misleading_prose_and_neutral_names, "names": with_misleading_names}
 REWORDED = {
     f"{path.relative_to(FIXTURES).as_posix().removesuffix('/main.py')}:{kind}": (path, reword)
-    for path in sorted(FIXTURES.rglob("*.py"))
+    for path in FIXTURE_FILES
     if parses(path)
     for kind, reword in REWORDINGS.items()
 }
