@@ -9,6 +9,7 @@ import sys
 import sysconfig
 import time
 import venv
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -146,7 +147,9 @@ def test_interrupt_leaves_no_process_and_no_scratch_folder(torchlint, torch):
     scratch = torchlint.folder / "scratch"
     scratch.mkdir()
     command = [sys.executable, "-m", "torchlint", "--confirm", "--confirm-timeout", "600"]
-    with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(scratch)}) as process:
+    variables = os.environ | {"TMPDIR": str(scratch)}
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
+    with subprocess.Popen(command, env=variables, preexec_fn=heed) as process:
         while process.poll() is None and not list(scratch.glob("*/*/root/**/ready")):
             time.sleep(0.05)
         assert len(running_in(scratch)) == 2

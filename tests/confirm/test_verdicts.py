@@ -127,6 +127,12 @@ LEFT_OUT = {
         "with torch.autocast('cuda'):\n    model(torch.ones(2).half())  # here\n",
         DTYPE_ERROR,
     ),
+    "sharding": (
+        "from torch.distributed.fsdp import fully_shard\n"
+        "torch.distributed.init_process_group('nccl')\n"
+        "fully_shard(model)\nmodel(torch.ones(2).cuda())  # here\n",
+        DEVICE_ERROR,
+    ),
     "later pass": (
         "for i in range(10**6):\n    model(torch.ones(2))\n    if i > 900_000:\n"
         "        model.double()\n" + DOUBLE,

@@ -93,8 +93,9 @@ def contradiction(claim, real):
             return next(tensor_disagreements(claim, real, {}), None)
         case Mode() if not isinstance(real, torch.nn.Module):
             return f"{_shown(real)}, not a module"
-        case Mode() if wrong := contradiction(claim.training, vars(real).get("training")):
-            return f"training {wrong}"
+        case Mode() if hasattr(real, "training"):  # a module has none before its `__init__`
+            wrong = contradiction(claim.training, real.training)
+            return wrong and f"training {wrong}"
         case Elements() if claim.count is not None:
             return _contradiction_of_elements(claim, real)
     return None

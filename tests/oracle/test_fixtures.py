@@ -12,7 +12,10 @@ from tests.oracle.harness import judge
 
 INSTALLED = {"torch", "numpy", "einops", *sys.stdlib_module_names}
 # These reach beyond this process, or change it for good.
-_LASTING = re.compile(r"init_process_group|init_device_mesh|spawn\(|subprocess|\.(hub|library)\b")
+_LASTING = re.compile(
+    r"init_process_group|init_device_mesh|spawn\(|subprocess|\.(hub|library)\b|add_safe_globals"
+    r"|\b(torch|nn|F)\.[\w.]+ = |setattr\((torch|nn|F)\b"
+)
 
 
 def is_runnable(path):
@@ -34,7 +37,7 @@ def is_runnable(path):
 PROGRAMS = {
     path.relative_to(FIXTURES).as_posix().removesuffix("/main.py"): path
     for path in FIXTURE_FILES
-    if is_runnable(path)
+    if is_runnable(path) and FIXTURES / "confirm" not in path.parents  # those wait, or patch torch
 }
 
 

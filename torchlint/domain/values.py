@@ -284,6 +284,12 @@ class Instance(Cell):
         """Whether it derives from the library class `name`."""
         return name in self._library_classes
 
+    def data(self) -> dict[str, Value]:
+        """Its attributes, with the values that its classes hold for it."""
+        classes = (each.slots.items() for each in reversed(self.lineage) if type(each) is Class)
+        shared = {k: v for each in classes for k, v in each if type(v) not in (Function, Wrapped)}
+        return shared | self.slots if shared else self.slots
+
     @property
     def class_name(self) -> str:
         cls = self.cls
@@ -353,8 +359,8 @@ class Arguments:
 class Wrapped(Value):
     """A callable under a known wrapper.
 
-    `kind` is "staticmethod", "classmethod", "property", "contextmanager", "partial" (with
-    `arguments`), "within" (runs inside the context `manager`), "entered" (a context manager
+    `kind` is "staticmethod", "classmethod", "property", "cached", "contextmanager", "partial"
+    (with `arguments`), "within" (runs inside the context `manager`), "entered" (a context manager
     function that has been called with `arguments`) or "hidden" (behind an unknown decorator).
     """
 

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from torchlint.domain.assumptions import Assumption
 from torchlint.domain.events import NOT_CALLABLE, UNKNOWN_CALL, Event, Fault
+from torchlint.domain.join import replacement
 from torchlint.domain.library import Call, Row, Violation, type_name
 from torchlint.domain.signature import signature
 from torchlint.domain.tensors import Array, Device, Tensor, assumed_of, current, data_in, presumed
@@ -15,6 +16,7 @@ from torchlint.domain.values import (
     Api,
     Arguments,
     Bound,
+    Cell,
     Choice,
     Class,
     Const,
@@ -90,8 +92,11 @@ def call_method(run: Run, owner: Passed, name: str, arguments: Arguments, node: 
     callee = objects.attribute(run, value, name, node.callee)
     if isinstance(callee, Symbol) and callee.reason is Reason.ATTRIBUTE:
         subject = value.receiver if isinstance(value, Super) else value
-        if isinstance(subject, Instance) and not run.library.knows_all(subject.lineage):
-            havoc.forget(run, [subject])  # it may be a method of a base that is not known
+        callbacks = list(filter(_is_callback, arguments.values()))
+        if isinstance(subject, Instance) and (
+            callbacks or not run.library.knows_all(subject.lineage)
+        ):  # it may be a method of a base class that is not known
+            havoc.forget(run, [subject, *callbacks])
     return call(run, callee, arguments, node, owner.node)
 
 
@@ -145,10 +150,18 @@ def call_unknown(
         _note_handler(run, event)
     elif not run.library.only_reads(callee):
         _havoc(run, event, callee, operands)
+    elif callbacks := [each for each in operands if _is_callback(each)]:
+        havoc.forget(run, callbacks, event)
     event.result = Symbol(
         reason, FOREIGN if run.library.is_foreign(subject) else None, origin=event
     )
     return event.result
+
+
+def _is_callback(value: Value) -> bool:
+    return isinstance(value, (Function, Wrapped)) or (
+        isinstance(value, Bound) and isinstance(value.receiver, Instance)
+    )
 
 
 def _havoc(run: Run, event: Event, callee: Value, operands: list[Value]) -> None:
@@ -162,6 +175,7 @@ def _havoc(run: Run, event: Event, callee: Value, operands: list[Value]) -> None
     elif isinstance(callee, Api):
         rewrites = for_effect and not library.only_writes_numbers(callee.name)
     elif isinstance(callee, Symbol):
+        rewrites = for_effect and callee.reason is not Reason.ATTRIBUTE
         operands += [callee] if callee.merged else []
         operands += [callee.slots[OWNER]] if for_effect and OWNER in callee.slots else []
     elif isinstance(callee, (Function, Wrapped)):
@@ -180,6 +194,8 @@ def _note_handler(run: Run, failed: Event) -> None:
 def _call_wrapped(run: Run, callee: Wrapped, arguments: Arguments, node: ir.Node) -> Value:
     if callee.kind == "contextmanager":
         return Wrapped("entered", callee.callee, arguments)
+    if callee.kind == "cached":
+        return _call_cached(run, callee.callee, arguments, node)
     if callee.kind == "hidden":
         return call_unknown(run, callee, arguments, node)
     if callee.manager and isinstance(callee.callee, Function) and callee.callee.node.is_generator:
@@ -201,6 +217,20 @@ def _call_wrapped(run: Run, callee: Wrapped, arguments: Arguments, node: ir.Node
             earlier.more_keywords or arguments.more_keywords,
         )
     return call(run, callee.callee, arguments, node)
+
+
+def _call_cached(run: Run, callee: Value, arguments: Arguments, node: ir.Node) -> Value:
+    """Equal arguments give the very same object. Unknown ones may."""
+    given = arguments.values()
+    key = repr([each.value if isinstance(each, Const) else id(each) for each in given])
+    results = run.cached.setdefault(callee, Cell())
+    if key in results.slots:
+        return run.store.view(results.slots[key])
+    result = call(run, callee, arguments, node)
+    if results.slots and isinstance(result, Cell) and Symbol in map(type, given):
+        result = replacement(result, "")
+    run.store.write(results, key, result)
+    return result
 
 
 def _call_library(run: Run, callee: Api, arguments: Arguments, node: ir.Node) -> Value:

@@ -1,5 +1,6 @@
 """`def` and `class`, and making instances."""
 
+from torchlint.domain.join import replacement
 from torchlint.domain.values import (
     NONE,
     Api,
@@ -89,6 +90,10 @@ def _class(frame: Frame, node: ir.Class) -> Class:
     scope = run.store.new(Scope(frame.scope, frame.scope.module))
     statements.block(Frame(run, scope, defining=cls), node.body)
     cls.slots.update((name, names.forced(value)) for name, value in scope.slots.items())
+    for each in node.bases:
+        made_by = expressions.evaluate(frame, each.value) if each.keyword == "metaclass" else None
+        if isinstance(made_by, Class) and objects.class_member(run, made_by, "__call__"):
+            cls.slots["__new__"] = made_by  # either way, the project's code makes the instances
     if Api("typing.NamedTuple") in cls.lineage:
         cls.record_fields = cls.declared_fields()
     for complete in run.library.on_class:
@@ -122,6 +127,9 @@ def construct(run: Run, lineage: tuple[Value, ...], arguments: Arguments, node: 
         calls.call(run, initializer, arguments.after(Passed(instance)), node)
     elif arguments.positional or arguments.keywords:
         calls.call_unknown(run, cls, arguments, node)
+    is_asked = isinstance(cls, Class) and node is not cls.node
+    if is_asked and objects.class_member(run, instance, "__new__"):  # it may give another object
+        return replacement(instance, "")
     return instance
 
 

@@ -20,6 +20,7 @@ from torchlint.domain.values import (
     TRUE,
     Api,
     Bound,
+    Cell,
     Choice,
     Class,
     Const,
@@ -39,6 +40,7 @@ from torchlint.interp.state import Run
 from torchlint.syntax import ir
 
 _INERT = frozenset({Const, Array, Api, Class})
+_FILLING = frozenset({"append", "extend", "insert", "pop", "add_module"})
 _STEPS_PER_VALUE = 1 / 16
 
 
@@ -46,6 +48,7 @@ _STEPS_PER_VALUE = 1 / 16
 class _Reach:
     values: dict[int, Value] = field(default_factory=dict)
     stored: set[str] = field(default_factory=set)  # attributes that a function among them assigns
+    fills: bool = False  # one of those functions may add to a sequence, or take from it
     classes: set[Class] = field(default_factory=set)
 
 
@@ -72,19 +75,18 @@ def forget(
             _loosen(run, each)
         elif isinstance(each, Instance):
             _forget_attributes(run, each, changing, reach.stored)
+            if CONTENT in each.slots and (rewrites_tensors or reach.fills):
+                _loosen(run, each)
             each.assumes |= kept
         elif isinstance(each, Symbol) and PRESUMED in each.slots:
             store.write(each, PRESUMED, MISSING)
-        elif isinstance(each, Tensor) and not is_trusted:
+        elif isinstance(each, Tensor) and (rewrites_tensors or not is_trusted):
             _rewrite(run, each)
         if isinstance(each, (Instance, Symbol)) and not (keeps_state and is_trusted):
             for hook in run.library.on_escape:
                 hook(run.host, each)
     for each in _tensors_among(values):
-        if rewrites_tensors:
-            _rewrite(run, each)
-        else:
-            each.assumes |= kept
+        each.assumes |= kept
     if event:
         event.reached = (*event.reached, *reach.values.values())
     run.steps += int(len(reach.values) * _STEPS_PER_VALUE)
@@ -107,6 +109,7 @@ def _reach(run: Run, values: Iterable[Value]) -> _Reach:
             pending += (each.callee, *(each.arguments.values() if each.arguments else ()))
         elif isinstance(each, Function):
             reach.stored |= each.node.stored_attributes
+            reach.fills |= not _FILLING.isdisjoint(each.node.mentions)
             pending += _captured(run, each)
         elif isinstance(each, Container):
             if isinstance(each, Stream):
@@ -137,17 +140,18 @@ def _captured(run: Run, function: Function) -> list[Value]:
     return captured
 
 
-def _loosen(run: Run, container: Container) -> None:
-    items = content(container)
-    if container.kind != "iterator" and items.exact:
-        more = () if container.kind == "dict" else (Symbol(Reason.CALL),)
-        run.store.write(container, CONTENT, Items((*items.values, *more), exact=False))
+def _loosen(run: Run, holder: Cell) -> None:
+    items, kind = content(holder), getattr(holder, "kind", None)
+    if kind != "iterator" and items.exact:
+        more = () if kind == "dict" else (Symbol(Reason.CALL),)
+        run.store.write(holder, CONTENT, Items((*items.values, *more), exact=False))
 
 
 def _forget_attributes(run: Run, instance: Instance, changing: set[str], stored: set[str]) -> None:
     """Methods are taken not to replace an object's parts, as a callback may."""
-    for name in sorted(changing & instance.slots.keys()):
-        old = instance.slots[name]
+    held = instance.data()
+    for name in sorted(changing & held.keys()):
+        old = held[name]
         is_part = isinstance(old, Instance) or getattr(old, "is_parameter", False)
         is_forgotten = isinstance(old, Symbol) and not old.kind
         if not is_forgotten and (name in stored or not is_part):

@@ -30,7 +30,7 @@ from torchlint.domain.values import (
     content,
     pairs,
 )
-from torchlint.interp import branches, calls, names, streams
+from torchlint.interp import branches, calls, names, streams, widening
 from torchlint.interp.state import Run
 from torchlint.syntax import ir
 
@@ -94,6 +94,8 @@ def _unknown_attribute(
 def class_member(run: Run, owner: Value, name: str) -> Value | None:
     """What the owner's class holds under this name, before binding."""
     if isinstance(owner, Instance):
+        if "__class__" in owner.slots:  # it has been given another
+            return Symbol(Reason.ATTRIBUTE, name=name)
         lineage = owner.lineage
     elif isinstance(owner, Class):
         lineage = (owner, *owner.lineage)
@@ -133,7 +135,9 @@ def _described(run: Run, member: Value, owner: Value, node: ir.Node) -> Value:
         written = node.value if isinstance(node, ir.Attribute) else None
         getter = member.callee if isinstance(member, Wrapped) else member
         return calls.call(run, getter, Arguments([Passed(receiver, written)]), node)
-    binds = isinstance(member, Function) or kind in ("within", "contextmanager", "hidden")
+    if isinstance(member, Instance) and (get := method(run, member, "__get__")):
+        return calls.call(run, get, Arguments.of(receiver, Symbol(Reason.PARAMETER)), node)
+    binds = isinstance(member, Function) or kind in ("within", "contextmanager", "hidden", "cached")
     if binds or (row and row.signature.startswith(("self", "input")) and _is_method(member)):
         return Bound(member, receiver, node)
     return run.store.view(member)
@@ -177,7 +181,17 @@ def set_attribute(run: Run, owner: Value, name: str, value: Value, node: ir.Node
         written = node.value if isinstance(node, ir.Attribute) else None
         calls.call(run, setter, Arguments.of(value), node, written)
     elif isinstance(owner, Cell):
-        run.store.write(owner, name, value)
+        is_converted = isinstance(owner, Instance) and _intercepts(run, owner, name)
+        run.store.write(owner, name, replacement(value, name) if is_converted else value)
+
+
+def _intercepts(run: Run, owner: Instance, name: str) -> bool:
+    """Whether the project's own code decides what an assignment stores."""
+    if not isinstance(owner.cls, Class):
+        return False
+    declared = class_member(run, owner, name)
+    setter = class_member(run, declared, "__set__") if isinstance(declared, Instance) else None
+    return isinstance(setter or class_member(run, owner, "__setattr__"), Function)
 
 
 def operate(
@@ -250,7 +264,10 @@ def open_iterable(run: Run, iterable: Value, node: ir.Node) -> Items | Stream:
             is_itself = iterator is iterable
             return _unknown_items() if is_itself else open_iterable(run, iterator, node)
         if step := method(run, iterator, "__next__"):
-            return Items((calls.call(run, step, Arguments([]), node),), exact=False)
+            position = run.store.fork()
+            element = calls.call(run, step, Arguments([]), node)
+            widening.widen_all(run, run.store.changes(position), is_steady=True)
+            return Items((element,), exact=False)
     elif isinstance(iterable, Instance) and (get := method(run, iterable, "__getitem__")):
         index = Symbol(Reason.COMPUTED, "int")
         return Items((calls.call(run, get, Arguments.of(index), node),), exact=False)

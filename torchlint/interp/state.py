@@ -12,7 +12,7 @@ from torchlint.domain.assumptions import DOUBTED, Assumption
 from torchlint.domain.events import Event, Region
 from torchlint.domain.library import Host, Library
 from torchlint.domain.store import GRAD_MODE, Path, Store
-from torchlint.domain.values import TRUE, Class, Consumer, Function, Scope, Value
+from torchlint.domain.values import TRUE, Cell, Class, Consumer, Function, Scope, Value
 from torchlint.project.loader import Project
 from torchlint.syntax import ir
 from torchlint.syntax.source import Source
@@ -82,6 +82,7 @@ class Run:
     step_limit: int = SCRIPT_STEPS
     assuming: int = 0  # what every event rests on for now, as a mask
     patched: set[str] = field(default_factory=set)  # library names that the program has replaced
+    cached: dict[Value, Cell] = field(default_factory=dict)  # the results of each cached function
     discarded: ir.Node | None = None  # the call that is the whole of the current statement
     splits: int = 0
     unrolled: int = 1

@@ -85,6 +85,9 @@ class Session:
     def _before_module(self, module: torch.nn.Module, inputs: tuple[Any, ...]) -> Any:
         self.work += 1
         self.inside_modules += 1
+        homes = (each.__module__ for each in type(module).__mro__)
+        if self.plan["simulate"] and any(it.startswith("torch.distributed.fsdp") for it in homes):
+            LEDGER.guess("the move to the GPU that sharding makes", "device")
         self.tell("module_called", module, inputs)
         return fitted_inputs(module, inputs)
 

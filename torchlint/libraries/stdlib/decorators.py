@@ -5,7 +5,7 @@ from torchlint.domain.values import NONE, Api, Class, Function, Reason, Symbol, 
 
 _UNCHANGED = "<unchanged>"  # a decorator that returns what it gets
 _TRANSPARENT = """
-    abc.abstractmethod functools.lru_cache functools.cache functools.total_ordering typing.final
+    abc.abstractmethod functools.total_ordering typing.final
     typing.overload typing.override typing_extensions.override typing.no_type_check
     beartype.beartype typeguard.typechecked jaxtyping.jaxtyped typing_extensions.deprecated
     warnings.deprecated
@@ -21,6 +21,18 @@ def transparent(call: Call) -> Value:
     passed = call.event.passed
     wrapped = passed.positional[0].value if passed and passed.positional else None
     return wrapped if isinstance(wrapped, (Function, Class, Wrapped)) else Api(_UNCHANGED)
+
+
+@LIBRARY.row("functools.cache functools.lru_cache", "function=None")
+def _cache(call: Call) -> Value:
+    function = call["function"]
+    is_given = isinstance(function, (Function, Wrapped))
+    return Wrapped("cached", function) if is_given else Api("functools.cache")
+
+
+@LIBRARY.row("functools.cached_property", "function")
+def _cached_property(call: Call) -> Value:
+    return Wrapped("property", Wrapped("cached", call["function"]))
 
 
 @LIBRARY.row("dataclasses.dataclass attr.s attrs.define", "cls=None")
@@ -47,7 +59,7 @@ def add_context(name: str, entered: Value | None = None) -> None:
 
 for _name in ("staticmethod", "classmethod"):
     LIBRARY.add(_name, "function", _wrap(_name))
-LIBRARY.add("property functools.cached_property", "function", _wrap("property"))
+LIBRARY.add("property", "function", _wrap("property"))
 LIBRARY.add("contextlib.contextmanager", "function", _wrap("contextmanager"))
 LIBRARY.add(
     "functools.partial",

@@ -7,6 +7,7 @@ from torchlint.domain.values import (
     TRUE,
     Api,
     Cell,
+    Class,
     Const,
     Items,
     Reason,
@@ -19,6 +20,7 @@ from torchlint.domain.values import (
 
 PARSER, NAMESPACE = "argparse.ArgumentParser", "argparse.Namespace"
 _SWITCHES = {"store_true": FALSE, "store_false": TRUE}
+_OWN_ACTION = "<own action>"  # on a parser with an action that may set any option
 _OPTION = "--"  # starts the slot in which a parser keeps an option
 
 
@@ -41,6 +43,8 @@ def _add_argument(call: Call) -> Value:
     name, default, cast = _destination(call), call["default"], call["type"]
     switch = _SWITCHES.get(call.text("action") or "")
     kind = None
+    if isinstance(call["action"], Class):
+        call.owner.slots[_OWN_ACTION] = TRUE
     if switch:
         kind, default = "bool", switch if default == NONE else default
     elif call.is_none("action") and call.is_none("nargs"):
@@ -87,6 +91,7 @@ def _parse(call: Call) -> Value:
     words = [as_text(each) for each in listed.values] if listed else []
     given = {(each or "").lstrip("-").partition("=")[0].replace("-", "_") for each in words}
     is_open = (listed and listed.exact and None in words) or not call.is_none("namespace")
+    is_open = is_open or (bool(words) and _OWN_ACTION in call.owner.slots)
     for name, option in _options(call.owner).items():
         namespace.slots[name] = _without_default(option) if is_open or name in given else option
     return namespace

@@ -104,12 +104,6 @@ def _getattr(call: Call) -> Value:
     return call.host.attribute(owner, name, call.node)
 
 
-def _may_be_named(owner: Cell, name: Value) -> list[str]:
-    """The attributes that an unknown name may spell."""
-    prefix = as_text(name.slots.get(PREFIX, NONE)) if isinstance(name, Symbol) else None
-    return [key for key in owner.slots if key.isidentifier() and key.startswith(prefix or "")]
-
-
 def _some_attribute(call: Call, owner: Value) -> Value:
     """It may be a method, so to call it is to hand the owner to unseen code."""
     attribute = Symbol(Reason.ATTRIBUTE, origin=call.event)
@@ -128,10 +122,16 @@ def _setattr(call: Call) -> Value:
     return NONE
 
 
-def _forget_attributes(call: Call, owner: Cell, name: Value) -> None:
-    for key in _may_be_named(owner, name):
-        if key not in LIBRARY.own_attributes:
-            call.store.write(owner, key, replacement(owner.slots[key], key))
+def _forget_attributes(call: Call, owner: Instance, name: Value) -> None:
+    """Those that an unknown name may spell."""
+    prefix = as_text(name.slots.get(PREFIX, NONE)) if isinstance(name, Symbol) else None
+    for key, old in list(owner.data().items()):
+        if (
+            key.isidentifier()
+            and key.startswith(prefix or "")
+            and key not in LIBRARY.own_attributes
+        ):
+            call.store.write(owner, key, replacement(old, key))
 
 
 @LIBRARY.row("vars", "owner")
@@ -207,6 +207,9 @@ def _deep_copy(call: Call, value: Value, copies: dict[Value, Value]) -> Value:
 @LIBRARY.row("copy.copy", "value")
 def _shallow_copy(call: Call) -> Value:
     value = call["value"]
+    if isinstance(value, Instance) and any(isinstance(each, Api) for each in value.lineage):
+        # A library's class keeps its state in dicts, which both then share.
+        return replacement(value, "")
     made = _blank_copy(call, value)
     if made is not value and isinstance(made, Cell) and isinstance(value, Cell):
         made.slots.update(value.slots)
