@@ -1,5 +1,6 @@
 """Devices, and whether the machine has one."""
 
+from torchlint.domain.assumptions import Assumption
 from torchlint.domain.join import members
 from torchlint.domain.library import LIBRARY, Call, Row, Transfer
 from torchlint.domain.tensors import Device, Place, presumed
@@ -34,13 +35,17 @@ def is_device(value: Value) -> bool:
     return is_option or _USED_AS_DEVICE in value.slots or is_device(value.default or NONE)
 
 
-def chosen_place(device: Symbol) -> Place | None:
+def _chosen_place(call: Call, device: Symbol) -> Place | None:
     """The one place where a device that is not known is taken for a GPU: somebody picks it."""
     is_argument = device.reason is Reason.PARAMETER and device.name  # else `**kwargs` may omit it
-    is_picked = is_argument or device.reason in (Reason.OPTION, Reason.UNBOUND)
-    return (
-        Place.GPU if is_picked or device.kind in ("str", "int") or _PICKED in device.slots else None
-    )
+    is_option = device.reason in (Reason.OPTION, Reason.UNBOUND) or _PICKED in device.slots
+    is_picked = is_argument or is_option or device.kind in ("str", "int")
+    if not is_picked or not call.store.trusts(Assumption.CHOSEN_DEVICE):
+        return None
+    event = call.event
+    written = (node for name, node in event.given.items() if event.args.get(name) is device)
+    call.assume(Assumption.CHOSEN_DEVICE, getattr(next(written, None), "text", device.name))
+    return Place.GPU
 
 
 def place_of(call: Call, device: Value) -> Place | None:
@@ -54,7 +59,7 @@ def place_of(call: Call, device: Value) -> Place | None:
         if device.merged:
             places = {place_of(call, each) for each in members(device)}
             return places.pop() if len(places) == 1 else None
-        return chosen_place(device)
+        return _chosen_place(call, device)
     return Place.GPU if kind_of(device) == "int" else None
 
 

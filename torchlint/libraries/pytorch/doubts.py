@@ -1,6 +1,7 @@
 """When the failure of a tensor operation may lie on a path that no run takes."""
 
 from torchlint.domain import guards
+from torchlint.domain.assumptions import Assumption
 from torchlint.domain.events import Event, Region
 from torchlint.domain.library import Call
 from torchlint.domain.tensors import Tensor, current, presumed
@@ -10,14 +11,17 @@ from torchlint.libraries.pytorch.placement import DEVICE_MISMATCH
 _INSPECTED = "inspected"  # a slot of a tensor
 
 
-def is_doubtful(event: Event) -> bool:
-    return (
-        not any(map(is_surely_tensor, event.args.values()))
-        or _may_wait_for_a_later_pass(event)
+def doubt_about(event: Event) -> Assumption | None:
+    """What must be taken for granted for a fault to be real."""
+    if not any(map(is_surely_tensor, event.args.values())):
+        return Assumption.SHARED_METHOD
+    is_unread = (
+        _may_wait_for_a_later_pass(event)
         or _may_be_ruled_out(event)
         or may_be_for_other_callers(event)
         or any(_dispatches(region, event) for region in event.region.outward())
     )
+    return Assumption.UNREAD_BRANCH if is_unread else None
 
 
 def note_inspection(call: Call, source: Tensor) -> None:

@@ -10,7 +10,7 @@ from torchlint.domain.signature import signature as parsed
 from torchlint.domain.tensors import Tensor, data_in
 from torchlint.domain.values import Items, Symbol, Value
 from torchlint.libraries.pytorch import dtypes, layout, shaping
-from torchlint.libraries.pytorch.doubts import is_doubtful
+from torchlint.libraries.pytorch.doubts import doubt_about
 from torchlint.libraries.pytorch.operands import as_tensor, prepare
 from torchlint.libraries.pytorch.results import derive, mutate
 
@@ -53,7 +53,8 @@ def checked(signature: str, transfer: Transfer, *, in_place: bool = False) -> Tr
                 return _in_place(call, transfer)
             result = transfer(call)
         except Violation:
-            event.speculative |= is_doubtful(event)
+            if doubt := doubt_about(event):
+                call.assume(doubt)
             raise
         if isinstance(out := call.get("out"), Tensor) and isinstance(result, Tensor):
             return mutate(call, out, shape=result.shape, order=None)

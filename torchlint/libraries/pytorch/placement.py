@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from torchlint.domain import guards
+from torchlint.domain.assumptions import Assumption
 from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.join import members
 from torchlint.domain.library import Call
@@ -170,7 +171,8 @@ def check_devices(call: Call, operands: Sequence[Tensor], written: Value | None 
             # Beside a lone number, what is not known may be a Python number too.
             place = each.device if left.shape.rank == 0 else _inherited_place(each)
             if place in ON_DEVICE:
-                event.speculative |= asks_for_device(event.guard)
+                if asks_for_device(event.guard):
+                    call.assume(Assumption.OFF_THE_GPU_PATH)
                 moved, is_written = replace(each, device=place), left is written
                 call.fail_on_gpu(
                     DEVICE_MISMATCH, left_behind=left, moved=moved, is_written=is_written

@@ -3,8 +3,12 @@
 from torchlint.domain.library import LIBRARY, Call
 from torchlint.domain.values import NONE, Arguments, Passed, Value
 
+SPAWN, SET_START_METHOD = "torch.multiprocessing.spawn", "multiprocessing.set_start_method"
 
-@LIBRARY.row("torch.multiprocessing.spawn", "fn, args=()")
+LIBRARY.add(f"{SET_START_METHOD} torch.{SET_START_METHOD}", "method", lambda _: NONE)
+
+
+@LIBRARY.row(SPAWN, "fn, args=()")
 def _spawn(call: Call) -> Value:
     rest = call.iterate(call["args"])
     arguments = Arguments(

@@ -5,7 +5,6 @@ unknown, and carries along what it would be like as a tensor. Either way the eve
 tensor's, so rules need no second case.
 """
 
-import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -54,8 +53,6 @@ _SHARED_METHODS = """
 _MOVES = "to cuda cpu float double half bfloat16 type"  # of tensors and of modules
 _GIVES_NO_TENSOR = ("size", "dim", "item", "numpy")
 _MODEL_KEYWORDS = ("input_ids", "attention_mask", "token_type_ids", "pixel_values", "labels")
-# Methods that give a module its weights, which is usually done before it is moved.
-_SETS_UP = re.compile("(^|_)(load|init|initiali[sz]e)($|_)|reset_param|pretrained")
 _MODULE_METHODS = "parameters named_parameters modules named_modules children train eval"
 
 
@@ -196,6 +193,19 @@ def _device(call: Call) -> Value:
     return owner.slots.setdefault("device", Symbol(reason, name="device"))
 
 
+def _sets_weights(node: ir.Node) -> bool:
+    """A module is usually given its weights before it is moved."""
+    match node:
+        case ir.Call(callee=ir.Attribute(name="copy_" | "load_state_dict")):
+            return True
+        case ir.Call(callee=ir.Attribute(value=ir.Attribute(name="data" | "init"), name=name)):
+            return name.endswith("_")
+        case ir.Assign(targets=[target]) | ir.AugmentedAssign(target=target):
+            parts = (each for each in ir.walk(target) if isinstance(each, ir.Attribute))
+            return any(each.name in ("data", "weight", "bias") for each in parts)
+    return False
+
+
 def _prepare_entry(host: Host, function: Function, values: list[Value]) -> None:
     """Nobody in the file calls this function, so assume no more than its callers must ensure."""
     definition, receiver = function.node, values[0] if values else None
@@ -207,7 +217,7 @@ def _prepare_entry(host: Host, function: Function, values: list[Value]) -> None:
         module.set_mode(host, receiver, Symbol(Reason.PARAMETER, "bool", name="training"))
         placed = {each.device for each in module.parameters(receiver)}
         place = Place.GPU if Place.GPU in placed else Place.MODULE
-        is_early = _SETS_UP.search(definition.name) or not is_usual
+        is_early = not is_usual or (not is_forward and any(map(_sets_weights, ir.walk(definition))))
         module.convert(host, receiver, {"device": None if is_early else place})
         if is_forward and len(values) > 1 and isinstance(first := values[1], Symbol):
             first.slots[PRESUMED] = Tensor(Cell(), device=Place.MODULE)

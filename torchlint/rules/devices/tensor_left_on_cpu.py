@@ -1,26 +1,26 @@
 from collections.abc import Iterator
 
-from torchlint.domain import guards
 from torchlint.domain.events import Event
-from torchlint.facts.trace import Trace, identity
-from torchlint.fixes import build
-from torchlint.fixes.edit import Fix
-from torchlint.libraries.pytorch.nn.module import MODULE_CALL
-from torchlint.libraries.pytorch.wrappers import is_parallel
-from torchlint.rules.devices.mismatches import (
+from torchlint.facts.mismatches import (
     Cause,
     Mismatch,
-    arrival,
+    entrance,
+    is_scattered_by_default,
     mismatches,
     written_as,
 )
-from torchlint.rules.devices.spelling import chosen_device, device_of, first_name
-from torchlint.rules.devices.unmoved_parts import unmoved_parts
+from torchlint.facts.trace import Trace, identity
+from torchlint.facts.unmoved_parts import unmoved_parts
+from torchlint.fixes.moving import move_beside, move_to_gpu
+from torchlint.rules.devices.wording import how_it_arrived
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.quoting import quoted
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import DEVICE_ERROR
 from torchlint.syntax import ir
+
+_IS_WRITTEN = "make it on the GPU in the first place: a copy from `.to` would take the write"
+_IS_INDEXED = "move the index to the CPU, or keep this tensor on the GPU"
 
 
 @file_rule(
@@ -34,9 +34,9 @@ def tensor_left_on_cpu(trace: Trace) -> Iterator[Finding]:
     """An input or a label stays on the CPU while its partner is on the GPU.
 
     The program runs on a machine without a GPU, and raises on one that has it. CUDA does accept
-    a CPU tensor with no dimensions, CPU indices, the source of `copy_` and the lengths of packed
-    sequences, so those are not reported. Where the model or the criterion is not known, a part of
-    a batch is reported when another part of it was moved and the two meet in a loss.
+    CPU indices, the source of `copy_`, and in plain arithmetic a CPU tensor with no dimensions, so
+    those are not reported. Where the model or the criterion is not known, a part of a batch is
+    reported when another part of it was moved and the two meet in a loss.
 
     ## Bad
     ```python
@@ -61,9 +61,9 @@ def tensor_left_on_cpu(trace: Trace) -> Iterator[Finding]:
     reported: set[ir.Node | int] = set()
     for found in mismatches(trace, Cause.TENSOR):
         reported.update(id(each.identity) for each in found.history)
-        entrance = _entrance(trace, found)
-        if not (entrance and _is_scattered_by_default(trace, entrance[0])):
-            yield _finding(trace, found, entrance)
+        entered = entrance(trace, found)
+        if not (entered and is_scattered_by_default(trace, entered[0])):
+            yield _finding(trace, found, entered)
     for each in unmoved_parts(trace):
         named = [assignment.node for assignment in trace.assignments(each.part)[:1]]
         if reported.isdisjoint((id(identity(each.part)), *named)):
@@ -74,58 +74,31 @@ def tensor_left_on_cpu(trace: Trace) -> Iterator[Finding]:
                 f"{quoted(each.node, 'this tensor')} stays on the CPU, but {moved} goes to the GPU",
                 each.use,
                 (Step(each.move.node, "only this part of the batch is moved"),),
-                _move(each.node, chosen_device(trace, each.use) or device_of(each.partner)),
+                move_to_gpu(trace, each.use, each.node, each.partner),
             )
 
 
-def _is_scattered_by_default(trace: Trace, call: Event) -> bool:
-    """Whether, for other values of the options, the same call goes to a `DataParallel`."""
-    return any(
-        each.node is call.node and is_parallel(each.receiver) and each is not call
-        for each in trace.find(MODULE_CALL)
-        if each.region is call.region
-        if guards.follows_defaults(dict(each.guard.items() - each.region.guard.items()))
-    )
-
-
-def _entrance(trace: Trace, found: Mismatch) -> tuple[Event, ir.Node] | None:
-    """The outermost call of a module that is handed the tensor: the repair belongs there."""
-    history = {id(each.identity) for each in found.history}
-    for call in trace.find(MODULE_CALL):
-        if call.passed and call.index <= found.event.index < call.stop:
-            passed = (*call.passed.positional, *call.passed.keywords.values())
-            for value, node in passed:
-                if node and id(identity(value)) in history:
-                    return call, node
-    return None
-
-
-def _finding(trace: Trace, found: Mismatch, entrance: tuple[Event, ir.Node] | None) -> Finding:
+def _finding(trace: Trace, found: Mismatch, entered: tuple[Event, ir.Node] | None) -> Finding:
     event, made = found.event, found.source.origin
-    site, node = entrance or (event, written_as(event, found.history[0]))
+    site, node = entered or (event, written_as(event, found.history[0]))
     partner = written_as(event, found.moved) if site.node is event.node else None
-    device = chosen_device(trace, site) or device_of(partner)
-    other = quoted(partner, "the tensor that it meets")
-    if entrance and partner is None and isinstance(site.node, ir.Call):
-        module = site.node.callee
-        other = quoted(module, "the module")
-        if found.moved.is_parameter and first_name(module):
-            device = device or f"next({module.text}.parameters()).device"
+    module = getattr(site.node, "callee", None) if entered and partner is None else None
+    other = quoted(module, "the module") if module else quoted(partner, "the tensor that it meets")
     steps = [Step(made.node, "it is on the CPU from here on")] if made else []
     if site.node is not event.node:
         steps.append(Step(event.node, "the two devices meet here"))
-    return Finding(
-        node or event.node,
-        f"{quoted(node, 'a tensor')} is on the CPU, but {other} is on {found.place}",
-        site,
-        (*arrival(trace, found.moved, event), *steps),
-        None
-        if isinstance(site.node, ir.AugmentedAssign) and node is site.node.target
-        else _move(node, device),
-    )
+    fix, remedy = None, None
+    if found.is_written or event.name == "__getitem__":
+        remedy = _IS_WRITTEN if found.is_written else _IS_INDEXED
+        fix = move_beside(trace, partner, node)
+    elif node and not _is_changed_inside(trace, site, found):
+        fix = move_to_gpu(trace, site, node, partner, module if found.moved.is_parameter else None)
+    message = f"{quoted(node, 'a tensor')} is on the CPU, but {other} is on {found.place}"
+    story = (*how_it_arrived(trace, found.moved, event), *steps)
+    return Finding(node or event.node, message, site, story, fix, remedy)
 
 
-def _move(node: ir.Node | None, device: str | None) -> Fix | None:
-    if node is None or device is None:
-        return None
-    return build.make_fix(f"move it to `{device}`", build.append(node, f".to({device})"), safe=True)
+def _is_changed_inside(trace: Trace, call: Event, found: Mismatch) -> bool:
+    """A module that writes into its input would write into the copy."""
+    storages = {each.storage for each in found.history}
+    return any(each.mutates and each.mutates.storage in storages for each in trace.inside(call))

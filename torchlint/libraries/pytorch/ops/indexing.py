@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 
 from torchlint.domain import shapes
+from torchlint.domain.assumptions import Assumption
 from torchlint.domain.library import Call
 from torchlint.domain.shapes import SCALAR, UNKNOWN_SHAPE, Dim, Shape, as_dim, unknown_dim
 from torchlint.domain.tensors import Array, Place, Tensor, current, data_in, is_floating, presumed
@@ -67,7 +68,8 @@ def _classified(call: Call, index: Value) -> Value | _Lookup | None:
             call.fail(dtypes.NOT_AN_INDEX, "index", index=each)
     if isinstance(index, Items) and is_slice(index) and (as_int(index.values[2]) or 0) < 0:
         # What a module or a loader is only presumed to hold may be a list of tensors.
-        call.event.speculative |= not is_confirmed(call.receiver)
+        if not is_confirmed(call.receiver):
+            call.assume(Assumption.SHARED_METHOD)
         call.fail(NEGATIVE_STEP, "index", slice=index)
     if is_slice(index) or index in (NONE, _ELLIPSIS) or number_kind(index) == "int":
         return index

@@ -21,19 +21,23 @@ from torchlint.domain.values import (
 )
 from torchlint.facts.absence import called_name
 from torchlint.facts.control import calls_around
+from torchlint.facts.moves import (
+    MODULE_MOVES,
+    TENSOR_MOVES,
+    has_dropped_move,
+    is_on_gpu_path,
+    is_way_for_cpu,
+)
 from torchlint.facts.order import during
-from torchlint.facts.provenance import origin, upstream
+from torchlint.facts.provenance import upstream
 from torchlint.facts.trace import Trace, identity
 from torchlint.libraries.pytorch.data import COLLATE
 from torchlint.libraries.pytorch.legacy import CONSTRUCTOR
-from torchlint.libraries.pytorch.nn.module import BUFFERS, MODULE, MODULE_CALL, is_module
-from torchlint.libraries.pytorch.placement import DEVICE_MISMATCH, asks_for_device
-from torchlint.rules.finding import Step
-from torchlint.rules.modules.instances import forward_around
+from torchlint.libraries.pytorch.nn.module import BUFFERS, MODULE_CALL, is_module
+from torchlint.libraries.pytorch.placement import DEVICE_MISMATCH
+from torchlint.libraries.pytorch.wrappers import is_parallel
 from torchlint.syntax import ir
 
-TENSOR_MOVES = ("torch.Tensor.to", "torch.Tensor.cuda")
-MODULE_MOVES = (f"{MODULE}.to", f"{MODULE}.cuda")
 _FROM_DATA = ("torch.from_numpy", "torch.tensor", "torch.as_tensor", CONSTRUCTOR)
 
 
@@ -57,6 +61,11 @@ class Mismatch:
     @property
     def source(self) -> Tensor:
         return self.history[-1]
+
+    @property
+    def is_written(self) -> bool:
+        """Whether the operation changes the tensor on the CPU, so that no copy of it will do."""
+        return bool(self.event.fault and self.event.fault.facts["is_written"])
 
     @property
     def place(self) -> str:
@@ -131,17 +140,12 @@ def _is_cpu_script(trace: Trace) -> bool:
 def _wraps_data(found: Mismatch) -> bool:
     """A method that takes arrays, as a policy's `act` does, is written for a module on the CPU."""
     made = found.source.origin
-    if made is None or made.op not in _FROM_DATA or forward_around(made.region):
+    if made is None or made.op not in _FROM_DATA:
+        return False
+    if any(each.function and each.function.node.name == "forward" for each in calls_around(made)):
         return False
     given = (each for each in upstream(found.source) if isinstance(each, Symbol))
     return any(each.reason is Reason.PARAMETER and each.kind is None for each in given)
-
-
-def has_dropped_move(trace: Trace, values: tuple[Value, ...]) -> bool:
-    """`x.to(device)` as a statement has a rule of its own."""
-    wanted = {id(identity(each)) for each in values}
-    moves = trace.find(*TENSOR_MOVES)
-    return any(each.dropped and id(identity(each.receiver)) in wanted for each in moves)
 
 
 def _may_have_moved(trace: Trace, found: Mismatch) -> bool:
@@ -167,7 +171,7 @@ def _may_have_moved(trace: Trace, found: Mismatch) -> bool:
 
 def _fails_every_way(trace: Trace, event: Event) -> bool:
     """It is no guess which of several modules gets a tensor, if each of them refuses it."""
-    if asks_for_device(event.guard) or not guards.compatible(event.guard, trace.gpu_world):
+    if not is_on_gpu_path(trace, event):
         return False
     calls = trace.find(MODULE_CALL, UNKNOWN_CALL)
     guess = next((e for e in calls if e.speculative and e.index < event.index < e.stop), None)
@@ -193,7 +197,7 @@ def _follows_another(trace: Trace, made: Event, use: Event) -> bool:
     """Whether it was made on the device of a tensor that has failed already."""
     written = made.given.get("device")
     failed = during(trace.find(DEVICE_MISMATCH), use.region.start, use.index)
-    return bool(failed) and written is not None and written.text.endswith(".device")
+    return bool(failed) and isinstance(written, ir.Attribute) and written.name == "device"
 
 
 def mismatches(trace: Trace, cause: Cause) -> Iterator[Mismatch]:
@@ -201,6 +205,8 @@ def mismatches(trace: Trace, cause: Cause) -> Iterator[Mismatch]:
     seen = set()
     for event in trace.find(DEVICE_MISMATCH):
         if not event.fault or (event.speculative and not _fails_every_way(trace, event)):
+            continue
+        if is_way_for_cpu(trace, event):
             continue
         left, moved = event.fault.facts["left_behind"], event.fault.facts["moved"]
         found = _classified(trace, event, left, moved)
@@ -219,14 +225,26 @@ def mismatches(trace: Trace, cause: Cause) -> Iterator[Mismatch]:
             yield found
 
 
-def arrival(trace: Trace, moved: Value, use: Event) -> tuple[Step, ...]:
-    """Where a tensor, or the module that computed it, came to the GPU."""
-    for each in upstream(moved):
-        made = origin(each)
-        if made and made.op in TENSOR_MOVES:
-            return (Step(made.node, "this goes to the GPU"),)
-    moves = [each for each in trace.find(*MODULE_MOVES) if each.index < use.index]
-    return tuple(Step(each.node, "the module goes to the GPU") for each in moves[-1:])
+def entrance(trace: Trace, found: Mismatch) -> tuple[Event, ir.Node] | None:
+    """The outermost call of a module that is handed the tensor: the repair belongs there."""
+    history = {id(each.identity) for each in found.history}
+    for call in trace.find(MODULE_CALL):
+        if call.passed and call.index <= found.event.index < call.stop:
+            passed = (*call.passed.positional, *call.passed.keywords.values())
+            for value, node in passed:
+                if node and id(identity(value)) in history:
+                    return call, node
+    return None
+
+
+def is_scattered_by_default(trace: Trace, call: Event) -> bool:
+    """Whether, for other values of the options, the same call goes to a `DataParallel`."""
+    return any(
+        each.node is call.node and is_parallel(each.receiver) and each is not call
+        for each in trace.find(MODULE_CALL)
+        if each.region is call.region
+        if guards.follows_defaults(dict(each.guard.items() - each.region.guard.items()))
+    )
 
 
 def written_as(event: Event, tensor: Tensor) -> ir.Node | None:

@@ -3,7 +3,6 @@
 Moving one part shows that the batch arrives on the CPU. Its other parts are then there too.
 """
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -11,13 +10,14 @@ from torchlint.domain.events import ASSIGN, UNKNOWN_CALL, Event
 from torchlint.domain.tensors import Device, Place, Tensor
 from torchlint.domain.values import Api, Reason, Symbol, Value
 from torchlint.facts.control import always_with
+from torchlint.facts.moves import TENSOR_MOVES, has_dropped_move
 from torchlint.facts.provenance import KEEPS_VALUES, origin, roots, upstream
 from torchlint.facts.trace import Trace, identity
+from torchlint.libraries.pytorch.autograd import BACKWARD
 from torchlint.libraries.pytorch.nn.losses import LOSSES
 from torchlint.libraries.pytorch.nn.module import MODULE_CALL
 from torchlint.libraries.pytorch.placement import DESTINATION
 from torchlint.libraries.pytorch.wrappers import DATA_PARALLEL, DISTRIBUTED
-from torchlint.rules.devices.mismatches import TENSOR_MOVES, has_dropped_move
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
 
@@ -26,9 +26,9 @@ _KEEPS_DEVICE = KEEPS_VALUES - {"to", "cuda", "cpu", "type_as", "__getitem__"} |
 }  # fmt: skip
 _LEAVES_GPU = frozenset({"cpu", "numpy", "item", "tolist", "type", "to"})
 _COMPARISONS = ("torch.eq", "torch.ne", "operator.eq", "operator.ne")
-_USES_OF_A_LOSS = ("torch.Tensor.backward", "torch.Tensor.item")
+_USES_OF_A_LOSS = (BACKWARD, "torch.Tensor.item")
 # Under these frameworks a batch arrives on the GPU, and a move of one part is only idle.
-_MOVES_BATCHES = re.compile(r"accelerate\b|(?<!torch\.)accelerator\.|lightning|fabric\.")
+_MOVES_BATCHES = frozenset({"accelerate", "lightning", "lightning_fabric", "pytorch_lightning"})
 
 Operand = tuple[Value, ir.Node | None]
 
@@ -87,11 +87,19 @@ def _is_unmoved(part: Value) -> bool:
     return is_collated or part.device is Place.CPU
 
 
+def _follows_engine(trace: Trace, move: Event) -> bool:
+    """Whether it goes to the `device` of an object that runs the backward pass for the program."""
+    written = move.given.get("device") or move.given.get("target")
+    callees = (getattr(each.node, "callee", None) for each in trace.find(BACKWARD))
+    owners = (each.value.text for each in callees if isinstance(each, ir.Attribute))
+    return isinstance(written, ir.Attribute) and written.value.text in owners
+
+
 def _stayed(trace: Trace) -> dict[int, Event]:
     """For each part of a batch, the move of another part."""
     found: dict[int, Event] = {}
     for move in trace.find(*TENSOR_MOVES):
-        if move.args.get(DESTINATION) != Device(Place.GPU):
+        if move.args.get(DESTINATION) != Device(Place.GPU) or _follows_engine(trace, move):
             continue
         for part in roots(move.receiver, _KEEPS_DEVICE):
             for other in (*_unpacked_beside(trace, part), *_indexed_beside(trace, part)):
@@ -181,11 +189,10 @@ def _given_to_layers(trace: Trace, stayed: dict[int, Event]) -> Iterator[Unmoved
 
 
 def unmoved_parts(trace: Trace) -> Iterator[UnmovedPart]:
-    text = trace.module.source.text
-    stayed = {} if _MOVES_BATCHES.search(text) else _stayed(trace)
+    stayed = _stayed(trace) if _MOVES_BATCHES.isdisjoint(trace.module.packages) else {}
     if not stayed:
         return
-    scatters_inputs = "DataParallel" in text or bool(trace.find(DATA_PARALLEL, DISTRIBUTED))
+    scatters_inputs = bool(trace.find(DATA_PARALLEL, DISTRIBUTED))
     if not scatters_inputs:
         yield from _given_to_layers(trace, stayed)
     for event, operands in _pairs(trace):

@@ -1,0 +1,208 @@
+"""Repairs that put a tensor or a module on a device, and how they spell that device."""
+
+from collections.abc import Iterator
+
+from torchlint.domain.events import ASSIGN, Event, Region
+from torchlint.domain.join import members
+from torchlint.domain.tensors import Device, Place, Tensor, presumed
+from torchlint.domain.values import Cell, Class, Const, Instance, Symbol, Value, kind_of
+from torchlint.facts.callers import is_in_script, is_same_for_all
+from torchlint.facts.control import always_with, calls_around
+from torchlint.facts.mismatches import Mismatch, written_as
+from torchlint.facts.moves import MODULE_MOVES, TENSOR_MOVES
+from torchlint.facts.order import during
+from torchlint.facts.trace import Trace
+from torchlint.facts.unmoved_modules import first_named
+from torchlint.fixes import build
+from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.devices import is_device
+from torchlint.libraries.pytorch.doubts import is_confirmed
+from torchlint.libraries.pytorch.legacy import CONSTRUCTOR
+from torchlint.libraries.pytorch.nn.module import MODULE, STAND_IN, is_module, parameters
+from torchlint.libraries.pytorch.placement import ON_DEVICE
+from torchlint.syntax import ir
+from torchlint.syntax.names import names_in, root_name
+
+# With one of these, a function does not make its tensor on just any device.
+_TIED_TO_CPU = frozenset({"generator", "out", "pin_memory"})
+
+
+def _values_at(trace: Trace, node: ir.Node) -> Iterator[Value]:
+    """All that an argument or an operand was seen to be, for every caller in sight."""
+    for event in trace.events:
+        if event.passed and event.node.source is node.source and event.node.contains(node):
+            for value, written in (*event.passed.positional, *event.passed.keywords.values()):
+                if written is node:
+                    yield from members(value)
+
+
+def _is_like_tensor(value: Value) -> bool:
+    return isinstance(value, (Tensor, Symbol)) and not kind_of(value)
+
+
+def may_be_tensor(trace: Trace, node: ir.Node) -> bool:
+    """Whether no caller in sight puts a number, an array, a list or the like there."""
+    return all(map(_is_like_tensor, _values_at(trace, node)))
+
+
+def is_always_tensor(trace: Trace, site: Event, node: ir.Node) -> bool:
+    return is_same_for_all(trace, site, node) and all(map(is_confirmed, _values_at(trace, node)))
+
+
+def _device_of(trace: Trace, node: ir.Node | None) -> str | None:
+    """The device of a tensor that has a name."""
+    return (
+        f"{node.text}.device" if node and root_name(node) and may_be_tensor(trace, node) else None
+    )
+
+
+def _function_of(event: Event) -> Region | None:
+    return next(iter(calls_around(event)), None)
+
+
+def _means_the_same(trace: Trace, name: ir.Name, move: Event, site: Event) -> bool:
+    """Whether a variable that `move` used is the same at `site`, and is bound by then."""
+    if not name.source is site.node.source is trace.module.source:
+        return False
+    names = names_in(trace.module)
+    owner = names.scope_at(name).owner(name.name)
+    if owner is not names.scope_at(site.node).owner(name.name):
+        return False
+    first, last = sorted((move.index, site.index))
+    return not during(trace.assignments_to(name.name), first, last)
+
+
+def _chosen_device(trace: Trace, site: Event) -> str | None:
+    """The one device that the code moves things to, if it can be named at `site`."""
+    spellings = set()
+    for move in trace.find(*TENSOR_MOVES, *MODULE_MOVES):
+        parameter = "device" if "device" in move.given else "target"
+        node, device = move.given.get(parameter), move.args.get(parameter)
+        name = root_name(node) if node else None
+        if not (node and name and device and _names_gpu(device) and always_with(site, move)):
+            continue
+        is_set_later = isinstance(node, ir.Attribute) and during(
+            trace.assignments_to(node.name), *sorted((move.index, site.index))
+        )
+        if not is_set_later and _means_the_same(trace, name, move, site):
+            spellings.add(node.text)
+    return spellings.pop() if len(spellings) == 1 else None
+
+
+def _names_gpu(device: Value) -> bool:
+    if isinstance(device, Device):
+        return device.place is Place.GPU
+    return is_device(device) if isinstance(device, Symbol) else device == Const("cuda")
+
+
+def _moved(trace: Trace, node: ir.Node | None, device: str | None, *, safe: bool) -> Fix | None:
+    if node is None or device is None or not may_be_tensor(trace, node):
+        return None
+    if node.text.endswith(f".to({device})"):  # it has not helped
+        return None
+    title = f"move `{node.text}`" if root_name(node) else "move it"
+    return build.make_fix(f"{title} to `{device}`", build.append(node, f".to({device})"), safe=safe)
+
+
+def move_beside(trace: Trace, node: ir.Node | None, partner: ir.Node | None) -> Fix | None:
+    """Bring an operand to a partner that must stay where it is."""
+    return _moved(trace, node, _device_of(trace, partner), safe=False)
+
+
+def move_to_gpu(
+    trace: Trace, site: Event, node: ir.Node, partner: ir.Node | None, module: ir.Node | None = None
+) -> Fix | None:
+    """Move an operand of `site`, which meets a `partner` or the parameters of a `module`."""
+    is_alone = is_in_script(trace, site) and not _function_of(site)  # no other file runs it
+    if device := _chosen_device(trace, site):
+        earlier = during(trace.find(*TENSOR_MOVES, *MODULE_MOVES), 0, site.index)
+        is_sure = is_alone and all(always_with(site, each) for each in earlier)
+    elif partner and (device := _device_of(trace, partner)):
+        is_sure = is_always_tensor(trace, site, partner)
+    else:
+        device = (
+            f"next({module.text}.parameters()).device" if module and root_name(module) else None
+        )
+        is_sure = is_alone and is_same_for_all(trace, site, module)
+    return _moved(trace, node, device, safe=is_sure and is_always_tensor(trace, site, node))
+
+
+def move_when_made(trace: Trace, module: Instance) -> Fix | None:
+    named = first_named(trace, module)
+    device = _chosen_device(trace, named) if named else None
+    if not device or not named or not isinstance(module.node, ir.Call):
+        return None
+    moves = trace.find(f"{MODULE}.to", f"{MODULE}.cpu")
+    is_placed = any(each.receiver is module for each in moves)  # a later move would undo ours
+    has_own = any(isinstance(each, Class) and "to" in each.slots for each in module.lineage)
+    is_from_factory = named.node.line != module.node.line  # which may have other callers
+    if is_placed or has_own or is_from_factory:
+        return None
+    edits = build.append(module.node, f".to({device})")
+    return build.make_fix(f"move it to `{device}`", edits, safe=False)
+
+
+def _is_used_as_tensor(trace: Trace, region: Region, value: Value) -> bool:
+    """Subscripts and loops do not count, since a list has them too."""
+    return isinstance(value, Tensor) or any(
+        isinstance(each.receiver, Tensor) and each.receiver.identity is value
+        for each in trace.inside(region)
+        if not each.name.startswith("__") and not isinstance(each.node, ir.Subscript)
+        if each.op.startswith("torch.") and not _takes_numbers(each)
+    )
+
+
+def _takes_numbers(event: Event) -> bool:
+    return isinstance(event.node, (ir.Binary, ir.AugmentedAssign))
+
+
+def _tensor_parameter(trace: Trace, region: Region, made: Event) -> str | None:
+    """A parameter that is a tensor on the device, in each call in sight."""
+    runs = [each for each in trace.regions if each.function is region.function]
+    earlier = during(trace.find(ASSIGN), region.start, made.index)
+    for name, value in region.parameters.items():
+        later = [each["value"] for each in earlier if each["name"] == Const(name)]
+        likes = map(presumed, (value, *later))
+        is_on_device = all(like and like.device in ON_DEVICE for like in likes)
+        given = (each for run in runs for each in members(run.parameters.get(name, value)))
+        if (
+            is_on_device
+            and all(map(_is_like_tensor, given))
+            and _is_used_as_tensor(trace, region, value)
+        ):
+            return name
+    return None
+
+
+def _own_device(region: Region) -> str | None:
+    owner = region.receiver
+    is_built = region.function and region.function.node.name != "__init__"
+    if not (is_built and isinstance(owner, Cell) and is_module(owner)):
+        return None
+    has_own = STAND_IN not in owner.slots and any(each.origin for each in parameters(owner))
+    return f"next({next(iter(region.parameters))}.parameters()).device" if has_own else None
+
+
+def make_on_device(trace: Trace, found: Mismatch, made: Event) -> Fix | None:
+    """Make a tensor where its partner is, or an input, or else the module's parameters."""
+    node, region, use = made.node, _function_of(made), found.event
+    if region is None or not isinstance(node, ir.Call) or "device" in made.given:
+        return None
+    partner = written_as(use, found.moved) if use.node.contains(node) else None
+    device = _device_of(trace, partner)
+    is_sure = bool(device and partner and is_always_tensor(trace, use, partner))
+    if not device:
+        name = _tensor_parameter(trace, region, made)
+        device = f"{name}.device" if name else _own_device(region)
+    if device is None:
+        return None
+    is_free = _TIED_TO_CPU.isdisjoint(made.given) and all(a.star != "**" for a in node.arguments)
+    if "device" in made.args and made.op != CONSTRUCTOR and is_free:  # legacy ones refuse a GPU
+        edits = build.add_argument(node, f"device={device}")
+    elif found.source.requires_grad or any(
+        each.origin and each.origin.mutates and each.origin.dropped for each in found.history
+    ):
+        return None
+    else:
+        edits = build.append(node, f".to({device})")
+    return build.make_fix(f"make it on `{device}`", edits, safe=is_sure)
