@@ -60,10 +60,14 @@ def shared_words(path):
     return {word for text in texts for word in re.findall(r"\w+", text)}
 
 
+# They compare the name of an argument with the keyword of torch's that it should have gone to.
+ABOUT_A_WORD = {"TL111", "TL572"}
+
+
 def places(path, text):
     """`text` has lost the comment that names the version of torch, which holds all the same."""
     version = "".join(re.findall(r"# torch-version: .*", path.read_text()))
-    found = findings(path, text + version, all_rules())
+    found = findings(path, text + version, all_rules().keys() - ABOUT_A_WORD)
     return sorted((each.location.line, each.code) for each in found)
 
 

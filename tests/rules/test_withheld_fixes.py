@@ -3,7 +3,7 @@
 import pytest
 
 from tests.linting import findings, fixed, printed
-from torchlint.rules.modules.registering import is_refused_key
+from torchlint.fixes.registering import is_refused_key
 
 SET_UP = """\
 import numpy as np

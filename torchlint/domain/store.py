@@ -41,6 +41,7 @@ History = dict[Slot, dict[int, Value]]  # the values that each slot took, by the
 Arm = tuple[Guard, Callable[[], Value | None]]
 
 GRAD_MODE = "<grad mode>"  # a slot of `Store.ambient`: whether autograd records
+GRADIENTS = "<gradients>"  # a slot of `Store.lasting`: what last happened to any gradient
 
 
 @dataclass(slots=True)
@@ -67,6 +68,8 @@ class Store:
         self._outcomes_on_gpu: dict[Value, bool | None] = {}
         self.ambient = Cell()
         self.ambient.slots[GRAD_MODE] = TRUE
+        self.lasting = Cell()  # unlike `ambient`, no context restores it
+        self.lasting.slots[GRADIENTS] = NONE
         self._journal: list[tuple[Cell, str, Value]] = []
         self._epoch = 0
         self._doubted: dict[tuple[Value, bool], int] = {}

@@ -1,6 +1,7 @@
 """Whether code that was not seen could have done what was not found."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 
 from torchlint.domain.events import UNKNOWN_CALL, Event, Region
 from torchlint.domain.join import members
@@ -69,12 +70,31 @@ def may_be_touched(trace: Trace, start: int, stop: int, *targets: Value) -> bool
     return any(could_touch(call, lambda each: id(each) in wanted) for call in calls)
 
 
+@lru_cache(maxsize=1024)
+def attributes_in(code: ir.Node) -> frozenset[str]:
+    """The attributes that some code names, whether or not a run gets there."""
+    return frozenset(each.name for each in ir.walk(code) if isinstance(each, ir.Attribute))
+
+
 def is_mentioned(trace: Trace, region: Region, name: str) -> bool:
     """Whether the code of a region, or of a function that it calls, has an attribute so named."""
-    if any(isinstance(each, ir.Attribute) and each.name == name for each in ir.walk(region.node)):
-        return True
+    inner = (each for each in trace.regions if region.start <= each.start < region.stop)
+    called = (each.function.node for each in inner if each.function)
+    return any(name in attributes_in(each) for each in (region.node, *called))
+
+
+def has_unreached(trace: Trace, region: Region, method: str) -> bool:
+    """Whether the code of a region, or of its callees, has a call of a method that never ran."""
+    inner = (each for each in trace.regions if region.start <= each.start < region.stop)
+    called = {each.function.node for each in inner if each.function}
+    reached = {each.node for each in trace.events} | {each.node for each in trace.regions}
     return any(
-        each.function and name in each.function.node.mentions
-        for each in trace.regions
-        if region.start <= each.start < region.stop
+        _calls(each, method) and each not in reached for each in ir.walk(region.node, *called)
     )
+
+
+def _calls(node: ir.Node, method: str) -> bool:
+    """A call of a method, or a statement that only names it."""
+    named = node.callee if isinstance(node, ir.Call) else None
+    named = node.value if isinstance(node, ir.Expression) else named
+    return isinstance(named, ir.Attribute) and named.name == method

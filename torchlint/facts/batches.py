@@ -1,13 +1,17 @@
 """Which loops run over batches."""
 
+from collections.abc import Iterator
+
+from torchlint.domain import guards
 from torchlint.domain.events import ASSIGN, Event, Loop, Region
 from torchlint.domain.join import members
 from torchlint.domain.tensors import Array, Tensor
-from torchlint.domain.values import Container, Instance, Symbol, Value
+from torchlint.domain.values import TRUE, Container, Instance, Symbol, Value
 from torchlint.facts.control import drawn_from
-from torchlint.facts.order import held_by, rounds_around
+from torchlint.facts.order import changing_tests, held_by, repeats, rounds_around
 from torchlint.facts.provenance import origin, upstream
 from torchlint.facts.trace import Trace, identity
+from torchlint.libraries.pytorch.data import DISTRIBUTED_SAMPLER
 from torchlint.syntax import ir
 
 _LOADER = "torch.utils.data.DataLoader"
@@ -83,3 +87,34 @@ def _slices_by_counter(node: ir.For) -> bool:
 def batch_round(trace: Trace, event: Event) -> tuple[Region, Loop] | None:
     """The innermost pass of a loop over batches that holds an event."""
     return next((each for each in rounds_around(event) if is_over_batches(trace, each[1])), None)
+
+
+def shuffling_samplers(loop: Loop) -> Iterator[Instance]:
+    for loader in loaders_of(loop):
+        batched = members(loader.slots.get("batch_sampler", TRUE))
+        for holder in (loader, *(each for each in batched if isinstance(each, Instance))):
+            for each in members(holder.slots.get("sampler", TRUE)):
+                if isinstance(each, Instance) and each.is_a(DISTRIBUTED_SAMPLER):
+                    shuffles = guards.condition(each.slots.get("shuffle", TRUE))
+                    if guards.decide(shuffles, {}) is not False:
+                        yield each
+
+
+def on_every_batch(trace: Trace, events: list[Event]) -> Iterator[tuple[Event, Loop]]:
+    for event in events:
+        found = None if event.speculative else batch_round(trace, event)
+        if found and _is_in_each_pass(trace, event, found[1]):
+            yield event, found[1]
+
+
+def _is_in_each_pass(trace: Trace, event: Event, loop: Loop) -> bool:
+    runs = [each for each in repeats(trace, event, loop) if not _is_in_handler(each, loop)]
+    return all(
+        any(not changing_tests(each, region) for each in held_by(runs, region))
+        for region in loop.passes
+    )
+
+
+def _is_in_handler(event: Event, loop: Loop) -> bool:
+    handlers = (each for each in ir.walk(loop.node) if isinstance(each, ir.Handler))
+    return any(each.contains(event.node) for each in handlers)

@@ -11,8 +11,9 @@ from collections.abc import Callable, Iterable, Iterator
 from torchlint.domain.events import ASSIGN, TEST, UNUSED, Event
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import Value
-from torchlint.facts.trace import Trace
+from torchlint.facts.trace import Trace, once
 from torchlint.facts.variables import home_of, is_builtin, mentions_of, setter_of
+from torchlint.libraries.pytorch.nn.losses import CLASS_LOSSES, POINTWISE_LOSSES
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
 from torchlint.syntax.names import names_in
@@ -24,18 +25,21 @@ _CASTS = frozenset({"bool", "byte", "char", "short", "int", "long", "half", "flo
 _ONLY_ON_TENSORS = _CASTS | {"detach", "unsqueeze", "contiguous", "masked_fill", "log_softmax"}
 _COMPARISONS = frozenset({"eq", "ne", "lt", "le", "gt", "ge"})
 _SETS_DTYPE = _CASTS | _COMPARISONS | {"argmax", "argmin", "argsort", "isnan", "isinf", "nonzero"}
-_last: list[tuple[Trace, dict[ir.Node, list[Event]]]] = []
+_TOTALS = ("sum", "mean", "norm", "prod", "std", "var", "max", "min")
+
+
+@once
+def _runs(trace: Trace) -> dict[ir.Node, list[Event]]:
+    runs = defaultdict(list)
+    for each in trace.events:
+        if each.op not in (ASSIGN, TEST, UNUSED) and each.name not in ("__call__", "__iter__"):
+            runs[each.node].append(each)
+    return runs
 
 
 def runs_at(trace: Trace, node: ir.Node) -> list[Event]:
     """Each time that an expression was computed. Of a module's call, what its layers did."""
-    if not _last or _last[0][0] is not trace:
-        runs = defaultdict(list)
-        for each in trace.events:
-            if each.op not in (ASSIGN, TEST, UNUSED) and each.name not in ("__call__", "__iter__"):
-                runs[each.node].append(each)
-        _last[:] = [(trace, runs)]
-    return _last[0][1].get(node, [])
+    return _runs(trace).get(node, [])
 
 
 def always_fails(trace: Trace, event: Event) -> bool:
@@ -186,3 +190,27 @@ def _tests_around(module: ir.Module, node: ir.Node) -> Iterator[ir.Node]:
             yield each.test
         elif isinstance(each, ir.Match):
             yield each.subject
+
+
+def keeps_rank(trace: Trace, subject: ir.Node) -> bool:
+    """Whether every caller gets a tensor without dimensions."""
+
+    def deciding(node: ir.Node) -> Iterable[ir.Node] | None:
+        runs = runs_at(trace, node)
+        if not runs or not isinstance(node, ir.Call):
+            return None
+        if all(each.op in (*CLASS_LOSSES, *POINTWISE_LOSSES) for each in runs):
+            return [node.callee, *node.arguments[2:]]
+        return () if all(each.name in _TOTALS and len(each.given) == 1 for each in runs) else None
+
+    return keeps_type(trace, subject) and not rests_on_caller(trace, subject, deciding)
+
+
+def deciding_number(trace: Trace, node: ir.Node) -> Iterable[ir.Node] | None:
+    """Some expressions give a Python number whatever they are given."""
+    match node:
+        case ir.Call(callee=ir.Attribute(name="item" | "numel")):
+            return ()
+        case ir.Call(callee=ir.Name(name="len" | "int" | "float" as word)):
+            return () if is_builtin(trace.module, node, word) else None
+    return None

@@ -41,6 +41,9 @@ _READING_METHODS = {
     "matplotlib": frozenset(_PLOTS.split()),
     "sklearn": frozenset({"fit", "transform", "fit_transform", "predict", "fit_predict"}),
 }
+_REDUCTIONS = {
+    f"numpy.{name}" for name in "mean sum max min amax amin prod std var any all".split()
+}
 
 
 @dataclass(frozen=True)
@@ -120,3 +123,9 @@ def exports(trace: Trace) -> Iterator[Export]:
                 if tensor and not _may_be_size(event, each, tensor):
                     node = next((node for value, node in passed if value is each), None)
                     yield Export(event, tensor, node, f"`{event.node.callee.text}`")
+
+
+def is_reduction(export: Export) -> bool:
+    """NumPy calls the tensor's method of that name, with keywords that it refuses, graph or not."""
+    callee = export.event.args.get("callee", Api(export.event.op))
+    return export.node is not None and isinstance(callee, Api) and callee.name in _REDUCTIONS

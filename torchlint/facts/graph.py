@@ -202,3 +202,7 @@ def likely_carries_graph(value: Value) -> bool:
         if event and event.grad_enabled and is_model_call(event) and is_whole:
             return True
     return False
+
+
+def cells_of(values: Iterable[Value]) -> set[Cell]:
+    return {t.identity for each in values for t in members(each) if isinstance(t, Tensor)}

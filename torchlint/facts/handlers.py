@@ -32,3 +32,9 @@ def _catches(parent: ir.Node, place: ir.Node, names: set[str]) -> bool:
 
 def _lists(node: ir.Node, names: set[str]) -> bool:
     return any(isinstance(each, ir.Name) and each.name in names for each in ir.walk(node))
+
+
+def has_fallback(trace: Trace, node: ir.Node) -> bool:
+    """Whether it alone is tried, so that the handler is the way for the GPU."""
+    tries = (each for each in ancestors(trace.module, node) if isinstance(each, ir.Try))
+    return any(len(each.body) == 1 and each.body[0].contains(node) for each in tries)

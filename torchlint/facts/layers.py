@@ -7,7 +7,7 @@ from torchlint.domain.shapes import UNKNOWN_SHAPE, Shape
 from torchlint.domain.tensors import Tensor, presumed
 from torchlint.domain.values import Api, Class, Value
 from torchlint.facts.provenance import origin
-from torchlint.facts.trace import Trace
+from torchlint.facts.trace import Trace, identity
 from torchlint.syntax import ir
 
 _MAX_QUOTED = 48
@@ -56,3 +56,20 @@ def source_of(value: Value, fact: Callable[[Tensor], object]) -> Event | None:
             break
         found = before
     return found
+
+
+def node_of(event: Event, value: Value) -> ir.Node | None:
+    """The argument that was this value."""
+    wanted = identity(value)
+    names = (name for name, each in event.args.items() if identity(each) is wanted)
+    return next((written(event, name) for name in names if name in event.given), None)
+
+
+def operation_name(event: Event) -> str:
+    """The class of a layer, or the name of a function."""
+    return f"`{event.layer.class_name if event.layer else event.name}`"
+
+
+def written_at(event: Event) -> ir.Node:
+    """Where an operation is chosen: the constructor of its layer, or else the call itself."""
+    return event.layer.node if event.layer else event.node

@@ -7,7 +7,7 @@ from operator import attrgetter
 from torchlint.domain import guards
 from torchlint.domain.events import Event, Loop, Region
 from torchlint.domain.values import Items, Reason, Symbol, Value, kind_of
-from torchlint.facts.control import may_coincide, passes_around
+from torchlint.facts.control import calls_around, may_coincide, passes_around
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace
 from torchlint.syntax import ir
@@ -24,6 +24,11 @@ def during(events: Sequence[Event], start: int, stop: int) -> Sequence[Event]:
 
 def held_by(events: Sequence[Event], region: Region) -> Sequence[Event]:
     return during(events, region.start, region.stop)
+
+
+def held_within(events: Sequence[Event], outer: Event) -> Sequence[Event]:
+    """Those that happen during another event, as the closure of a step does."""
+    return during(events, outer.index + 1, outer.stop)
 
 
 def span_of(loop: Loop) -> tuple[int, int]:
@@ -112,3 +117,25 @@ def remainders_tested(event: Event, region: Region) -> list[Event]:
     """Each `%` whose result decides whether a pass reaches an event."""
     tested = (each for test in changing_tests(event, region) for each in guards.subjects(test))
     return [made for made in map(origin, tested) if made and made.name == "mod"]
+
+
+def in_same_run(trace: Trace, event: Event, *ops: str) -> list[Event]:
+    """The events with these operations that may happen in one run with `event`."""
+    entry = event.region.entry
+    return [each for each in trace.find(*ops) if entry.holds(each) and may_coincide(each, event)]
+
+
+def region_around(first: Event, last: Event) -> Region:
+    """The innermost call or loop pass that holds both events."""
+    return next((each for each in last.region.outward() if each.holds(first)), last.region.entry)
+
+
+def forward_around(event: Event) -> Region | None:
+    """The outermost call of a `forward` method that holds an event."""
+    calls = reversed(calls_around(event))
+    return next((e for e in calls if e.function and e.function.node.name == "forward"), None)
+
+
+def function_of(event: Event) -> Region:
+    """The call, or the entry point, whose own code an event is written in."""
+    return next(each for each in event.region.outward() if not each.loop)

@@ -5,7 +5,11 @@ from collections.abc import Callable, Collection, Iterator
 from torchlint.domain.events import Event
 from torchlint.domain.join import members
 from torchlint.domain.tensors import Array, Tensor
-from torchlint.domain.values import Symbol, Value
+from torchlint.domain.values import (
+    Symbol,
+    Value,
+)
+from torchlint.facts.trace import identity
 from torchlint.syntax import ir
 
 # Operations whose result holds the same numbers as their first argument.
@@ -13,6 +17,7 @@ KEEPS_VALUES = frozenset(
     """view view_as reshape flatten squeeze unsqueeze permute transpose t T contiguous clone expand
     expand_as to cuda cpu float double half type_as __getitem__""".split()
 )
+_SHARE_MEMORY = ("detach", "data")
 
 
 def origin(value: Value) -> Event | None:
@@ -66,3 +71,31 @@ def made_at(value: Value | None, use: Event) -> list[ir.Node]:
     node = event.node if event else getattr(value, "node", None)
     is_elsewhere = node and (node.source is not use.node.source or node.line != use.node.line)
     return [node] if node and is_elsewhere else []
+
+
+def operands_of(event: Event) -> list[Value]:
+    return event.passed.values() if event.passed else []
+
+
+def subject_node(event: Event) -> ir.Node | None:
+    """How the first argument of an event was written."""
+    return event.given.get(next(iter(event.args), ""))
+
+
+def method_of(event: Event) -> ir.Attribute | None:
+    """`x.view` in `x.view(-1)`; nothing if the operation was written in another way."""
+    callee = event.node.callee if isinstance(event.node, ir.Call) else None
+    is_method = isinstance(callee, ir.Attribute) and callee.value is event.given.get("input")
+    return callee if isinstance(callee, ir.Attribute) and is_method else None
+
+
+def memory_of(value: Value) -> Value:
+    """The tensor that it is, or that it was detached from."""
+    while isinstance(value, Tensor) and (made := value.origin):
+        if made.mutates:
+            value = made.mutates
+        elif made.name in _SHARE_MEMORY:
+            value = made.receiver
+        else:
+            break
+    return identity(value)

@@ -1,9 +1,11 @@
 """A finished run over one file."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, wraps
 from operator import attrgetter
+from typing import Any, TypeVar
 
 from torchlint.domain.assumptions import Premises
 from torchlint.domain.events import ASSIGN, Event, Region
@@ -12,6 +14,7 @@ from torchlint.domain.values import Guard, Value, as_text
 from torchlint.syntax import ir
 
 MUTATION = "<mutation>"  # for `find`: any operation that works in place
+T = TypeVar("T")
 
 
 @dataclass
@@ -25,6 +28,7 @@ class Trace:
     gpu_world: Guard = field(default_factory=dict)  # the options that put the program on a GPU
     receivers: dict[ir.Call, list[Value]] = field(default_factory=dict)  # of each method call
     premises: Premises = field(default_factory=Premises)
+    answers: dict[object, Any] = field(default_factory=dict)  # see `once`
     _merged: dict[tuple[str, ...], list[Event]] = field(default_factory=dict)
 
     @cached_property
@@ -90,3 +94,16 @@ class Trace:
 def identity(value: Value) -> Value:
     """What stays the same when a tensor changes, or an unknown turns out to be one."""
     return value.identity if isinstance(value, Tensor) else value
+
+
+def once(question: Callable[[Trace], T]) -> Callable[[Trace], T]:
+    """Compute a fact about a whole trace one time, however many rules ask."""
+
+    @wraps(question)
+    def ask(trace: Trace) -> T:
+        if question not in trace.answers:
+            trace.answers[question] = question(trace)
+        answer: T = trace.answers[question]
+        return answer
+
+    return ask

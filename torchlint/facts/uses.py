@@ -6,7 +6,7 @@ from collections.abc import Collection
 from torchlint.domain import guards
 from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.join import members
-from torchlint.domain.values import Bound, Value
+from torchlint.domain.values import Api, Bound, Value
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace
 
@@ -52,3 +52,11 @@ def is_tested(event: Event, value: Value) -> bool:
             if subject is value or any(each is value for each in asked):
                 return True
     return False
+
+
+def calls_of(trace: Trace, *names: str) -> list[Event]:
+    """The calls of some library functions, whether or not they are modelled."""
+    apis = [Api(each) for each in names]
+    return trace.find(*names) + [
+        each for each in trace.find(UNKNOWN_CALL) if each["callee"] in apis
+    ]

@@ -8,11 +8,12 @@ from torchlint.domain.tensors import Device, Place, Tensor, presumed
 from torchlint.domain.values import Cell, Class, Const, Instance, Symbol, Value, kind_of
 from torchlint.facts.callers import is_in_script, is_same_for_all
 from torchlint.facts.control import always_with, calls_around
-from torchlint.facts.mismatches import Mismatch, written_as
-from torchlint.facts.moves import MODULE_MOVES, TENSOR_MOVES
+from torchlint.facts.devices.mismatches import Mismatch, written_as
+from torchlint.facts.devices.moves import MODULE_MOVES, TENSOR_MOVES
+from torchlint.facts.devices.unmoved_modules import first_named
+from torchlint.facts.exports import TO_NUMPY, Export
 from torchlint.facts.order import during
-from torchlint.facts.trace import Trace
-from torchlint.facts.unmoved_modules import first_named
+from torchlint.facts.trace import Trace, identity
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
 from torchlint.libraries.pytorch.devices import is_device
@@ -206,3 +207,36 @@ def make_on_device(trace: Trace, found: Mismatch, made: Event) -> Fix | None:
     else:
         edits = build.append(node, f".to({device})")
     return build.make_fix(f"make it on `{device}`", edits, safe=is_sure)
+
+
+def _appended_as(trace: Trace, export: Export) -> ir.Node | None:
+    """How the tensor was written where it joined a list that torch has no use for."""
+    wanted = export.tensor.identity
+    appends = [each for each in trace.find("list.append") if identity(each["value"]) is wanted]
+    lists, nodes = [each.receiver for each in appends], {e.given.get("value") for e in appends}
+    uses = (each.passed.values() for each in trace.below("torch.", "sum") if each.passed)
+    is_used = any(value in lists for given in uses for value in given)
+    return nodes.pop() if len(nodes) == 1 and not is_used else None
+
+
+def copy_to_cpu(trace: Trace, export: Export) -> Fix | None:
+    node, event = export.node or _appended_as(trace, export), export.event
+    if node is None or not may_be_tensor(trace, node):
+        return None
+    suffix = ".cpu()" if export.tensor.requires_grad is False else ".detach().cpu()"
+    # NumPy's reductions would call the tensor's own method, which refuses their keywords.
+    suffix += ".numpy()" * (node is export.node and event.op != TO_NUMPY)
+    # In a run on the CPU, some of NumPy's functions give a tensor for a tensor.
+    is_sure = event.op == TO_NUMPY and is_always_tensor(trace, event, node)
+    return build.make_fix(f"add `{suffix}`", build.append(node, suffix), safe=is_sure)
+
+
+def use_chosen_device(trace: Trace, call: ir.Call, target: ir.Node) -> Fix | None:
+    if not isinstance(target, ir.Name) or not isinstance(call.callee, ir.Attribute):
+        return None
+    names = names_in(trace.module)
+    is_visible = names.scope_at(call).owner(target.name) is names.scope_at(target)
+    if call.arguments or not is_visible or target.end > call.start:
+        return None
+    edits = build.rename_attribute(call.callee, "to"), build.add_argument(call, target.name)
+    return build.make_fix(f"use `.to({target.name})`", *edits, safe=False)

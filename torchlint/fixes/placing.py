@@ -1,11 +1,16 @@
 """Put a statement where its names mean the same, and never put it there twice."""
 
 import re
+import textwrap
+from itertools import pairwise
 
 from torchlint.facts.bindings import binds
-from torchlint.fixes.build import Edits, insert_after, insert_before
+from torchlint.fixes.build import Edits, indent_of, insert_after, insert_before
+from torchlint.fixes.edit import Edit
 from torchlint.syntax import ir
-from torchlint.syntax.ancestry import ancestors, statement_of
+from torchlint.syntax.ancestry import ancestors, block_in, statement_of
+
+_LINE_END = re.compile(r"[ \t]*(#[^\n]*)?(\n|\Z)")
 
 
 def add_before(module: ir.Module, node: ir.Node, code: str) -> Edits | None:
@@ -54,3 +59,53 @@ def may_move(module: ir.Module, moved: ir.Node, anchor: ir.Node, *, after: bool)
     crossed = block[stop:start] or block[start + 1 : stop]
     read = [each.text for each in ir.walk(moved) if isinstance(each, (ir.Name, ir.Attribute))]
     return not any(binds(each, *read) for each in crossed)
+
+
+def siblings(module: ir.Module, first: ir.Node, second: ir.Node) -> tuple[ir.Node, ir.Node] | None:
+    """The two statements of one block that hold these nodes."""
+    around = [first, *ancestors(module, first)]
+    others = [second, *ancestors(module, second)]
+    for own, parent in pairwise(around):
+        if parent in others[1:]:
+            other, block = others[others.index(parent) - 1], block_in(parent, own)
+            return (own, other) if block and other in block and other is not own else None
+    return None
+
+
+def dedented(statement: ir.Node) -> str | None:
+    """Its text, fit to be indented anew. Not so if that would change a string in it."""
+    indent = indent_of(statement)
+    if indent is None or '"""' in statement.text or "'''" in statement.text:
+        return None
+    return textwrap.dedent(indent + statement.text)
+
+
+def _lines(statement: ir.Node) -> tuple[int, int] | None:
+    """The span of the lines that a statement has to itself."""
+    indent, rest = indent_of(statement), _LINE_END.match(statement.source.text, statement.end)
+    return None if indent is None or rest is None else (statement.start - len(indent), rest.end())
+
+
+def _does_only(statement: ir.Node, node: ir.Node) -> bool:
+    if isinstance(statement, ir.If):
+        return (
+            len(statement.body) == 1
+            and not statement.otherwise
+            and _does_only(statement.body[0], node)
+        )
+    return isinstance(statement, ir.Expression) and statement.value is node
+
+
+def move(module: ir.Module, node: ir.Node, anchor: ir.Node, *, after: bool) -> Edits | None:
+    """Move a call, with an `if` that holds nothing else, next to the statement of `anchor`."""
+    pair = siblings(module, node, anchor)
+    if pair is None or not _does_only(pair[0], node) or not may_move(module, *pair, after=after):
+        return None
+    moved, target = _lines(pair[0]), _lines(pair[1])
+    if moved is None or target is None:
+        return None
+    source, offset = node.source, target[after]
+    text = source.text[moved[0] : moved[1]].removesuffix("\n") + "\n"
+    if offset and source.text[offset - 1] != "\n":  # the file's last line has no end
+        text = "\n" + text[:-1]
+    return Edit(source, *moved, ""), Edit(source, offset, offset, text)

@@ -20,6 +20,7 @@ from torchlint.domain.values import (
     Wrapped,
     items_of,
 )
+from torchlint.libraries.pytorch.gradient_history import record_change
 from torchlint.libraries.pytorch.nn.module import MODULE
 from torchlint.libraries.pytorch.operands import tensor
 from torchlint.libraries.pytorch.operation import tensor_row
@@ -33,7 +34,7 @@ GRAD = "torch.autograd.grad"
 INFERENCE_MODE = "torch.inference_mode"
 DETACH, DATA = "torch.detach", "torch.Tensor.data"
 READ_GRAD, SET_GRAD = "torch.Tensor.grad", "torch.Tensor.grad="
-RETAIN_GRAD = "torch.Tensor.retain_grad"
+RETAIN_GRAD, GRADIENT_HOOK = "torch.Tensor.retain_grad", "torch.Tensor.register_hook"
 FLAG_OF_NON_LEAF = "requires_grad of a non-leaf"
 FLAG_OF_INTEGERS = "requires_grad of integers"
 _OUTER = "<outer>"
@@ -170,7 +171,7 @@ def _backward_of_several(call: Call) -> Value:
     event = call.event
     event.op, event.args["gradient"] = BACKWARD, call["grad_tensors"]
     event.args["tensors"] = _snapshot(call["tensors"])
-    return NONE
+    return record_change(call)
 
 
 def _snapshot(value: Value) -> Value:
@@ -216,13 +217,19 @@ def _check_gradient(call: Call, outputs: Value) -> Value:
 
 @tensor_row("Tensor.backward", f"input:tensor, gradient=None, {_PASS}, inputs=None")
 def _backward(call: Call) -> Value:
+    record_change(call)
     return _check_gradient(call, call["input"])
+
+
+def _hook_gradient(call: Call) -> Value:
+    call.escape(call["hook"])
+    return Symbol(Reason.COMPUTED)
 
 
 for _name in ("grad_fn", "is_leaf"):
     tensor_row(f"Tensor.{_name}", "input:tensor", is_property=True)(Call.unknown)
 LIBRARY.add(SET_GRAD, "input, gradient", lambda _: NONE)
 LIBRARY.add(RETAIN_GRAD, "input", lambda _: NONE)
-LIBRARY.add("torch.Tensor.register_hook", "input, hook", lambda call: Symbol(Reason.COMPUTED))
+LIBRARY.add(GRADIENT_HOOK, "input, hook", _hook_gradient)
 LIBRARY.add("torch.is_grad_enabled", "", lambda call: call.store.ambient.slots[GRAD_MODE])
 LIBRARY.harmless.update(("torch.autograd.set_detect_anomaly", "torch.autograd.detect_anomaly"))

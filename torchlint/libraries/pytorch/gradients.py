@@ -5,6 +5,7 @@ from torchlint.domain.library import LIBRARY, Call
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import NONE, TRUE, Api, Bound, Instance, Items, Reason, Symbol, Value
 from torchlint.libraries.pytorch import optim, schedulers
+from torchlint.libraries.pytorch.gradient_history import record_change
 from torchlint.libraries.stdlib.reflection import write_through
 
 SCALER = "torch.amp.GradScaler"
@@ -22,7 +23,7 @@ def _note_enabled(call: Call) -> Value:
     known = isinstance(call.receiver, Instance)
     stored = call.owner.slots.get("enabled", TRUE) if known else TRUE
     call.event.args["enabled"] = call.store.view(stored)
-    return NONE
+    return record_change(call)
 
 
 @LIBRARY.row(SCALE, "self, outputs")
@@ -77,6 +78,8 @@ def stays_unknown(call: Call) -> Value:
     if event.op != UNKNOWN_STEP:
         event.args = {"callee": callee}
         event.op, event.passed = UNKNOWN_CALL, rest
+    else:
+        record_change(call)
     return Symbol(Reason.CALL, origin=event)
 
 
@@ -127,6 +130,7 @@ def _unknown_update(call: Call) -> Value:
 def _clip(call: Call) -> Value:
     found = optim.flattened_parameters(call, call["parameters"])
     call.event.args["clipped"] = Items(tuple(found), exact=False)
+    record_change(call)
     return call.unknown() if call.event.op == CLIP_NORM else NONE
 
 

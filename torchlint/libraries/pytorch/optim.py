@@ -27,6 +27,7 @@ from torchlint.domain.values import (
     content,
     pairs,
 )
+from torchlint.libraries.pytorch.gradient_history import record_change
 from torchlint.libraries.pytorch.hooks import hooks_of, registering
 from torchlint.libraries.pytorch.nn import module
 
@@ -168,6 +169,7 @@ def step(call: Call) -> Value:
     _run_hooks(call, _BEFORE_STEP)
     result = NONE if call.is_none("closure") else call.invoke(call["closure"])
     call.event.args["parameters"] = held_parameters(call.receiver)
+    record_change(call)
     call.event.stop = call.host.now  # what a later hook does is no part of the step
     _run_hooks(call, _AFTER_STEP)
     return result
@@ -182,6 +184,7 @@ def _run_hooks(call: Call, slot: str) -> None:
 def _own_step(call: Call) -> Value:
     call.event.op = STEP
     call.event.args["parameters"] = held_parameters(call.receiver)
+    record_change(call)
     written = call.host.method(call.receiver, "step")
     return call.host.call(written, call.rest, call.node) if written else NONE
 
@@ -189,6 +192,7 @@ def _own_step(call: Call) -> Value:
 @LIBRARY.row(f"{ZERO_GRAD} ?.zero_grad", "self, set_to_none=True")
 def _zero_grad(call: Call) -> Value:
     owner = call.owner
+    record_change(call)
     if module.is_module(owner):
         call.event.op = f"{module.MODULE}.zero_grad"
         call.event.args["parameters"] = Items(tuple(module.parameters(owner)), exact=False)

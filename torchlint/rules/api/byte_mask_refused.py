@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from torchlint.domain.events import Event
 from torchlint.facts.handlers import is_caught
 from torchlint.facts.trace import Trace
-from torchlint.rules.api.byte_masks import byte_mask
+from torchlint.rules.api.wording import byte_mask
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises

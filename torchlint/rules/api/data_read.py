@@ -1,18 +1,15 @@
 from collections.abc import Iterator
 
-from torchlint.domain.events import ASSIGN, Event
-from torchlint.facts.caller_inputs import is_known_tensor, keeps_type, runs_at
-from torchlint.facts.trace import Trace
-from torchlint.fixes import build
-from torchlint.fixes.edit import Fix
-from torchlint.libraries.pytorch.legacy import DATA
-from torchlint.rules.api.data_fate import is_changed_later, is_only_read
-from torchlint.rules.api.data_uses import (
+from torchlint.domain.events import ASSIGN
+from torchlint.facts.autograd.data_attribute import (
     SUBSCRIPTS,
     indexed_as_scalar,
     is_activation,
     written_through,
 )
+from torchlint.facts.trace import Trace
+from torchlint.fixes.graphs import detach_for_data
+from torchlint.libraries.pytorch.legacy import DATA
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
@@ -65,19 +62,4 @@ def data_read(trace: Trace) -> Iterator[Finding]:
             and is_activation(event, trace)
         ):
             message = f"`.data` hides changes to `{node.value.text}` from autograd"
-            yield Finding(node, message, event, fix=_detach(event, node, trace))
-
-
-def _detach(event: Event, node: ir.Attribute, trace: Trace) -> Fix | None:
-    """Other objects have a `data` too, and with `detach` a change in place makes autograd raise."""
-    runs = runs_at(trace, node)
-    if not all(is_activation(each, trace) for each in runs):
-        return None
-    is_harmless = is_only_read(trace, node)
-    if not is_harmless and is_changed_later(trace, event):
-        return None
-    is_tensor = all(is_known_tensor(each.receiver) for each in runs) and keeps_type(
-        trace, node.value
-    )
-    edits = build.rename_attribute(node, "detach()")
-    return build.make_fix("use `.detach()`", edits, safe=is_tensor and is_harmless)
+            yield Finding(node, message, event, fix=detach_for_data(event, node, trace))

@@ -1,11 +1,9 @@
 from collections.abc import Iterator
 
 from torchlint.domain.tensors import Tensor
+from torchlint.facts.autograd.data_attribute import written_through
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.legacy import DATA
-from torchlint.rules.api.data_uses import (
-    written_through,
-)
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows

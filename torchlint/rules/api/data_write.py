@@ -1,13 +1,8 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.domain.tensors import Tensor
-from torchlint.facts.control import may_coincide
-from torchlint.facts.provenance import origin, upstream
+from torchlint.facts.autograd.data_attribute import corrupted_by
 from torchlint.facts.trace import MUTATION, Trace
-from torchlint.rules.api.data_uses import (
-    behind_data,
-)
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
@@ -47,24 +42,13 @@ def data_write(event: Event, trace: Trace) -> Iterator[Finding]:
     output = torch.zeros_like(output)
     ```
     """
-    access = behind_data(event.mutates) if event.mutates else None
-    victim = access.receiver if access else None
-    if not isinstance(victim, Tensor) or victim.is_parameter:
-        return
-    for backward in trace.find("torch.Tensor.backward"):
-        if event.index < backward.index < event.region.entry.stop and may_coincide(event, backward):
-            graph = upstream(
-                backward.receiver, lambda v: getattr(v, "requires_grad", 0) is not False
-            )
-            for saver in filter(None, map(origin, graph)):
-                if saver.index < event.index and any(
-                    t.storage is victim.storage for t in saver.saves
-                ):
-                    name = trace.name_of(victim) or "the tensor"
-                    message = f"`{name}` is changed through `.data` after autograd saved it"
-                    steps = (
-                        Step(saver.node, "autograd saves it here"),
-                        Step(backward.node, "the changed values are used here"),
-                    )
-                    yield Finding(event.node, message, event, steps)
-                    return
+    if found := corrupted_by(trace, event):
+        victim, saver, backward = found
+        name = trace.name_of(victim) or "the tensor"
+        steps = (
+            Step(saver.node, "autograd saves it here"),
+            Step(backward.node, "the changed values are used here"),
+        )
+        yield Finding(
+            event.node, f"`{name}` is changed through `.data` after autograd saved it", event, steps
+        )

@@ -6,6 +6,7 @@ from torchlint.domain.tensors import Device
 from torchlint.domain.values import (
     as_text,
 )
+from torchlint.facts.absence import attributes_in
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.rules.finding import Finding
@@ -74,9 +75,13 @@ def device_compared_with_string(event: Event, trace: Trace) -> Iterator[Finding]
 
 def _has_alternative(event: Event, trace: Trace) -> bool:
     """As in `device == "cpu" or device.type == "cpu"`, which serves both forms."""
-    around = ancestors(trace.module, event.node)
-    test = around[0].text if around and isinstance(around[0], ir.Logical) else ""
-    return "device(" in test or ".type" in test
+    tests = [
+        each for each in ancestors(trace.module, event.node)[:1] if isinstance(each, ir.Logical)
+    ]
+    uses = trace.find("torch.device", "torch.device.type")
+    return any(test.contains(each.node) for test in tests for each in uses) or any(
+        "type" in attributes_in(each) for each in tests
+    )
 
 
 def _is_always_device(event: Event, side: str, trace: Trace) -> bool:

@@ -5,8 +5,9 @@ from torchlint.domain.values import (
     as_text,
 )
 from torchlint.facts.trace import Trace
+from torchlint.facts.versions.constructors import constructor_name
+from torchlint.fixes.versions.constructors import modernised
 from torchlint.libraries.pytorch.legacy import CONSTRUCTOR
-from torchlint.rules.api.legacy_constructors import constructor_name, modernised
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises, shows

@@ -7,13 +7,9 @@ from torchlint.domain.values import (
 )
 from torchlint.facts.control import calls_around
 from torchlint.facts.trace import Trace
+from torchlint.facts.versions.constructors import constructor_name, sole_argument, unknown_sample
+from torchlint.fixes.versions.constructors import modernised
 from torchlint.libraries.pytorch.legacy import CONSTRUCTOR
-from torchlint.rules.api.legacy_constructors import (
-    constructor_name,
-    modernised,
-    sole_argument,
-    unknown_sample,
-)
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 

@@ -2,8 +2,9 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.facts.trace import Trace
+from torchlint.facts.versions.constructors import constructor_name, unknown_sample
+from torchlint.fixes.versions.constructors import modernised
 from torchlint.libraries.pytorch.legacy import CONSTRUCTOR
-from torchlint.rules.api.legacy_constructors import constructor_name, modernised, unknown_sample
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises, shows

@@ -8,13 +8,9 @@ from torchlint.domain.values import (
 from torchlint.facts.caller_inputs import always_fails, keeps_type, rests_on_caller
 from torchlint.facts.provenance import made_at
 from torchlint.facts.trace import Trace
+from torchlint.facts.versions.constructors import constructor_name, is_sample, sole_argument
+from torchlint.fixes.versions.constructors import modernised
 from torchlint.libraries.pytorch.legacy import REFUSED
-from torchlint.rules.api.legacy_constructors import (
-    constructor_name,
-    is_sample,
-    modernised,
-    sole_argument,
-)
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises

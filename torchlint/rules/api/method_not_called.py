@@ -2,43 +2,25 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import TEST, UNUSED, Event
 from torchlint.domain.values import (
-    Api,
     Bound,
     Container,
     Symbol,
-    Value,
     pairs,
 )
+from torchlint.facts.statements import is_called_by_name, torch_name
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
 from torchlint.syntax import ir
-from torchlint.syntax.ancestry import ancestors
 from torchlint.syntax.display import is_displayed
-from torchlint.syntax.names import names_in
 
 _ACTIONS = frozenset({"step", "zero_grad", "backward", "eval", "train", "empty_cache"})
 _QUESTIONS = frozenset({"is_available", "is_initialized", "is_grad_enabled", "device_count"})
 _GETTERS = frozenset(
-    {
-        "state_dict",
-        "parameters",
-        "size",
-        "item",
-        "dim",
-        "numel",
-        "numpy",
-        "detach",
-        "cpu",
-        "cuda",
-        "sum",
-        "mean",
-        "float",
-        "long",
-        "tolist",
-    }
+    """state_dict parameters size item dim numel numpy detach cpu cuda sum mean float long
+    tolist""".split()
 )
 _USES = (
     *(f"operator.{name}" for name in ("getitem", "add", "sub", "mul", "truediv", "eq", "lt", "gt")),
@@ -77,33 +59,19 @@ def method_not_called(event: Event, trace: Trace) -> Iterator[Finding]:
     """
     for node, effect in _uncalled(event):
         if isinstance(node, ir.Attribute) and not is_displayed(node):
-            edits = None if _is_called_by_name(node, trace) else build.append(node, "()")
+            edits = None if is_called_by_name(node, trace) else build.append(node, "()")
             fix = build.make_fix("call it", edits, safe=False)
             yield Finding(node, f"`{node.text}` is not called, so {effect}", event, fix=fix)
-
-
-def _is_called_by_name(method: ir.Attribute, trace: Trace) -> bool:
-    """As `total` after `total = x.sum`."""
-    match ancestors(trace.module, method):
-        case [ir.Assign(targets=[target]), *_]:
-            return any(each.text == target.text for each in names_in(trace.module).calls)
-    return False
-
-
-def _torch_name(value: Value) -> str | None:
-    callee = value.callee if isinstance(value, Bound) else value
-    is_torch = isinstance(callee, Api) and callee.name.startswith("torch.")
-    return callee.name.rpartition(".")[2] if isinstance(callee, Api) and is_torch else None
 
 
 def _uncalled(event: Event) -> Iterator[tuple[ir.Node | None, str]]:
     value = event.receiver
     if event.op == UNUSED:
-        name = value.name if isinstance(value, Symbol) else _torch_name(value)
+        name = value.name if isinstance(value, Symbol) else torch_name(value)
         if name in _ACTIONS:
             yield event.node, "this line does nothing"
     elif event.op == TEST:
-        if _torch_name(value) in _QUESTIONS:
+        if torch_name(value) in _QUESTIONS:
             yield event.node, "the test always holds"
     else:
         for argument in event.args.values():
@@ -114,5 +82,5 @@ def _uncalled(event: Event) -> Iterator[tuple[ir.Node | None, str]]:
                 else [argument]
             )
             for each in held:
-                if isinstance(each, Bound) and _torch_name(each) in _GETTERS:
+                if isinstance(each, Bound) and torch_name(each) in _GETTERS:
                     yield each.node, "the method itself is used in place of its result"

@@ -1,25 +1,19 @@
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import presumed
 from torchlint.domain.values import Value
-from torchlint.facts.caller_inputs import is_known_tensor, keeps_type, rests_on_caller, runs_at
+from torchlint.facts.autograd.data_attribute import SUBSCRIPTS, indexed_as_scalar
+from torchlint.facts.caller_inputs import is_known_tensor, keeps_rank, runs_at
 from torchlint.facts.handlers import is_caught
 from torchlint.facts.provenance import made_at
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
-from torchlint.libraries.pytorch.nn.losses import CLASS_LOSSES, POINTWISE_LOSSES
-from torchlint.rules.api.data_uses import (
-    SUBSCRIPTS,
-    indexed_as_scalar,
-)
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
-
-_TOTALS = ("sum", "mean", "norm", "prod", "std", "var", "max", "min")
 
 
 @rule(
@@ -61,7 +55,7 @@ def scalar_indexed(event: Event, trace: Trace) -> Iterator[Finding]:
     if isinstance(subject, ir.Attribute) and subject.name == "data":
         subject = subject.value
     scalars = [indexed_as_scalar(each, trace) for each in runs_at(trace, node)]
-    is_certain = all(map(_is_known_scalar, scalars)) and _keeps_rank(trace, subject)
+    is_certain = all(map(_is_known_scalar, scalars)) and keeps_rank(trace, subject)
     if _stays_a_tensor(trace, node, value if subject is node.value else None):
         remedy, title = "drop the index", "drop the index"
         edits = build.splice(node, node.start, node.end, build.operand(node.value))
@@ -92,17 +86,3 @@ def _stays_a_tensor(trace: Trace, node: ir.Node, undetached: Value | None) -> bo
 def _is_known_scalar(value: Value | None) -> bool:
     like = presumed(value) if value and is_known_tensor(value) else None
     return like is not None and like.shape.rank == 0
-
-
-def _keeps_rank(trace: Trace, subject: ir.Node) -> bool:
-    """Whether every caller gets a tensor without dimensions."""
-
-    def deciding(node: ir.Node) -> Iterable[ir.Node] | None:
-        runs = runs_at(trace, node)
-        if not runs or not isinstance(node, ir.Call):
-            return None
-        if all(each.op in (*CLASS_LOSSES, *POINTWISE_LOSSES) for each in runs):
-            return [node.callee, *node.arguments[2:]]
-        return () if all(each.name in _TOTALS and len(each.given) == 1 for each in runs) else None
-
-    return keeps_type(trace, subject) and not rests_on_caller(trace, subject, deciding)

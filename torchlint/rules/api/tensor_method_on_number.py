@@ -1,14 +1,13 @@
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.values import (
     Api,
 )
-from torchlint.facts.caller_inputs import rests_on_caller
+from torchlint.facts.caller_inputs import deciding_number, rests_on_caller
 from torchlint.facts.handlers import is_caught
 from torchlint.facts.provenance import made_at
 from torchlint.facts.trace import Trace
-from torchlint.facts.variables import is_builtin
 from torchlint.fixes import build
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, file_rule
@@ -67,7 +66,7 @@ def tensor_method_on_number(trace: Trace) -> Iterator[Finding]:
         ):
             subject, name = call.callee.value, call.callee.name
             edits = build.replace_expression(trace.module, call, subject.text)
-            is_safe = not rests_on_caller(trace, subject, lambda each: _deciding(trace, each))
+            is_safe = not rests_on_caller(trace, subject, lambda each: deciding_number(trace, each))
             is_plain = name == "item" and not call.arguments
             fix = build.make_fix("drop `.item()`", edits, safe=is_safe) if is_plain else None
             steps = tuple(
@@ -87,13 +86,3 @@ def _is_on_number(event: Event) -> bool:
     callee = event.args.get("callee")
     owner, _, name = callee.name.partition(".") if isinstance(callee, Api) else ("", "", "")
     return owner in ("int", "float") and name in _METHODS
-
-
-def _deciding(trace: Trace, node: ir.Node) -> Iterable[ir.Node] | None:
-    """Some expressions give a Python number whatever they are given."""
-    match node:
-        case ir.Call(callee=ir.Attribute(name="item" | "numel")):
-            return ()
-        case ir.Call(callee=ir.Name(name="len" | "int" | "float" as word)):
-            return () if is_builtin(trace.module, node, word) else None
-    return None

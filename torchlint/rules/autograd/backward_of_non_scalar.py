@@ -4,14 +4,14 @@ from torchlint.domain import guards
 from torchlint.domain.events import Event
 from torchlint.domain.shapes import exceeds_one
 from torchlint.domain.tensors import presumed
-from torchlint.domain.values import FALSE, NONE, Value, as_text
+from torchlint.domain.values import NONE
+from torchlint.facts.autograd.terms import unreduced_loss
 from torchlint.facts.graph import carries_graph
-from torchlint.facts.provenance import origin
+from torchlint.facts.provenance import subject_node
 from torchlint.facts.trace import Trace
 from torchlint.fixes.build import append, make_fix
 from torchlint.libraries.pytorch.autograd import BACKWARD, GRAD
-from torchlint.rules.autograd.terms import SCALINGS, SUMS
-from torchlint.rules.autograd.wording import subject, subject_node
+from torchlint.rules.autograd.wording import subject
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
@@ -50,7 +50,7 @@ def backward_of_non_scalar(event: Event, trace: Trace) -> Iterator[Finding]:
     loss = presumed(event.receiver)
     if not loss or event.fault or event["gradient"] != NONE or carries_graph(loss) is False:
         return
-    written, unreduced = subject_node(event), _unreduced(event.receiver)
+    written, unreduced = subject_node(event), unreduced_loss(event.receiver)
     if written is None and unreduced is None:  # `engine.backward(losses)` may reduce them itself
         return
     if any(map(exceeds_one, loss.shape.dims)) and guards.follows_defaults(event.guard):
@@ -69,18 +69,3 @@ def backward_of_non_scalar(event: Event, trace: Trace) -> Iterator[Finding]:
         f"take the {method}", append(written, f".{method}()") if written else None, safe=False
     )
     yield Finding(event.node, message, event, steps, fix)
-
-
-def _unreduced(loss: Value) -> Event | None:
-    """A loss function without a reduction, whose result arrives through arithmetic alone."""
-    pending, seen = [loss], set[Event]()
-    while pending:
-        event = origin(pending.pop())
-        if event and event not in seen:
-            seen.add(event)
-            if as_text(event.args.get("reduction", NONE)) == "none":
-                return event
-            if event.args.get("reduce") == FALSE:
-                return event
-            pending += event.inputs if event.name in SUMS | SCALINGS else ()
-    return None

@@ -3,10 +3,10 @@ from collections.abc import Iterator
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Tensor
 from torchlint.facts.callers import has_one_caller, is_same_for_all
-from torchlint.facts.provenance import KEEPS_VALUES, origin
+from torchlint.facts.provenance import KEEPS_VALUES, origin, subject_node
 from torchlint.facts.trace import Trace
 from torchlint.fixes.build import make_fix, operand, replace
-from torchlint.rules.autograd.wording import subject, subject_node
+from torchlint.rules.autograd.wording import subject
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises

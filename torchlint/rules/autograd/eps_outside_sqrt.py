@@ -1,15 +1,15 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.facts.provenance import origin, roots
-from torchlint.facts.trace import Trace
-from torchlint.rules.autograd.numerics import (
-    guard_root,
-    is_differentiated,
+from torchlint.facts.autograd.numerics import (
+    is_known_to_learn,
     is_square_root,
     is_tiny,
     squared_terms,
 )
+from torchlint.facts.provenance import origin, roots
+from torchlint.facts.trace import Trace
+from torchlint.fixes.numerics import guard_root
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
@@ -50,7 +50,7 @@ def eps_outside_sqrt(event: Event, trace: Trace) -> Iterator[Finding]:
         root = origin(roots(value)[0]) if is_tiny(eps) else None
         if not root or not is_square_root(root) or not squared_terms(root.receiver):
             continue
-        if is_differentiated(trace, root):
+        if is_known_to_learn(trace, root):
             message = "the gradient of this square root is NaN at zero: the epsilon comes after it"
             steps = (Step(event.node, "the epsilon is applied here"),)
             yield Finding(root.node, message, root, steps, guard_root(trace, root))

@@ -1,17 +1,12 @@
 from collections.abc import Iterator
 
-from torchlint.domain.values import Value
-from torchlint.facts.graph import carries_graph, graph_of, is_opaque, outputs_of
-from torchlint.facts.provenance import origin, upstream
+from torchlint.facts.autograd.cuts import FLAT, flat_operations
 from torchlint.facts.trace import Trace
-from torchlint.rules.autograd.terms import is_data, terms_of
-from torchlint.rules.autograd.updates import backward_passes
+from torchlint.facts.training.updates import backward_passes
 from torchlint.rules.autograd.wording import operation
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
-
-_FLAT = tuple(f"torch.{name}" for name in ("round", "floor", "ceil", "trunc", "sign"))
 
 
 @file_rule(
@@ -43,27 +38,8 @@ def flat_operation(trace: Trace) -> Iterator[Finding]:
     (predicted - 1).pow(2).mean().backward()
     ```
     """
-    for backward in backward_passes(trace) if trace.find(*_FLAT) else ():
-        terms = [term for each in outputs_of(backward) for term in terms_of(each)]
-        for term in terms:
-            live = [v for v in upstream(term, _has_slope) if carries_graph(v) is not False]
-            flat = [made for v in live if (made := origin(v)) and made.op in _FLAT]
-            if flat and not any(map(_may_learn, live)) and not flat[0].speculative:
-                behind = graph_of(flat[0].receiver)
-                is_trained = behind.leaves or any(map(is_opaque, behind.events))
-                if is_trained and flat[0].receiver not in terms:
-                    message = f"{operation(flat[0])} has no slope, so the loss gives zero gradients"
-                    steps = (Step(backward.node, "all of this term's gradient passes through it"),)
-                    yield Finding(flat[0].node, message, flat[0], steps)
-
-
-def _has_slope(value: Value) -> bool:
-    made = origin(value)
-    return carries_graph(value) is not False and not (made and made.op in _FLAT)
-
-
-def _may_learn(value: Value) -> bool:
-    made = origin(value)
-    if made is None:
-        return not is_data(value) and not getattr(value, "merged", ())
-    return bool(getattr(value, "is_leaf", False)) or is_opaque(made)
+    for backward in backward_passes(trace) if trace.find(*FLAT) else ():
+        for flat in flat_operations(backward):
+            message = f"{operation(flat)} has no slope, so the loss gives zero gradients"
+            steps = (Step(backward.node, "all of this term's gradient passes through it"),)
+            yield Finding(flat.node, message, flat, steps)

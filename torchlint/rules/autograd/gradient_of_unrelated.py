@@ -2,9 +2,9 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Tensor
-from torchlint.domain.values import Items, Value
+from torchlint.domain.values import Items
+from torchlint.facts.autograd.leaves import is_made_after
 from torchlint.facts.graph import carries_graph, outputs_of
-from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.autograd import GRAD
 from torchlint.rules.autograd.wording import named
@@ -54,12 +54,6 @@ def gradient_of_unrelated(event: Event, trace: Trace) -> Iterator[Finding]:
         name = named(trace, each, "the input")
         if isinstance(each, Tensor) and each.requires_grad is False:
             yield Finding(event.node, f"{name} does not require grad, so it has no gradient", event)
-        elif "allow_unused" not in event.given and _is_made_after(each, outputs):
+        elif "allow_unused" not in event.given and is_made_after(each, outputs):
             message = f"{name} is made after the output, which therefore does not depend on it"
             yield Finding(event.node, message, event)
-
-
-def _is_made_after(value: Value, outputs: tuple[Value, ...]) -> bool:
-    made = origin(value)
-    is_new = made is not None and made.name in ("__getitem__", "view", "reshape", "clone")
-    return is_new and all(made and (e := origin(each)) and e.stop <= made.index for each in outputs)

@@ -1,12 +1,10 @@
 from collections.abc import Iterator
 
-from torchlint.domain.tensors import Tensor
-from torchlint.domain.values import TRUE, Cell
+from torchlint.facts.autograd.saved import made_in_inference
 from torchlint.facts.control import always_with
 from torchlint.facts.graph import carries_graph
-from torchlint.facts.provenance import KEEPS_VALUES, origin
+from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace
-from torchlint.libraries.pytorch.autograd import INFERENCE_MODE
 from torchlint.rules.autograd.wording import named, operation
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, file_rule
@@ -44,7 +42,7 @@ def inference_tensor_saved(trace: Trace) -> Iterator[Finding]:
     torch.nn.Linear(4, 1)(features).sum().backward()
     ```
     """
-    made_inside = _made_in_inference(trace)
+    made_inside = made_in_inference(trace)
     for event in trace.events if made_inside else ():
         for saved in event.saves if carries_graph(event.result) and not event.speculative else ():
             made = origin(saved.base or saved)
@@ -54,20 +52,3 @@ def inference_tensor_saved(trace: Trace) -> Iterator[Finding]:
                     f"so {operation(event)} cannot keep it for the backward pass"
                 )
                 yield Finding(event.node, message, event, (Step(made.node, "it is made here"),))
-
-
-def _made_in_inference(trace: Trace) -> set[Cell]:
-    found, entered = set[Cell](), []
-    for event in trace.find(f"{INFERENCE_MODE}.__enter__", f"{INFERENCE_MODE}.__exit__"):
-        if event.name == "__enter__":
-            entered.append(event)
-        elif entered and (start := entered.pop()):
-            is_on = isinstance(start.receiver, Cell) and start.receiver.slots.get("mode") == TRUE
-            for each in trace.between(start, event) if is_on else ():
-                result = each.result
-                is_new = (
-                    origin(result) is each and not each.mutates and each.name not in KEEPS_VALUES
-                )
-                if is_new and isinstance(result, Tensor) and not result.base:
-                    found.add(result.storage)
-    return found

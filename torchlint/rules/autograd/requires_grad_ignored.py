@@ -5,21 +5,18 @@ from collections.abc import Iterator
 from torchlint.domain.events import ASSIGN, Event
 from torchlint.domain.join import members
 from torchlint.domain.tensors import Tensor, is_integral, presumed
-from torchlint.domain.values import Cell, Const, Symbol, as_text, kind_of
+from torchlint.domain.values import Const
+from torchlint.facts.autograd.toggles import is_also_set_properly, sets_unread_flag
 from torchlint.facts.trace import Trace
-from torchlint.fixes.build import make_fix, rename_attribute, replace
-from torchlint.fixes.edit import Fix
-from torchlint.libraries.pytorch.autograd import SET_REQUIRES_GRAD
-from torchlint.libraries.pytorch.nn.module import is_module, parameters
-from torchlint.rules.autograd.updates import cells_of, in_same_run
+from torchlint.fixes.build import make_fix, rename_attribute
+from torchlint.fixes.freezing import FLAG, call_requires_grad
+from torchlint.libraries.pytorch.nn.module import is_module
 from torchlint.rules.finding import Finding
 from torchlint.rules.quoting import quoted
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
 from torchlint.syntax import ir
-from torchlint.syntax.ancestry import statement_of
 
-_FLAG = "requires_grad"
 _SPELLINGS = re.compile(r"_?re[qg]\w{1,6}?_?g[ra]{1,2}d(s|ient|ients)?_?", re.IGNORECASE)
 
 
@@ -70,45 +67,17 @@ def _check(trace: Trace, event: Event, node: ir.Attribute) -> Iterator[Finding]:
     if isinstance(owner, Tensor) and event["value"] == Const(owner.requires_grad):
         return  # the right spelling would change nothing either
     if all(map(is_module, members(owner))):
-        if _is_also_set_properly(trace, event):
+        if is_also_set_properly(trace, event):
             return
         message = (
             f"{written} is a module, so setting `{node.name}` leaves its parameters as they are"
         )
-        yield Finding(node, message, event, fix=_call_method(trace, node))
-    elif node.name != _FLAG and (isinstance(owner, Tensor) or _is_likely_tensor(event, trace)):
-        message = f"`{node.name}` is not `{_FLAG}`, so {written} stays as it is"
+        yield Finding(node, message, event, fix=call_requires_grad(trace, node))
+    elif node.name != FLAG and (isinstance(owner, Tensor) or sets_unread_flag(event, trace)):
+        message = f"`{node.name}` is not `{FLAG}`, so {written} stays as it is"
         like = presumed(owner)
         is_refused = like is not None and (like.is_leaf is False or is_integral(like.dtype))
-        edits = None if is_refused else rename_attribute(node, _FLAG)
-        fix = make_fix(f"rename to `{_FLAG}`", edits, safe=False)
-        remedy = f"spell it `{_FLAG}`, and set it on a floating-point leaf"
+        edits = None if is_refused else rename_attribute(node, FLAG)
+        fix = make_fix(f"rename to `{FLAG}`", edits, safe=False)
+        remedy = f"spell it `{FLAG}`, and set it on a floating-point leaf"
         yield Finding(node, message, event, fix=fix, remedy=remedy)
-
-
-def _is_also_set_properly(trace: Trace, event: Event) -> bool:
-    settings = in_same_run(trace, event, SET_REQUIRES_GRAD)
-    done = cells_of(e.receiver for e in settings if e["requires_grad"] == event["value"])
-    owners = (each["owner"] for each in trace.find(ASSIGN) if each.node is event.node)
-    held = (cells_of(parameters(each)) for each in owners if isinstance(each, Cell))
-    return any(cells <= done for cells in held)
-
-
-def _is_likely_tensor(event: Event, trace: Trace) -> bool:
-    """An unknown value gets a flag that nothing reads, unless it holds the user's options."""
-    owner, name = event["owner"], as_text(event["name"])
-    if not isinstance(owner, Symbol) or owner.kind or kind_of(event["value"]) != "bool":
-        return False
-    uses = [n for n in ir.walk(trace.module) if isinstance(n, ir.Attribute) and n.name == name]
-    written = {each.node for each in trace.find(ASSIGN)}
-    return all(each in written for each in uses)
-
-
-def _call_method(trace: Trace, node: ir.Attribute) -> Fix | None:
-    found = statement_of(trace.module, node)
-    statement = found[0] if found else None
-    if not isinstance(statement, ir.Assign) or statement.targets != [node] or not statement.value:
-        return None
-    receiver = node.text.removesuffix(node.name)
-    edits = replace(statement, f"{receiver}{_FLAG}_({statement.value.text})")
-    return make_fix(f"call `{_FLAG}_()`", edits, safe=False)

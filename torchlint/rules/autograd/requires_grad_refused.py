@@ -1,20 +1,15 @@
 from collections.abc import Iterator
 
-from torchlint.domain import guards
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import presumed
-from torchlint.facts.bindings import is_local
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace
-from torchlint.fixes.build import make_fix, replace
-from torchlint.fixes.edit import Fix
+from torchlint.fixes.freezing import detach_instead
 from torchlint.libraries.pytorch.autograd import FLAG_OF_INTEGERS, FLAG_OF_NON_LEAF
-from torchlint.rules.autograd.wording import operation, subject, subject_node
+from torchlint.rules.autograd.wording import operation, subject
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
-from torchlint.syntax import ir
-from torchlint.syntax.ancestry import statement_of
 
 
 @rule(
@@ -55,20 +50,4 @@ def requires_grad_refused(event: Event, trace: Trace) -> Iterator[Finding]:
         return
     steps = (Step(made.node, f"{operation(made)} computes it here"),) if made else ()
     message = f"{subject(event)} is computed from tensors that require grad, so its flag is fixed"
-    yield Finding(event.node, message, event, steps, _detach(event, trace))
-
-
-def _detach(event: Event, trace: Trace) -> Fix | None:
-    name, found = subject_node(event), statement_of(trace.module, event.node)
-    flag = guards.decide(guards.condition(event["requires_grad"]), event.guard)
-    if not isinstance(name, ir.Name) or not found or flag is not False:
-        return None
-    if not is_local(trace.module, name):
-        return None
-    statement = found[0]
-    if not event.dropped and not (
-        isinstance(statement, ir.Assign) and statement.targets == [event.node]
-    ):
-        return None
-    edits = replace(statement, f"{name.text} = {name.text}.detach()")
-    return make_fix("detach it instead", edits, safe=False)
+    yield Finding(event.node, message, event, steps, detach_instead(event, trace))

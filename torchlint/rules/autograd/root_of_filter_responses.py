@@ -1,17 +1,16 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.domain.values import NONE, Value, as_int
-from torchlint.facts.graph import carries_graph
-from torchlint.facts.provenance import origin, roots
-from torchlint.facts.trace import Trace
-from torchlint.libraries.pytorch.saved import CONVOLUTIONS
-from torchlint.rules.autograd.numerics import (
-    guard_root,
+from torchlint.facts.autograd.numerics import (
+    fixed_filter,
     is_differentiated,
+    is_pooled,
     is_square_root,
     squared_terms,
 )
+from torchlint.facts.provenance import roots
+from torchlint.facts.trace import Trace
+from torchlint.fixes.numerics import guard_root
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
@@ -55,25 +54,10 @@ def root_of_filter_responses(event: Event, trace: Trace) -> Iterator[Finding]:
     ```
     """
     terms = squared_terms(event.receiver) if is_square_root(event) else []
-    filters = [_fixed_filter(each) for term in terms for each in roots(term)]
-    if not filters or not all(filters) or _is_pooled(event.receiver):
+    filters = [fixed_filter(each) for term in terms for each in roots(term)]
+    if not filters or not all(filters) or is_pooled(event.receiver):
         return
     if is_differentiated(trace, event):
         message = "this root is zero wherever the filters give zero, and its gradient there is NaN"
         steps = tuple(Step(each.node, "a fixed filter is applied here") for each in filters if each)
         yield Finding(event.node, message, event, steps[:1], guard_root(trace, event))
-
-
-def _fixed_filter(response: Value) -> Event | None:
-    made = origin(response)
-    if made is None or made.name not in CONVOLUTIONS or made.args.get("bias", NONE) != NONE:
-        return None
-    return made if carries_graph(made["weight"]) is False else None
-
-
-def _is_pooled(energy: Value) -> bool:
-    """A sum over the pixels too is zero only for an image that is flat all over."""
-    made = origin(energy)
-    if made is None or made.name not in ("sum", "mean"):
-        return False
-    return as_int(made.args.get("dim", NONE)) not in (0, 1)

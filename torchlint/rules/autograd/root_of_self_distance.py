@@ -1,20 +1,17 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.domain.values import NONE, Items, Value
-from torchlint.facts.provenance import origin
-from torchlint.facts.trace import Trace, identity
-from torchlint.rules.autograd.numerics import (
-    guard_root,
+from torchlint.facts.autograd.numerics import (
     is_differentiated,
+    is_pairwise_difference,
     is_square_root,
     squared_terms,
 )
+from torchlint.facts.trace import Trace
+from torchlint.fixes.numerics import guard_root
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
-
-_SPREADS = frozenset({"unsqueeze", "expand", "expand_as", "repeat"})
 
 
 @rule(
@@ -48,27 +45,6 @@ def root_of_self_distance(event: Event, trace: Trace) -> Iterator[Finding]:
     ```
     """
     terms = squared_terms(event.receiver) if is_square_root(event) else []
-    if terms and all(map(_is_pairwise_difference, terms)) and is_differentiated(trace, event):
+    if terms and all(map(is_pairwise_difference, terms)) and is_differentiated(trace, event):
         message = "each point's distance to itself is zero, where the gradient of this root is NaN"
         yield Finding(event.node, message, event, fix=guard_root(trace, event))
-
-
-def _is_pairwise_difference(value: Value) -> bool:
-    made = origin(value)
-    if made is None or made.name != "sub" or len(made.inputs) != 2:
-        return False
-    return _unspread(made.inputs[0]) is _unspread(made.inputs[1])
-
-
-def _unspread(value: Value) -> Value:
-    """What a value is, before it got more dimensions to broadcast over."""
-    while (made := origin(value)) and (made.name in _SPREADS or _only_adds_axes(made)):
-        value = made.receiver
-    return identity(value)
-
-
-def _only_adds_axes(event: Event) -> bool:
-    def is_empty(part: Value) -> bool:
-        return part == NONE or (isinstance(part, Items) and all(map(is_empty, part.values)))
-
-    return event.name == "__getitem__" and is_empty(event["index"])

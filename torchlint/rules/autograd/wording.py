@@ -4,17 +4,17 @@ from collections.abc import Set
 
 from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.values import Cell, Value
+from torchlint.facts.autograd.toggles import call_using
+from torchlint.facts.control import written_in
+from torchlint.facts.graph import cells_of
+from torchlint.facts.order import region_around
+from torchlint.facts.provenance import subject_node
 from torchlint.facts.trace import Trace
-from torchlint.libraries.pytorch.nn.module import MODULE_CALL, parameters
-from torchlint.rules.autograd.updates import cells_of
-from torchlint.rules.finding import Step
+from torchlint.fixes.graphs import reattach
+from torchlint.libraries.pytorch.nn.module import MODULE_CALL
+from torchlint.rules.finding import Finding, Step
 from torchlint.rules.quoting import quoted
 from torchlint.syntax import ir
-
-
-def subject_node(event: Event) -> ir.Node | None:
-    """How the first argument of an event was written."""
-    return event.given.get(next(iter(event.args), ""))
 
 
 def subject(event: Event, otherwise: str = "the tensor") -> str:
@@ -45,16 +45,6 @@ def cut_step(cut: Event) -> Step:
     return Step(cut.node, f"{cause(cut)} drops the graph here")
 
 
-def call_using(trace: Trace, use: Event, cells: Set[Cell]) -> Event | None:
-    """The outermost module call around `use` that has no parameters but those in `cells`."""
-    for call in trace.find(MODULE_CALL):
-        owner = call.receiver
-        is_around = call.index <= use.index < call.stop and isinstance(owner, Cell)
-        if is_around and isinstance(owner, Cell) and cells_of(parameters(owner)) <= cells:
-            return call
-    return None
-
-
 def owner_of(trace: Trace, use: Event, cells: Set[Cell]) -> str:
     """A name for the parameters in `cells`, some of which `use` reads."""
     if call := call_using(trace, use, cells):
@@ -63,3 +53,11 @@ def owner_of(trace: Trace, use: Event, cells: Set[Cell]) -> str:
         return operation(use)
     used = (each for each in use.inputs if cells_of([each]) & cells)
     return next((named(trace, each, "a parameter") for each in used), "a parameter")
+
+
+def dead_term_finding(trace: Trace, backward: Event, cut: Event, message: str) -> Finding:
+    node = cut.node
+    if cut.grad_enabled is False:
+        node = written_in(cut, region_around(cut, backward))
+    steps = (Step(backward.node, "this pass gets nothing from it"),)
+    return Finding(node, message, cut, steps, reattach(trace, cut))

@@ -1,14 +1,12 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.domain.values import NONE, Class, Instance
-from torchlint.facts.bindings import is_looked_up
-from torchlint.facts.callers import is_in_script
+from torchlint.domain.values import NONE, Instance
+from torchlint.facts.data.datasets import classes_of
+from torchlint.facts.objects import defines
 from torchlint.facts.trace import Trace
-from torchlint.fixes import build
-from torchlint.fixes.edit import Fix
+from torchlint.fixes.loaders import respell_method
 from torchlint.libraries.pytorch.data import ITERABLE_DATASET, LOADER, RANDOM_SPLIT
-from torchlint.rules.data.project_datasets import classes_of, methods_of
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.quoting import where
 from torchlint.rules.rule import Severity, rule
@@ -62,42 +60,18 @@ def incomplete_dataset(event: Event, trace: Trace) -> Iterator[Finding]:
     classes = classes_of(dataset)
     if not classes or not isinstance(dataset, Instance):
         return
-    defined = {name for each in classes for name in each.slots}
-    needed = ["__getitem__"] * ("__getitems__" not in defined)
+    needed = ["__getitem__"] * (not defines(dataset, "__getitems__"))
     if all(event.args.get(each, NONE) == NONE for each in ("sampler", "batch_sampler")):
         needed.insert(0, "__len__")
     if dataset.is_a(ITERABLE_DATASET):
         needed = ["__iter__"]
-    for name in [each for each in needed if each not in defined][:1]:
+    for name in [each for each in needed if not defines(dataset, each)][:1]:
         definition = classes[0].node
         yield Finding(
             event.given.get("dataset") or event.node,
             f"`{definition.name}` ({where(definition)}) has no `{name}`, which a loader needs",
             event,
             (Step(definition, "the class is defined here"),),
-            _respell(trace, event, classes, name),
+            respell_method(trace, event, classes, name),
             f"define `{name}` in `{definition.name}`",
         )
-
-
-def _respell(trace: Trace, event: Event, classes: list[Class], name: str) -> Fix | None:
-    """`_len_` and `__get_item__` were meant to be the special method."""
-    letters = name.strip("_")
-    for method in methods_of(classes):
-        is_near = method.name.replace("_", "").lower() in (letters, f"{letters}gth")
-        if (
-            is_near
-            and method.source is trace.module.source
-            and not method.decorators
-            and len(method.parameters) == 1 + (name == "__getitem__")
-            and not is_looked_up(trace.module, method.name)
-        ):
-            start = method.source.text.index(
-                method.name, method.source.text.index("def", method.start) + 3
-            )
-            edits = build.splice(method, start, start + len(method.name), name)
-            # Other files may call a method with an ordinary name, such as `length`.
-            is_slip = method.name[0] == method.name[-1] == "_"
-            is_proven = is_slip and is_in_script(trace, event)
-            return build.make_fix(f"rename `{method.name}` to `{name}`", edits, safe=is_proven)
-    return None

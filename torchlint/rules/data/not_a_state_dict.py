@@ -1,30 +1,25 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.domain.values import Arguments, Instance, Symbol, Value, kind_of
+from torchlint.domain.values import Arguments
 from torchlint.facts.callers import has_one_caller, is_same_for_all
-from torchlint.facts.provenance import origin
+from torchlint.facts.data.saved_files import (
+    LOADS_OF_STATE,
+    as_saved,
+    has_other_branch,
+    is_path,
+    keys_of_state_dicts,
+)
 from torchlint.facts.trace import Trace
 from torchlint.facts.uses import is_tested
 from torchlint.fixes import build
-from torchlint.fixes.edit import Fix
-from torchlint.fixes.imports import spell
-from torchlint.libraries.pytorch.checkpoints import CONTENTS, LOAD, LOAD_STATE_DICT
+from torchlint.fixes.checkpoints import read_the_file
+from torchlint.libraries.pytorch.checkpoints import CONTENTS, LOAD_STATE_DICT
 from torchlint.libraries.pytorch.nn.module import is_module
 from torchlint.libraries.pytorch.optim import OPTIMIZER
-from torchlint.rules.data.saved_files import (
-    LOADS_OF_STATE,
-    as_saved,
-    entries,
-    is_path_object,
-    saves_under,
-    taken_by,
-)
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises, shows
-from torchlint.syntax import ir
-from torchlint.syntax.ancestry import ancestors
 
 
 @rule(
@@ -67,15 +62,15 @@ def not_a_state_dict(event: Event, trace: Trace) -> Iterator[Finding]:
     is_modules_own = event.op == LOAD_STATE_DICT
     held = as_saved(trace, given) or [event.args.get(CONTENTS, given)]
     fix, remedy = None, None
-    if _is_path(given):
-        what, fix = "a path", _read_it(trace, event, node)
+    if is_path(given):
+        what, fix = "a path", read_the_file(trace, event, node)
     elif all(map(is_module, held)):
-        if node and _has_other_branch(trace, node):
+        if node and has_other_branch(trace, node):
             return
         what, remedy = "a module", "pass its `state_dict()`"
         edits = build.append(node, ".state_dict()") if node else None
         fix = build.make_fix("take its state dict", edits, safe=False)
-    elif is_modules_own and all(keys := [_keys_of_state_dicts(each) for each in held]):
+    elif is_modules_own and all(keys := [keys_of_state_dicts(each) for each in held]):
         what = f"a checkpoint that holds one under {' and '.join(map(repr, keys[0]))}"
         remedy = "pass the entry that holds the state dict of this module"
         if node and all(each == keys[0][:1] for each in keys):
@@ -86,52 +81,3 @@ def not_a_state_dict(event: Event, trace: Trace) -> Iterator[Finding]:
     message = f"`load_state_dict` takes a state dict, but gets {what}"
     is_always = is_same_for_all(trace, event, node) or has_one_caller(trace, event)
     yield Finding(node or event.node, message, event, fix=fix if is_always else None, remedy=remedy)
-
-
-def _has_other_branch(trace: Trace, node: ir.Node) -> bool:
-    """Whether an `if` uses the same entry in another way, for checkpoints of another kind."""
-    nearest = next((e for e in ancestors(trace.module, node) if isinstance(e, ir.If)), None)
-    if nearest is None or not isinstance(node, ir.Subscript):
-        return False
-    arms = (nearest.body, nearest.otherwise)
-    return all(any(node.text in each.text for each in arm) for arm in arms)
-
-
-def _is_path(value: Value) -> bool:
-    made = origin(value)
-    is_option = isinstance(value, Symbol) and made is not None and made.name == "add_argument"
-    return (
-        kind_of(value) == "str"
-        or is_path_object(value)
-        or (is_option and made is not None and "type" not in made.given)
-    )
-
-
-def _keys_of_state_dicts(checkpoint: Value) -> list[str]:
-    """Those of modules, and of what may be modules."""
-    return [
-        key
-        for key, value in entries(checkpoint).items()
-        if key and (taken := taken_by(value)) and (is_module(taken.receiver) or taken.op[0] == "?")
-    ]
-
-
-def _read_it(trace: Trace, event: Event, node: ir.Node | None) -> Fix | None:
-    spelling = (
-        spell(trace.module, node, LOAD) if node and node.source is trace.module.source else None
-    )
-    if node is None or spelling is None:
-        return None
-    edits = build.wrap(node, f"{spelling.text}(", ")")
-    # An object of another class may take a path, and a file of another program may hold anything.
-    is_refused = event.op == LOAD_STATE_DICT and isinstance(event.receiver, Instance)
-    is_always = all(is_same_for_all(trace, event, each) for each in (node, event.given.get("self")))
-    saved = (
-        [each[CONTENTS] for each in saves_under(trace, event["state_dict"], node)]
-        if is_refused
-        else []
-    )
-    if not all(map(taken_by, saved)):
-        return None
-    is_proven = is_always and bool(saved)
-    return build.make_fix("read the file with `torch.load`", spelling.edits, edits, safe=is_proven)

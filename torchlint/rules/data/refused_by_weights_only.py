@@ -5,22 +5,23 @@ from torchlint.domain.join import members
 from torchlint.domain.tensors import Array
 from torchlint.domain.values import NONE, TRUE, Class, Function, Instance, Items, Value
 from torchlint.facts.control import may_coincide
-from torchlint.facts.trace import Trace
-from torchlint.fixes import build
-from torchlint.libraries.pytorch.checkpoints import CONTENTS, LOAD
-from torchlint.libraries.pytorch.nn.module import is_module
-from torchlint.rules.data.saved_files import (
+from torchlint.facts.data.saved_files import (
+    allows_more_types,
     as_saved,
     is_path_object,
     loaded_by,
     saves_for,
     uses_as_module,
 )
+from torchlint.facts.trace import Trace
+from torchlint.facts.versions.uses import survey
+from torchlint.fixes import build
+from torchlint.libraries.pytorch.checkpoints import CONTENTS, LOAD
+from torchlint.libraries.pytorch.nn.module import is_module
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.quoting import where
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises
-from torchlint.rules.versions.uses import survey
 from torchlint.syntax import ir
 
 _DEFAULT_SINCE = (2, 6)
@@ -61,8 +62,8 @@ def refused_by_weights_only(trace: Trace) -> Iterator[Finding]:
     torch.load("run.pt")
     ```
     """
-    loads, text = trace.find(LOAD), trace.module.source.text
-    if not loads or "safe_globals" in text or "NO_WEIGHTS_ONLY" in text:
+    loads = trace.find(LOAD)
+    if not loads or allows_more_types(trace):
         return
     as_models = {
         loaded_by(value): use

@@ -1,9 +1,6 @@
 from collections.abc import Iterator
 
-from torchlint.facts.provenance import origin
-from torchlint.facts.trace import Trace
-from torchlint.libraries.pytorch.checkpoints import SAVE
-from torchlint.rules.data.saved_files import (
+from torchlint.facts.data.saved_files import (
     TAKES_OF_STATE,
     as_saved,
     entries,
@@ -11,6 +8,9 @@ from torchlint.rules.data.saved_files import (
     taken_by,
     uses_as_module,
 )
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.checkpoints import SAVE
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.quoting import where
 from torchlint.rules.rule import Severity, file_rule

@@ -1,22 +1,16 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.domain.tensors import Array, Device, Tensor
-from torchlint.domain.values import Const, Value
-from torchlint.facts.provenance import KEEPS_VALUES, origin
+from torchlint.domain.tensors import Tensor
+from torchlint.facts.data.arrays import CONVERSIONS, steps_from_table
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
-from torchlint.libraries.pytorch.arrays.values import is_from_table
-from torchlint.libraries.pytorch.collation import stacked_sample
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.quoting import where
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
 
 _LAYERS = tuple(f"torch.nn.functional.{each}" for each in ("linear", "conv1d", "conv2d"))
-_CONVERSIONS = frozenset({"from_numpy", "tensor", "as_tensor"})
-_KEEPS_DTYPE = KEEPS_VALUES - {"float", "double", "half", "type_as"} | _CONVERSIONS | {"getitem"}
-_MAX_STEPS = 20
 
 
 @rule(
@@ -53,8 +47,8 @@ def table_values_not_cast(event: Event, trace: Trace) -> Iterator[Finding]:
     given, weight = event["input"], event["weight"]
     if not (isinstance(given, Tensor) and isinstance(weight, Tensor)) or event.fault:
         return
-    if given.dtype is None and weight.dtype == "float32" and (steps := _from_table(given)):
-        conversion = next((each for each in steps if each.name in _CONVERSIONS), None)
+    if given.dtype is None and weight.dtype == "float32" and (steps := steps_from_table(given)):
+        conversion = next((each for each in steps if each.name in CONVERSIONS), None)
         source = conversion or steps[-1]
         # The cast is not put on the conversion, whose result may also hold the labels.
         node = event.given.get("input")
@@ -65,24 +59,3 @@ def table_values_not_cast(event: Event, trace: Trace) -> Iterator[Finding]:
             (Step(source.node, "the values keep the table's dtype"),),
             build.make_fix("cast it", build.append(node, ".float()") if node else None, safe=False),
         )
-
-
-def _from_table(value: Value) -> list[Event]:
-    """The steps back to a table, if none of them can have changed the dtype."""
-    steps: list[Event] = []
-    while len(steps) < _MAX_STEPS and (made := origin(value)):
-        steps.append(made)
-        if isinstance(value, Array):
-            return steps if is_from_table(value) else []
-        if sample := stacked_sample(value):
-            value = sample
-        elif made.name in _KEEPS_DTYPE and _keeps_dtype(made):
-            value = made.receiver
-        else:
-            break
-    return []
-
-
-def _keeps_dtype(event: Event) -> bool:
-    names_a_device = event.name != "to" or isinstance(event.args.get("target"), (Device, Const))
-    return names_a_device and "dtype" not in event.given

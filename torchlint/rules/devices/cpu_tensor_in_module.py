@@ -1,10 +1,6 @@
 from collections.abc import Iterator
 
-from torchlint.facts.mismatches import (
-    Cause,
-    mismatches,
-    written_as,
-)
+from torchlint.facts.devices.mismatches import Cause, mismatches, written_as
 from torchlint.facts.trace import Trace
 from torchlint.fixes.moving import make_on_device
 from torchlint.libraries.pytorch.legacy import CONSTRUCTOR

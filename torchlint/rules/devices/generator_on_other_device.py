@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.facts.moves import is_on_gpu_path
+from torchlint.facts.devices.moves import is_on_gpu_path
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.placement import WRONG_GENERATOR
 from torchlint.rules.finding import Finding

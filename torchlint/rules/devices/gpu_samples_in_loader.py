@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Place, Tensor, data_in
 from torchlint.domain.values import NONE, TRUE, Const, Instance, as_int
+from torchlint.facts.objects import setting_of
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.collation import SAMPLE
 from torchlint.libraries.pytorch.data import COLLATE
@@ -51,9 +52,9 @@ def gpu_samples_in_loader(event: Event, trace: Trace) -> Iterator[Finding]:
     moved = next((each for each in tensors if each.device is Place.GPU), None)
     if moved is None or not isinstance(loader, Instance):
         return
-    if loader.slots.get("pin_memory") == TRUE:
+    if setting_of(loader, "pin_memory") == TRUE:
         obstacle = "they cannot be pinned"
-    elif as_int(loader.slots.get("num_workers", NONE)) and _leaves_start_method(trace, loader):
+    elif as_int(setting_of(loader, "num_workers")) and _leaves_start_method(trace, loader):
         obstacle = "forked workers, the default on Linux before Python 3.14, cannot use CUDA"
     else:
         return
@@ -65,5 +66,5 @@ def gpu_samples_in_loader(event: Event, trace: Trace) -> Iterator[Finding]:
 def _leaves_start_method(trace: Trace, loader: Instance) -> bool:
     """Whether the workers start in the platform's own way, or are told to fork."""
     chosen = [each["method"] for each in trace.find(SET_START_METHOD)]
-    chosen += [loader.slots.get("multiprocessing_context", NONE)]
+    chosen += [setting_of(loader, "multiprocessing_context")]
     return not trace.find(SPAWN) and all(each in (NONE, Const("fork")) for each in chosen)

@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
 from torchlint.domain.values import Instance
+from torchlint.facts.devices.unmoved_modules import unmoved_modules
 from torchlint.facts.trace import Trace
-from torchlint.facts.unmoved_modules import unmoved_modules
 from torchlint.fixes.moving import move_when_made
 from torchlint.rules.devices.wording import how_it_arrived
 from torchlint.rules.finding import Finding, Step

@@ -1,16 +1,17 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.facts.mismatches import (
+from torchlint.facts.devices.mismatches import (
     Cause,
     Mismatch,
     entrance,
+    is_changed_inside,
     is_scattered_by_default,
     mismatches,
     written_as,
 )
+from torchlint.facts.devices.unmoved_parts import unmoved_parts
 from torchlint.facts.trace import Trace, identity
-from torchlint.facts.unmoved_parts import unmoved_parts
 from torchlint.fixes.moving import move_beside, move_to_gpu
 from torchlint.rules.devices.wording import how_it_arrived
 from torchlint.rules.finding import Finding, Step
@@ -91,14 +92,8 @@ def _finding(trace: Trace, found: Mismatch, entered: tuple[Event, ir.Node] | Non
     if found.is_written or event.name == "__getitem__":
         remedy = _IS_WRITTEN if found.is_written else _IS_INDEXED
         fix = move_beside(trace, partner, node)
-    elif node and not _is_changed_inside(trace, site, found):
+    elif node and not is_changed_inside(trace, site, found):
         fix = move_to_gpu(trace, site, node, partner, module if found.moved.is_parameter else None)
     message = f"{quoted(node, 'a tensor')} is on the CPU, but {other} is on {found.place}"
     story = (*how_it_arrived(trace, found.moved, event), *steps)
     return Finding(node or event.node, message, site, story, fix, remedy)
-
-
-def _is_changed_inside(trace: Trace, call: Event, found: Mismatch) -> bool:
-    """A module that writes into its input would write into the copy."""
-    storages = {each.storage for each in found.history}
-    return any(each.mutates and each.mutates.storage in storages for each in trace.inside(call))

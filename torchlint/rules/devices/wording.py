@@ -2,7 +2,7 @@
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import Value
-from torchlint.facts.moves import TENSOR_MOVES, arrival
+from torchlint.facts.devices.moves import TENSOR_MOVES, arrival
 from torchlint.facts.trace import Trace
 from torchlint.rules.finding import Step
 

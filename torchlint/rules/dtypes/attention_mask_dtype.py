@@ -6,8 +6,8 @@ from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.nn.attention import MASK_DTYPE
 from torchlint.libraries.pytorch.nn.checks import dtype_of
 from torchlint.rules.finding import Finding
+from torchlint.rules.operands import typed
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.shapes.layer_story import typed
 from torchlint.rules.symptom import raises
 
 

@@ -4,10 +4,11 @@ from torchlint.domain.events import Event
 from torchlint.domain.values import Const
 from torchlint.facts.trace import Trace
 from torchlint.fixes.build import append, make_fix, operand, replace_expression
+from torchlint.fixes.operands import is_always_refused
 from torchlint.libraries.pytorch.ops.elementwise import BOOL_ARITHMETIC
 from torchlint.rules.finding import Finding
+from torchlint.rules.operands import origins, quoted
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.shapes.operands import is_always_refused, origins, quoted
 from torchlint.rules.symptom import DTYPE_ERROR
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors

@@ -3,11 +3,11 @@ from collections.abc import Iterator
 from torchlint.domain.events import Event
 from torchlint.facts.layers import title, written
 from torchlint.facts.trace import Trace
+from torchlint.fixes.operands import cast
 from torchlint.libraries.pytorch.nn.checks import INDEX_DTYPE, dtype_of
 from torchlint.rules.finding import Finding
+from torchlint.rules.operands import typed
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.shapes.layer_story import typed
-from torchlint.rules.shapes.operand_repairs import cast
 from torchlint.rules.symptom import raises
 
 

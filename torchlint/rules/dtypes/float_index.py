@@ -3,12 +3,13 @@ from collections.abc import Iterator
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import presumed
 from torchlint.domain.values import Value
+from torchlint.facts.shapes.division import true_division
 from torchlint.facts.trace import Trace
+from torchlint.fixes.operands import floor_division, suffixed
 from torchlint.libraries.pytorch.dtypes import NOT_AN_INDEX
-from torchlint.rules.dtypes.division import floor_division, true_division
 from torchlint.rules.finding import Finding, Step
+from torchlint.rules.operands import operation_in, origins, quoted
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.shapes.operands import operation_in, origins, quoted, suffixed
 from torchlint.rules.symptom import DTYPE_ERROR
 
 

@@ -2,12 +2,13 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import as_number
+from torchlint.facts.shapes.division import true_division
 from torchlint.facts.trace import Trace
+from torchlint.fixes.operands import floor_division
 from torchlint.libraries.pytorch.shaping import FRACTIONAL_SIZE
-from torchlint.rules.dtypes.division import floor_division, true_division
 from torchlint.rules.finding import Finding, Step
+from torchlint.rules.operands import operation_in
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.shapes.operands import operation_in
 from torchlint.rules.symptom import raises
 
 

@@ -2,18 +2,12 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.facts.trace import Trace
+from torchlint.fixes.operands import is_always_refused, is_written_to, suffixed
 from torchlint.libraries.pytorch.dtypes import NEEDS_FLOATS
 from torchlint.libraries.pytorch.nn.losses import CLASS_LOSSES
 from torchlint.rules.finding import Finding
+from torchlint.rules.operands import operation_in, origins, quoted
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.shapes.operands import (
-    is_always_refused,
-    is_written_to,
-    operation_in,
-    origins,
-    quoted,
-    suffixed,
-)
 from torchlint.rules.symptom import DTYPE_ERROR
 
 

@@ -3,11 +3,11 @@ from collections.abc import Iterator
 from torchlint.domain.events import Event
 from torchlint.facts.layers import source_of, title, written
 from torchlint.facts.trace import Trace
+from torchlint.fixes.operands import cast
 from torchlint.libraries.pytorch.nn.checks import LAYER_DTYPE
 from torchlint.rules.finding import Finding, Step
+from torchlint.rules.operands import built
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.shapes.layer_story import built
-from torchlint.rules.shapes.operand_repairs import cast
 from torchlint.rules.symptom import raises
 
 

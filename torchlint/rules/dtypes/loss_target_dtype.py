@@ -4,12 +4,12 @@ from torchlint.domain.events import Event
 from torchlint.facts.layers import title, written
 from torchlint.facts.scores import are_swapped
 from torchlint.facts.trace import Trace
+from torchlint.fixes.operands import cast
 from torchlint.libraries.pytorch.nn.checks import dtype_of
 from torchlint.libraries.pytorch.nn.losses import TARGET_DTYPE
 from torchlint.rules.finding import Finding
+from torchlint.rules.operands import typed
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.shapes.layer_story import typed
-from torchlint.rules.shapes.operand_repairs import cast
 from torchlint.rules.symptom import raises
 
 

@@ -6,8 +6,8 @@ from torchlint.facts.variables import rebinding_is_seen
 from torchlint.fixes.build import make_fix, operand, replace
 from torchlint.libraries.pytorch.dtypes import LOSSY_IN_PLACE
 from torchlint.rules.finding import Finding
+from torchlint.rules.operands import operation_in, origins, quoted
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.shapes.operands import operation_in, origins, quoted
 from torchlint.rules.symptom import DTYPE_ERROR
 from torchlint.syntax import ir
 

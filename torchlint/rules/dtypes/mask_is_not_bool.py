@@ -2,10 +2,11 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.facts.trace import Trace
+from torchlint.fixes.operands import suffixed
 from torchlint.libraries.pytorch.dtypes import NOT_A_MASK
 from torchlint.rules.finding import Finding
+from torchlint.rules.operands import operation_in, origins, quoted
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.shapes.operands import operation_in, origins, quoted, suffixed
 from torchlint.rules.symptom import DTYPE_ERROR
 
 

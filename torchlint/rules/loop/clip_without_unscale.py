@@ -1,15 +1,11 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.facts.control import always_with
-from torchlint.facts.order import held_by
 from torchlint.facts.trace import Trace
-from torchlint.fixes.build import make_fix, operand
-from torchlint.fixes.edit import Fix
-from torchlint.fixes.placing import add_before
-from torchlint.libraries.pytorch.gradients import CLIPS, SCALER_STEP
+from torchlint.facts.training.gradients import scaled_backward
+from torchlint.fixes.training import add_unscale
+from torchlint.libraries.pytorch.gradients import CLIPS
 from torchlint.rules.finding import Finding, Step
-from torchlint.rules.loop.scaling import scaled_backward
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
 
@@ -62,17 +58,4 @@ def clip_without_unscale(clip: Event, trace: Trace) -> Iterator[Finding]:
     if found := scaled_backward(trace, clip):
         message = "gradients are clipped while they are still multiplied by the scaler's factor"
         scaled = Step(found[0].node, "the loss is scaled here")
-        yield Finding(clip.node, message, clip, (scaled,), _fix(trace, clip))
-
-
-def _fix(trace: Trace, clip: Event) -> Fix | None:
-    """Unscaling twice raises, so it must run exactly when the step does."""
-    steps = held_by(trace.find(SCALER_STEP), clip.region)
-    if len(steps) != 1 or len(held_by(trace.find(*CLIPS), clip.region)) != 1:
-        return None
-    step = steps[0]
-    scaler, optimizer = step.given.get("self"), step.given.get("optimizer")
-    if not (scaler and optimizer and step.region is clip.region and always_with(clip, step)):
-        return None
-    code = f"{operand(scaler)}.unscale_({optimizer.text})"
-    return make_fix(f"add `{code}`", add_before(trace.module, clip.node, code), safe=False)
+        yield Finding(clip.node, message, clip, (scaled,), add_unscale(trace, clip))

@@ -1,10 +1,11 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.domain.values import Instance, Value
+from torchlint.domain.values import Instance
 from torchlint.facts.control import always_with
 from torchlint.facts.order import during, happens_every_pass, held_by, rounds_around, span_of
 from torchlint.facts.trace import Trace
+from torchlint.facts.training.optimizers import replaces_optimizer
 from torchlint.libraries.pytorch import optim
 from torchlint.libraries.pytorch.schedulers import (
     CONSTRUCTORS,
@@ -13,7 +14,7 @@ from torchlint.libraries.pytorch.schedulers import (
     SCHEDULER_STEP,
 )
 from torchlint.rules.finding import Finding, Step
-from torchlint.rules.loop.updates import identities, optimizer_name
+from torchlint.rules.loop.wording import optimizer_name
 from torchlint.rules.rule import Severity, rule
 
 _STATELESS = ("ExponentialLR", "MultiplicativeLR")  # each step only scales the current rate
@@ -74,15 +75,8 @@ def detached_scheduler(step: Event, trace: Trace) -> Iterator[Finding]:
         if is_kept and not resumes and region.holds(made) and happens_every_pass(trace, made, loop):
             message = f"a new `{made.name}` is made in every pass, so it never gets past one step"
             yield Finding(made.node, message, made, (Step(step.node, "this is its only step"),))
-    elif _replaces(trace, updates[0], optimizer) and always_with(updates[0], made):
+    elif replaces_optimizer(trace, updates[0], optimizer) and always_with(updates[0], made):
         message = (
             f"this scheduler was made for an older optimizer than {optimizer_name(updates[0])}"
         )
         yield Finding(step.node, message, step, (Step(made.node, "it is made here"),))
-
-
-def _replaces(trace: Trace, update: Event, old: Value) -> bool:
-    """Whether the optimizer that steps has taken over the name and the parameters of another."""
-    made = (each for each in trace.find(*optim.CONSTRUCTORS) if each.receiver is old)
-    has_name = any(each["previous"] is old for each in trace.assignments(update.receiver))
-    return has_name and any(identities(each) & identities(update) for each in made)

@@ -1,13 +1,10 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.facts.absence import may_be_touched, reachable
-from torchlint.facts.order import during, rounds_around
 from torchlint.facts.trace import Trace
-from torchlint.libraries.pytorch import optim, schedulers
-from torchlint.libraries.pytorch.gradients import UNKNOWN_STEP
+from torchlint.facts.training.schedules import step_without_scheduler
+from torchlint.libraries.pytorch import schedulers
 from torchlint.rules.finding import Finding, Step
-from torchlint.rules.loop.updates import has_unreached
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
 
@@ -53,16 +50,7 @@ def idle_scheduler(made: Event, trace: Trace) -> Iterator[Finding]:
         scheduler.step()
     ```
     """
-    scheduler, entry = made.receiver, made.region.entry
-    steps = during(trace.find(optim.STEP), made.index, entry.stop)
-    own = (each for each in steps if each.receiver is made.args.get("optimizer"))
-    step, named = next(filter(rounds_around, own), None), trace.assignments(scheduler)
-    if step is None or not named or during(trace.find(UNKNOWN_STEP), made.index, entry.stop):
-        return
-    ticks = trace.find(schedulers.SCHEDULER_STEP, schedulers.PLATEAU_STEP)
-    if any(each is scheduler for each in reachable(tick.receiver for tick in ticks)):
-        return
-    is_shared = may_be_touched(trace, made.index, entry.stop, scheduler)
-    if not is_shared and not has_unreached(trace, entry, "step"):
+    named = trace.assignments(made.receiver)
+    if named and (step := step_without_scheduler(trace, made)):
         message = f"`{named[0].node.text}` is never stepped, so the learning rate never changes"
         yield Finding(made.node, message, made, (Step(step.node, "its optimizer steps here"),))

@@ -3,10 +3,10 @@ from collections.abc import Iterator
 from torchlint.domain.events import Event
 from torchlint.domain.values import Instance
 from torchlint.facts.trace import Trace
+from torchlint.facts.training.metrics import is_accuracy, is_loss
 from torchlint.fixes.build import make_fix, remove_argument
 from torchlint.libraries.pytorch.schedulers import PLATEAU_STEP, SCHEDULER_STEP
 from torchlint.rules.finding import Finding, Step
-from torchlint.rules.loop.metrics import is_accuracy, is_loss
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
 from torchlint.syntax import ir
@@ -63,8 +63,12 @@ def metric_as_epoch(step: Event, trace: Trace) -> Iterator[Finding]:
         return
     if is_loss(trace, step["epoch"]) or is_accuracy(step["epoch"]):
         message = f"`{scheduler.class_name}` takes `{written.text}` for the number of the epoch"
-        is_inert = isinstance(written, ir.Name) or written.text.endswith(".item()")
+        is_inert = isinstance(written, ir.Name) or _reads_number(written)
         is_shared = any(each.node is call for each in trace.find(PLATEAU_STEP))
         edits = remove_argument(call, *call.arguments) if is_inert and not is_shared else None
         fix = make_fix("remove the argument", edits, safe=False)
         yield Finding(call, message, step, (Step(scheduler.node, "it watches no metric"),), fix)
+
+
+def _reads_number(node: ir.Node) -> bool:
+    return isinstance(node, ir.Call) and getattr(node.callee, "name", "") == "item"

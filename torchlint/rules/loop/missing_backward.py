@@ -1,24 +1,11 @@
 from collections.abc import Iterator
 
-from torchlint.domain.events import Event, Region
 from torchlint.domain.values import NONE
-from torchlint.facts.absence import unseen_calls
-from torchlint.facts.control import always_with
-from torchlint.facts.graph import carries_graph
-from torchlint.facts.order import during, first_after, held_by, last_before, rounds_around
 from torchlint.facts.trace import Trace
-from torchlint.libraries.pytorch import optim
-from torchlint.libraries.pytorch.autograd import BACKWARD, GRAD, READ_GRAD
+from torchlint.facts.training.idle_steps import lacks_backward
+from torchlint.facts.training.updates import steps_in
 from torchlint.rules.finding import Finding
-from torchlint.rules.loop.updates import (
-    computes_anew,
-    has_unreached,
-    has_unseen_backward,
-    model_runs,
-    optimizer_name,
-    steps_in,
-    surely_clears,
-)
+from torchlint.rules.loop.wording import optimizer_name
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
 
@@ -60,45 +47,7 @@ def missing_backward(trace: Trace) -> Iterator[Finding]:
         optimizer.step()
     ```
     """
-    backwards = trace.find(BACKWARD, GRAD)
     for step in steps_in(trace):
-        rounds = rounds_around(step)
-        if not rounds or step.args.get("closure", NONE) != NONE:
-            continue
-        region = next((each for each, _ in rounds if _runs_model(trace, each)), None)
-        clearings = held_by(trace.find(optim.ZERO_GRAD), region) if region else ()
-        if region is None or not clearings:
-            continue
-        if held_by(backwards, region):  # they may be another optimizer's
-            own = last_before(
-                [each for each in clearings if surely_clears(each, step)], step, region
-            )
-            if not own or not always_with(step, own) or not computes_anew(trace, own, step):
-                continue
-            late = first_after(backwards, step, region)
-            if during(backwards, own.index, step.stop) or (
-                late and not _starts_over(trace, step, late)
-            ):
-                continue
-        if during(trace.find(READ_GRAD), region.start, step.stop):
-            continue
-        if not has_unreached(trace, region, "backward") and not _hands_over(trace, step, region):
+        if step.args.get("closure", NONE) == NONE and lacks_backward(trace, step):
             message = f"{optimizer_name(step)} steps, but no `backward` has computed its gradients"
             yield Finding(step.node, message, step)
-
-
-def _starts_over(trace: Trace, step: Event, backward: Event) -> bool:
-    """Whether a later backward pass has its own loss, and is not this one come too late."""
-    return bool(during(trace.find(optim.ZERO_GRAD), step.index, backward.index))
-
-
-def _runs_model(trace: Trace, region: Region) -> bool:
-    return any(each.grad_enabled is not False for each in model_runs(trace, region))
-
-
-def _hands_over(trace: Trace, step: Event, region: Region) -> bool:
-    """Whether unseen code gets the chance to run the backward pass."""
-    return has_unseen_backward(trace, region.start, region.stop) or any(
-        call.dropped and any(carries_graph(each) is not False for each in call.inputs)
-        for call in unseen_calls(trace, region.start, step.index)
-    )

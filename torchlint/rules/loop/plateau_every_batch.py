@@ -1,16 +1,15 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.domain.values import NONE, Cell, Symbol, as_number
+from torchlint.domain.values import Cell, as_number
 from torchlint.facts.batches import is_over_batches
-from torchlint.facts.order import happens_every_pass, held_by, rounds_around
-from torchlint.facts.trace import Trace, identity
-from torchlint.libraries.pytorch.autograd import BACKWARD
+from torchlint.facts.objects import setting_of
+from torchlint.facts.order import happens_every_pass, rounds_around
+from torchlint.facts.trace import Trace
+from torchlint.facts.training.schedules import is_told_the_loss
 from torchlint.libraries.pytorch.gradients import UNKNOWN_STEP
 from torchlint.libraries.pytorch.schedulers import PLATEAU_STEP, SCHEDULER_STEP
 from torchlint.rules.finding import Finding, Step
-from torchlint.rules.loop.metrics import operands_of, plain_values
-from torchlint.rules.loop.updates import steps_in
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
 from torchlint.syntax import ir
@@ -70,9 +69,9 @@ def plateau_every_batch(step: Event, trace: Trace) -> Iterator[Finding]:
     if not rounds or step.fault or not isinstance(scheduler, Cell):
         return
     region, loop = rounds[0]
-    if step.op != PLATEAU_STEP and not _is_told_the_loss(trace, step):
+    if step.op != PLATEAU_STEP and not is_told_the_loss(trace, step):
         return
-    patience = as_number(scheduler.slots.get("patience", NONE))
+    patience = as_number(setting_of(scheduler, "patience"))
     if patience is not None and patience >= _PATIENCE_IN_BATCHES:
         return
     if is_over_batches(trace, loop) and happens_every_pass(trace, step, loop):
@@ -86,16 +85,3 @@ def plateau_every_batch(step: Event, trace: Trace) -> Iterator[Finding]:
 
 def _header(loop: ir.Node) -> ir.Node:
     return loop.iterable if isinstance(loop, ir.For) else loop
-
-
-def _is_told_the_loss(trace: Trace, step: Event) -> bool:
-    """Nothing else that steps is given the loss whose gradients were just applied."""
-    given = operands_of(step)[1:]
-    if len(given) != 1 or not isinstance(step.receiver, Symbol):
-        return False
-    backwards = held_by(trace.find(BACKWARD), rounds_around(step)[0][0])
-    losses = {identity(each) for backward in backwards for each in plain_values(backward.receiver)}
-    is_stepped = any(
-        each.index < step.index for each in held_by(steps_in(trace), rounds_around(step)[0][0])
-    )
-    return is_stepped and any(identity(each) in losses for each in plain_values(given[0]))

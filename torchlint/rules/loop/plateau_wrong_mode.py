@@ -1,11 +1,12 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.domain.values import NONE, Instance, as_text
+from torchlint.domain.values import Instance, as_text
+from torchlint.facts.objects import setting_of
 from torchlint.facts.trace import Trace
+from torchlint.facts.training.metrics import is_accuracy, is_loss
 from torchlint.libraries.pytorch.schedulers import PLATEAU_STEP
 from torchlint.rules.finding import Finding, Step
-from torchlint.rules.loop.metrics import is_accuracy, is_loss
 from torchlint.rules.rule import Severity, rule
 
 
@@ -47,7 +48,7 @@ def plateau_wrong_mode(step: Event, trace: Trace) -> Iterator[Finding]:
     scheduler, written = step.receiver, step.given.get("metrics")
     if not isinstance(scheduler, Instance) or written is None:
         return
-    mode = as_text(scheduler.slots.get("mode", NONE))
+    mode = as_text(setting_of(scheduler, "mode"))
     if mode == "min" and is_accuracy(step["metrics"]):
         message = f"`{written.text}` is an accuracy, but the scheduler waits for it to fall"
     elif mode == "max" and is_loss(trace, step["metrics"]):

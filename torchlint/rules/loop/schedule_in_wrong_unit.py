@@ -1,15 +1,15 @@
 from collections.abc import Iterator
 
-from torchlint.domain.events import Event, Loop
-from torchlint.domain.values import Instance, Value, as_int, items_of
-from torchlint.facts.batches import is_over_batches, sources_of
+from torchlint.domain.events import Event
+from torchlint.domain.values import NONE, Instance
+from torchlint.facts.batches import is_over_batches
+from torchlint.facts.objects import setting_of
 from torchlint.facts.order import happens_every_pass, held_by, rounds_around
-from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace
+from torchlint.facts.training.schedules import counts_batches, counts_passes, is_only_step
+from torchlint.facts.training.updates import steps_in
 from torchlint.libraries.pytorch.schedulers import SCHEDULER_STEP
 from torchlint.rules.finding import Finding, Step
-from torchlint.rules.loop.metrics import operands_of
-from torchlint.rules.loop.updates import steps_in
 from torchlint.rules.rule import Severity, rule
 
 _LENGTHS = (
@@ -22,7 +22,6 @@ _LENGTHS = (
     "step_size",
     "milestones",
 )
-_MANY_EPOCHS = 500  # a loop this long may count something else
 
 
 @rule(
@@ -78,7 +77,7 @@ def schedule_in_wrong_unit(step: Event, trace: Trace) -> Iterator[Finding]:
     if not isinstance(scheduler, Instance) or not rounds or "epoch" in step.given:
         return
     region, loop = rounds[0]
-    lengths = {name: scheduler.slots[name] for name in _LENGTHS if name in scheduler.slots}
+    lengths = {name: each for name in _LENGTHS if (each := setting_of(scheduler, name)) != NONE}
     updates = [
         each for each in held_by(steps_in(trace), region) if each.receiver is step["optimizer"]
     ]
@@ -91,47 +90,17 @@ def schedule_in_wrong_unit(step: Event, trace: Trace) -> Iterator[Finding]:
     for parameter, length in lengths.items():
         if (
             inner is not loop
-            and _counts_batches(trace, parameter, length, inner)
-            and _is_only_step(trace, step)
+            and counts_batches(trace, parameter, length, inner)
+            and is_only_step(trace, step)
         ):
             message = f"`{name}` is stepped once an epoch, but its `{parameter}` counts batches"
         elif (
             inner is loop
             and len(rounds) > 1
-            and _counts_passes(trace, parameter, length, rounds[1][1])
+            and counts_passes(trace, parameter, length, rounds[1][1])
         ):
             message = f"`{name}` is stepped on every batch, but its `{parameter}` counts epochs"
         else:
             continue
         yield Finding(step.node, message, step, (Step(scheduler.node, "its length is set here"),))
         return
-
-
-def _is_only_step(trace: Trace, step: Event) -> bool:
-    own = (each for each in trace.find(SCHEDULER_STEP) if each.receiver is step.receiver)
-    return all(each.node is step.node for each in own)
-
-
-def _counts_batches(trace: Trace, parameter: str, length: Value, batches: Loop) -> bool:
-    """The length of what the inner loop draws from, or a multiple of it."""
-    if parameter == "steps_per_epoch" and (as_int(length) or 0) > 1:
-        return True
-    made = origin(length)
-    if made and made.name == "mul":
-        return any(_counts_batches(trace, "", each, batches) for each in operands_of(made))
-    sources = sources_of(batches)
-    return any(each.result is length and each.receiver in sources for each in trace.find("len"))
-
-
-def _counts_passes(trace: Trace, parameter: str, length: Value, epochs: Loop) -> bool:
-    """Whether it is the very value that bounds the `range`, or marks points within that range."""
-    ranges = (made for made in trace.find("range") if made.result is epochs.iterable)
-    bounds = [bound for made in ranges for bound in operands_of(made)]
-    if parameter in ("step_size", "milestones"):
-        listed = items_of(length)
-        marks = [as_int(each) for each in (listed.values if listed else (length,))]
-        last = max((as_int(each) or 0 for each in bounds), default=0)
-        return bool(marks) and all(mark and mark < last <= _MANY_EPOCHS for mark in marks)
-    for made in map(origin, tuple(bounds)):  # `epochs + 1`
-        bounds += operands_of(made) if made and made.name == "add" else []
-    return any(each == length for each in bounds)

@@ -2,10 +2,11 @@ from collections.abc import Iterator
 
 from torchlint.facts.control import always_with
 from torchlint.facts.trace import Trace
+from torchlint.facts.training.gradients import scaled_backward
+from torchlint.facts.training.updates import steps_in
 from torchlint.libraries.pytorch.gradients import SCALE
 from torchlint.rules.finding import Finding, Step
-from torchlint.rules.loop.scaling import scaled_backward
-from torchlint.rules.loop.updates import optimizer_name, steps_in
+from torchlint.rules.loop.wording import optimizer_name
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
 

@@ -4,14 +4,15 @@ from torchlint.domain.events import NOT_CALLABLE, Event
 from torchlint.domain.values import Items, items_of
 from torchlint.facts.bindings import reads_of, target_of
 from torchlint.facts.callers import is_in_script
+from torchlint.facts.modules.instances import as_module
+from torchlint.facts.objects import is_attribute_of
 from torchlint.facts.trace import Trace
 from torchlint.facts.uses import is_tested
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
+from torchlint.fixes.tuples import drop_comma
 from torchlint.libraries.pytorch.nn.module import is_module
 from torchlint.rules.finding import Finding, Step
-from torchlint.rules.modules.instances import as_module
-from torchlint.rules.modules.tuple_repair import drop_comma
 from torchlint.rules.quoting import quoted
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises
@@ -53,7 +54,7 @@ def collection_called(trace: Trace) -> Iterator[Finding]:
     for event in trace.find(NOT_CALLABLE):
         # A module's own stray comma is wrong however its `forward` was reached.
         owner = as_module(event.region.receiver)
-        if not event.speculative or (owner and event["callee"] in owner.slots.values()):
+        if not event.speculative or (owner and is_attribute_of(owner, event["callee"])):
             yield from _check(event, trace)
 
 

@@ -2,12 +2,12 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import FALSE, TRUE, as_text
+from torchlint.facts.layers import operation_name, written_at
 from torchlint.facts.scores import CTC, KL, NLL, SIGMOID, SOFTMAX, Scale, Scores, scores_in
 from torchlint.facts.trace import Trace
+from torchlint.fixes.activations import feeds_only, rename_operation, swap_loss
 from torchlint.fixes.edit import Fix
 from torchlint.rules.finding import Finding, Step
-from torchlint.rules.modules.activation_repair import feeds_only, rename_operation, swap_loss
-from torchlint.rules.modules.wording import operation_name, written_at
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
 

@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
+from torchlint.facts.layers import operation_name, written_at
 from torchlint.facts.scores import BCE, Scale, scores_in
 from torchlint.facts.trace import Trace
+from torchlint.fixes.activations import swap_loss
 from torchlint.rules.finding import Finding, Step
-from torchlint.rules.modules.activation_repair import swap_loss
-from torchlint.rules.modules.wording import operation_name, written_at
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import may_raise
 

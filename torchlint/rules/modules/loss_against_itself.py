@@ -1,19 +1,15 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.domain.tensors import Tensor
-from torchlint.domain.values import Value
 from torchlint.facts.graph import graph_behind
-from torchlint.facts.provenance import origin
-from torchlint.facts.trace import Trace, identity
+from torchlint.facts.layers import operation_name
+from torchlint.facts.provenance import memory_of, origin
+from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.autograd import BACKWARD
 from torchlint.libraries.pytorch.nn.losses import POINTWISE_LOSSES
 from torchlint.rules.finding import Finding, Step
-from torchlint.rules.modules.wording import operation_name
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
-
-_SHARE_MEMORY = ("detach", "data")
 
 
 @rule(
@@ -53,7 +49,7 @@ def loss_against_itself(event: Event, trace: Trace) -> Iterator[Finding]:
     first, second = event.given.get("input"), event.given.get("target")
     if first is None or second is None:
         return
-    if _memory(event["input"]) is not _memory(event["target"]) or not _is_written(event):
+    if memory_of(event["input"]) is not memory_of(event["target"]) or not _is_written(event):
         return
     if any(event in graph_behind(each).events for each in trace.find(BACKWARD)):
         named = trace.assignments(event["target"])[-1:]
@@ -70,15 +66,3 @@ def _is_written(loss: Event) -> bool:
     """Whether the program has written into it, in the belief that there are two."""
     made = (origin(each) for each in loss.inputs)
     return any(each and each.name == "__setitem__" for each in made)
-
-
-def _memory(value: Value) -> Value:
-    """The tensor that it is, or that it was detached from."""
-    while isinstance(value, Tensor) and (made := value.origin):
-        if made.mutates:
-            value = made.mutates
-        elif made.name in _SHARE_MEMORY:
-            value = made.receiver
-        else:
-            break
-    return identity(value)

@@ -2,18 +2,16 @@ from collections.abc import Iterator
 
 from torchlint.domain import guards
 from torchlint.domain.events import Event
-from torchlint.domain.values import Api, Class, Instance, as_text
+from torchlint.domain.values import Class
+from torchlint.facts.modules.definitions import lacks_forward, may_be_replaced, misspelt_forward
+from torchlint.facts.modules.instances import as_module, header
 from torchlint.facts.trace import Trace
-from torchlint.libraries.pytorch.nn.module import MODULE, MODULE_CALL
+from torchlint.libraries.pytorch.nn.module import MODULE_CALL
 from torchlint.rules.finding import Finding, Step
-from torchlint.rules.modules.instances import as_module, header
-from torchlint.rules.modules.misspelt_method import misspelt_forward
 from torchlint.rules.modules.wording import module_name
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
 from torchlint.syntax import ir
-
-_HOLDERS = (Api("torch.nn.ModuleList"), Api("torch.nn.ModuleDict"))
 
 
 @rule(
@@ -48,9 +46,9 @@ def missing_forward(event: Event, trace: Trace) -> Iterator[Finding]:
     ```
     """
     module = as_module(event.receiver)
-    if module is None or not _lacks_forward(module):
+    if module is None or not lacks_forward(module):
         return
-    if not guards.is_free(event.guard) and _may_be_replaced(trace, module):
+    if not guards.is_free(event.guard) and may_be_replaced(trace, module):
         return
     cls = module.cls
     if isinstance(cls, Class):
@@ -62,20 +60,3 @@ def missing_forward(event: Event, trace: Trace) -> Iterator[Finding]:
     name, kind = module_name(trace, module), f"`{module.class_name}`"
     subject = kind if name == kind else f"{name}, a {kind},"
     yield Finding(event.node, f"{subject} is called but has no `forward`", event, (step,))
-
-
-def _may_be_replaced(trace: Trace, module: Instance) -> bool:
-    """Whether some method of its owner puts another value into the attribute that holds it."""
-    return any(
-        as_text(each["name"]) in set(cls.changing_attributes())
-        for each in trace.assignments(module)
-        for cls in getattr(each["owner"], "lineage", ())
-        if isinstance(cls, Class)
-    )
-
-
-def _lacks_forward(module: Instance) -> bool:
-    return "forward" not in module.slots and all(
-        "forward" not in each.slots if isinstance(each, Class) else each in (Api(MODULE), *_HOLDERS)
-        for each in module.lineage
-    )

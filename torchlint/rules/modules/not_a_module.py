@@ -4,17 +4,14 @@ from torchlint.domain.events import Event
 from torchlint.domain.library import LIBRARY
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import Api, Class, Container, Function, Items, Value, items_of
-from torchlint.facts.callers import has_one_caller, is_same_for_all
+from torchlint.facts.modules.instances import as_module
 from torchlint.facts.trace import Trace
-from torchlint.fixes import build
-from torchlint.fixes.edit import Fix
+from torchlint.fixes.layers import spread_layers
 from torchlint.libraries.pytorch.nn.containers import MODULE_LIST, SEQUENTIAL
 from torchlint.rules.finding import Finding
-from torchlint.rules.modules.instances import as_module
 from torchlint.rules.quoting import quoted
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
-from torchlint.syntax import ir
 
 
 @rule(
@@ -58,7 +55,7 @@ def not_a_module(event: Event, trace: Trace) -> Iterator[Finding]:
             name = quoted(node, "")
             culprit = f"{name} is {what}" if name else f"gets {what}"
             message = f"`{event.name}` takes modules, but {culprit}"
-            fix = _repair(trace, event, value, node)
+            fix = spread_layers(trace, event, value, node)
             yield Finding(event.node, message, event, fix=fix, remedy=_remedy(event, value))
             return
 
@@ -88,18 +85,3 @@ def _remedy(event: Event, value: Value) -> str | None:
     if items_of(value) is None:
         return None
     return "spread it with `*`" if event.op == SEQUENTIAL else "make it an `nn.ModuleList` too"
-
-
-def _repair(trace: Trace, event: Event, value: Value, node: ir.Node | None) -> Fix | None:
-    call, items = event.node, items_of(value)
-    if not (node and items and isinstance(call, ir.Call) and all(map(as_module, items.values))):
-        return None
-    argument = next((each for each in call.arguments if each.value is node), None)
-    if argument is None or event.op != SEQUENTIAL:
-        return None
-    is_proven = is_same_for_all(trace, event, node)  # else it may be a module, or a dict of them
-    if argument.star or not (is_proven or has_one_caller(trace, event)):
-        return None
-    return build.make_fix(
-        "spread it with `*`", build.insert(call, argument.start, "*"), safe=is_proven
-    )

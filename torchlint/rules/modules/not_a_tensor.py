@@ -3,13 +3,19 @@ from collections.abc import Iterator
 from torchlint.domain import guards
 from torchlint.domain.tensors import Array
 from torchlint.domain.values import NONE, Const, Container, Instance, Symbol, Value, as_text
+from torchlint.facts.modules.classes import is_given_data
+from torchlint.facts.modules.definitions import silent_function
+from torchlint.facts.modules.misplaced import (
+    Misplaced,
+    indexed_like_tensors,
+    is_plain_argument,
+    refused_values,
+)
+from torchlint.facts.objects import setting_of
 from torchlint.facts.provenance import made_at
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.operands import MAPPING
 from torchlint.rules.finding import Finding, Step
-from torchlint.rules.modules.class_as_instance import is_given_data
-from torchlint.rules.modules.forward_without_return import silent_function
-from torchlint.rules.modules.misplaced import Misplaced, indexed_like_tensors, refused_values
 from torchlint.rules.quoting import quoted
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises
@@ -81,7 +87,7 @@ def _described(value: Value) -> str | None:
         case Instance():
             return f"the module `{value.class_name}` itself"
         case Symbol(kind=None):
-            return as_text(value.slots.get(MAPPING, NONE))
+            return as_text(setting_of(value, MAPPING))
         case Const(None):
             return "`None`"
         case Const(int() | float()):
@@ -97,15 +103,5 @@ def _is_certain(trace: Trace, use: Misplaced) -> bool:
         return function.name != "forward"  # reported at the definition
     if isinstance(value, Const):
         # A start value or a default: the conditions on the way may imply that it was replaced.
-        return guards.is_free(use.event.guard) and _is_plain_argument(trace, use)
+        return guards.is_free(use.event.guard) and is_plain_argument(trace, use)
     return True
-
-
-def _is_plain_argument(trace: Trace, use: Misplaced) -> bool:
-    """Whether a constant gets here through variables alone, which no callback may have set."""
-    places = [use.node, *(each.node for each in trace.assignments(use.value))]
-    if any(isinstance(each, (ir.Attribute, ir.Subscript)) for each in places):
-        return False
-    declarations = (each for each in ir.walk(trace.module) if isinstance(each, ir.Declare))
-    shared = {name for each in declarations for name in each.names}
-    return not any(each.text in shared for each in places if each)

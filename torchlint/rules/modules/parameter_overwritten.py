@@ -2,16 +2,14 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import ASSIGN, Event
 from torchlint.domain.tensors import Tensor
+from torchlint.facts.modules.instances import as_module
+from torchlint.facts.modules.parameters import is_copy, may_remove_parameters
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace
+from torchlint.fixes.registering import wrap_in_parameter
 from torchlint.rules.finding import Finding
-from torchlint.rules.modules.instances import as_module
-from torchlint.rules.modules.parameters import is_copy, wrap_in_parameter
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
-
-# Ways to take a parameter off a module first.
-_REMOVERS = frozenset({"_parameters", "delattr", "__setattr__", "__dict__", "remove_weight_norm"})
 
 
 @rule(
@@ -51,7 +49,7 @@ def parameter_overwritten(event: Event, trace: Trace) -> Iterator[Finding]:
     if not isinstance(new, Tensor) or new.is_parameter or new.is_inferred:
         return
     made = origin(new)
-    if made and is_copy(made) and not trace.module.mentions & _REMOVERS:
+    if made and is_copy(made) and not may_remove_parameters(trace):
         is_computed = any(getattr(each, "is_parameter", False) for each in made.inputs)
         yield Finding(
             event.node,

@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
+from torchlint.facts.layers import operation_name, written_at
 from torchlint.facts.provenance import produced_by
 from torchlint.facts.scores import LOG_SOFTMAX, SIGMOID, SOFTMAX
 from torchlint.facts.trace import Trace
 from torchlint.rules.finding import Finding, Step
-from torchlint.rules.modules.wording import operation_name, written_at
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
 

@@ -3,12 +3,13 @@ from collections.abc import Iterator
 from torchlint.domain import guards
 from torchlint.domain.events import Event
 from torchlint.domain.values import NONE, Const, as_int
+from torchlint.facts.layers import operation_name
+from torchlint.facts.objects import setting_of
 from torchlint.facts.provenance import produced_by
 from torchlint.facts.scores import CROSS_ENTROPY, LOG_SOFTMAX, SOFTMAX
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.shaping import shape_of
 from torchlint.rules.finding import Finding, Step
-from torchlint.rules.modules.wording import operation_name
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows
 
@@ -49,7 +50,7 @@ def single_class_softmax(event: Event, trace: Trace) -> Iterator[Finding]:
     if event.fault or not (made and made.layer and guards.is_free(event.guard)):
         return
     is_linear, rank = made.op == _LINEAR, shape_of(event["input"]).rank
-    if made.layer.slots.get("out_features" if is_linear else "out_channels") != Const(1):
+    if setting_of(made.layer, "out_features" if is_linear else "out_channels") != Const(1):
         return
     dim = event.args.get("dim", NONE)
     axis = 1 if dim == NONE else as_int(dim)

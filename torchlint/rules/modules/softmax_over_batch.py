@@ -5,17 +5,15 @@ from torchlint.domain.shapes import BATCH, Shape
 from torchlint.domain.values import NONE, Symbol, as_int
 from torchlint.facts import scores
 from torchlint.facts.batches import batch_round
+from torchlint.facts.layers import operation_name, written_at
 from torchlint.facts.provenance import produced_by
 from torchlint.facts.trace import Trace
 from torchlint.facts.uses import consumers
-from torchlint.fixes import build
-from torchlint.fixes.edit import Fix
+from torchlint.fixes.activations import normalise_classes
 from torchlint.libraries.pytorch.shaping import shape_of
 from torchlint.rules.finding import Finding, Step
-from torchlint.rules.modules.wording import operation_name, written_at
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
-from torchlint.syntax import ir
 
 _SOFTMAXES = (scores.SOFTMAX, scores.LOG_SOFTMAX)
 _CLASS_LOSSES = (scores.NLL, scores.CROSS_ENTROPY)
@@ -61,7 +59,9 @@ def softmax_over_batch(trace: Trace) -> Iterator[Finding]:
         is_batch = isinstance(rows := shape.size(0), Symbol) and rows.name == BATCH
         if is_batch or (shape.rank == 2 and _is_an_answer(trace, softmax)):
             message = f"{operation_name(softmax)} runs over the batch of a {shape} tensor"
-            yield Finding(written_at(softmax), message, softmax, fix=_to_classes(trace, softmax))
+            yield Finding(
+                written_at(softmax), message, softmax, fix=normalise_classes(trace, softmax)
+            )
 
 
 def _against_loss(trace: Trace, softmax: Event, loss: Event) -> Iterator[Finding]:
@@ -81,7 +81,7 @@ def _against_loss(trace: Trace, softmax: Event, loss: Event) -> Iterator[Finding
             "classes from dimension 1",
             softmax,
             (Step(loss.node, "the loss gets the result here"),),
-            _to_classes(trace, softmax),
+            normalise_classes(trace, softmax),
         )
 
 
@@ -105,14 +105,3 @@ def _axis(softmax: Event) -> int | None:
     if dim is None or dim >= 0:
         return dim
     return dim + rank if rank else None
-
-
-def _to_classes(trace: Trace, softmax: Event) -> Fix | None:
-    call = written_at(softmax)
-    runs = (each for each in trace.find(softmax.op) if written_at(each) is call)
-    if not isinstance(call, ir.Call) or {shape_of(each["input"]).rank for each in runs} - {2, None}:
-        return None
-    written = getattr(softmax["dim"], "node", None)
-    if call.source is not trace.module.source or not (written and call.contains(written)):
-        return None
-    return build.make_fix("use dimension 1", build.replace(written, "1"), safe=False)

@@ -2,10 +2,10 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.facts import scores
+from torchlint.facts.layers import operation_name
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.rules.finding import Finding
-from torchlint.rules.modules.wording import operation_name
 from torchlint.rules.quoting import quoted
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import shows

@@ -2,16 +2,16 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import ASSIGN
 from torchlint.domain.tensors import Tensor
-from torchlint.domain.values import Class, Instance, as_text
-from torchlint.facts.provenance import roots
+from torchlint.domain.values import as_text
+from torchlint.facts.modules.instances import as_module, constructions
+from torchlint.facts.modules.parameters import is_meant_to_learn, is_trained_by_hand
+from torchlint.facts.objects import setting_of
 from torchlint.facts.trace import Trace
+from torchlint.fixes.registering import wrap_in_parameter
 from torchlint.libraries.pytorch.nn.module import MODULE, modules
 from torchlint.rules.finding import Finding
-from torchlint.rules.modules.instances import as_module, constructions
-from torchlint.rules.modules.parameters import wrap_in_parameter
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
-from torchlint.syntax import ir
 
 
 @file_rule(
@@ -61,10 +61,10 @@ def tensor_not_parameter(trace: Trace) -> Iterator[Finding]:
             if event.op != ASSIGN or event["owner"] is not built.module or event.speculative:
                 continue
             value, name = event["value"], as_text(event["name"]) or ""
-            now = built.module.slots.get(name)
+            now = setting_of(built.module, name)
             if not (isinstance(value, Tensor) and isinstance(now, Tensor)) or now.is_parameter:
                 continue
-            if _is_meant_to_learn(value) and not _is_handled(trace, built.module, name):
+            if is_meant_to_learn(value) and not is_trained_by_hand(trace, built.module, name):
                 yield Finding(
                     event.node,
                     f"`{event.node.text}` requires grad but is no `Parameter`, so `parameters()` "
@@ -72,26 +72,3 @@ def tensor_not_parameter(trace: Trace) -> Iterator[Finding]:
                     event,
                     fix=wrap_in_parameter(trace, event),
                 )
-
-
-def _is_meant_to_learn(value: Tensor) -> bool:
-    return all(
-        isinstance(each, Tensor) and each.requires_grad and each.is_leaf and not each.is_parameter
-        for each in roots(value, ("to", "cuda", "float", "double"))
-    )
-
-
-def _is_handled(trace: Trace, module: Instance, name: str) -> bool:
-    """Whether it is listed for an optimizer of its own, or someone reads its gradient."""
-    classes = (each.node for each in module.lineage if isinstance(each, Class))
-    for node in ir.walk(trace.module, *classes):
-        match node:
-            case ir.Attribute(name="grad" | "data", value=inner) | ir.Pair(value=inner):
-                held = [inner]
-            case ir.Display(kind="list", items=items):
-                held = items
-            case _:
-                continue
-        if any(isinstance(each, ir.Attribute) and each.name == name for each in held):
-            return True
-    return False

@@ -1,16 +1,18 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from torchlint.domain import guards
-from torchlint.domain.values import ALWAYS, Api, Instance, Items
+from torchlint.domain.values import Api, Instance, Items
+from torchlint.facts.layers import operation_name
+from torchlint.facts.modules.misplaced import (
+    Misplaced,
+    misplaced_values,
+    producer,
+    rests_on_a_guess,
+)
 from torchlint.facts.trace import Trace
-from torchlint.libraries.pytorch.doubts import is_surely_tensor
+from torchlint.fixes.tuples import take_element
 from torchlint.libraries.pytorch.nn.containers import SEQUENTIAL
 from torchlint.rules.finding import Finding, Step
-from torchlint.rules.modules.instances import runs_of
-from torchlint.rules.modules.misplaced import Misplaced, misplaced_values, producer
-from torchlint.rules.modules.tuple_repair import repair
-from torchlint.rules.modules.wording import operation_name
 from torchlint.rules.quoting import quoted
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import Symptom, may_raise, raises, raises_later
@@ -58,30 +60,14 @@ def tuple_as_tensor(trace: Trace) -> Iterator[Finding]:
     """
     uses = [each for each in misplaced_values(trace) if isinstance(each.value, Items)]
     for use in uses:
-        if isinstance(items := use.value, Items) and not _rests_on_a_guess(trace, use, items):
-            fix = repair(trace, use, items, uses)
+        if isinstance(items := use.value, Items) and not rests_on_a_guess(trace, use, items):
+            fix = take_element(trace, use, items, uses)
             story, remedy = _story(items), _remedy(items)
             message = _message(use, items)
             yield Finding(
                 use.event.node, message, use.event, story, fix, remedy, _symptom(use, items)
             )
     yield from _in_sequentials_not_run(trace)
-
-
-def _rests_on_a_guess(trace: Trace, use: Misplaced, items: Items) -> bool:
-    """Whether it comes from what may be no tensor, or from one of the modules of a factory."""
-    made = producer(items)
-    if made and made.name == "shape" and not is_surely_tensor(made.receiver):
-        return True  # other libraries have shapes too, with members of their own
-    makers = [
-        each.module
-        for each in runs_of(trace, "forward")
-        if items.node
-        and each.definition.contains(items.node)
-        and each.region.start <= use.event.index
-    ]
-    guard = makers[-1].guard if makers else ALWAYS
-    return not (guards.is_free(guard) or guards.implies(use.event.guard, guard))
 
 
 def _message(use: Misplaced, items: Items) -> str:

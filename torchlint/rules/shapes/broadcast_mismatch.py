@@ -2,13 +2,14 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.shapes import differ
+from torchlint.facts.shapes.reductions import lost_dimension
 from torchlint.facts.trace import Trace
+from torchlint.fixes.operands import keep_dimension
 from torchlint.libraries.pytorch.operation import DOES_NOT_FIT
 from torchlint.libraries.pytorch.shaping import NO_BROADCAST
 from torchlint.rules.finding import Finding
+from torchlint.rules.operands import amount, operation_in, origins
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.shapes.lost_dimension import keep_dimension, lost_dimension
-from torchlint.rules.shapes.operands import amount, operation_in, origins
 from torchlint.rules.symptom import SIZE_ERROR
 
 

@@ -5,9 +5,10 @@ from torchlint.domain.values import Const, Reason, Symbol, as_number
 from torchlint.facts.caller_inputs import always_fails, is_handed_in
 from torchlint.facts.layers import written
 from torchlint.facts.provenance import upstream
+from torchlint.facts.shapes.division import true_division
 from torchlint.facts.trace import Trace
+from torchlint.fixes.operands import floor_division
 from torchlint.libraries.pytorch.nn.sizes import FRACTIONAL_SIZE
-from torchlint.rules.dtypes.division import floor_division, true_division
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises

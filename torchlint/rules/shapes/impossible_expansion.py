@@ -1,12 +1,13 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
+from torchlint.facts.shapes.reductions import lost_dimension
 from torchlint.facts.trace import Trace
+from torchlint.fixes.operands import keep_dimension
 from torchlint.libraries.pytorch.ops.views import NO_EXPAND
 from torchlint.rules.finding import Finding
+from torchlint.rules.operands import origins, quoted
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.shapes.lost_dimension import keep_dimension, lost_dimension
-from torchlint.rules.shapes.operands import origins, quoted
 from torchlint.rules.symptom import SIZE_ERROR
 
 

@@ -1,29 +1,22 @@
-import re
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.domain.values import NONE, Api, Const, Instance, Value, items_of
+from torchlint.domain.values import NONE, Const
 from torchlint.facts.layers import shape_given, title, written
 from torchlint.facts.provenance import KEEPS_VALUES, produced_by
+from torchlint.facts.shapes.indices import bound_of, classes_in
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.data import COLLATE
 from torchlint.libraries.pytorch.nn.losses import CLASS_LOSSES
 from torchlint.rules.finding import Finding, Step
+from torchlint.rules.operands import built, shaped
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.shapes.layer_story import built, shaped
 from torchlint.rules.symptom import may_raise
 from torchlint.syntax import ir
 
 _EMBEDDING = "torch.nn.functional.embedding"
 _SOURCES = ("torch.randint", "torch.arange", "torch.tensor")
 _KEEPS_INDICES = (KEEPS_VALUES - {"__getitem__"}) | {"long"}
-_CLASSES = {
-    **dict.fromkeys(("MNIST", "FashionMNIST", "KMNIST", "USPS", "SVHN", "CIFAR10"), 10),
-    "CIFAR100": 100,
-    "Food101": 101,
-    "Flowers102": 102,
-}
-_LABELS = re.compile(r"\.(targets|labels|train_labels)\b")  # by which people pick classes
 
 
 @rule(
@@ -71,7 +64,7 @@ def index_beyond_layer(event: Event, trace: Trace) -> Iterator[Finding]:
         return
     if drawn.op == "torch.tensor" and not isinstance(written(drawn, "data"), ir.Display):
         return  # a list with a name may have changed since
-    largest = (_classes(drawn, trace) if drawn.op == COLLATE else _bound(drawn)) - 1
+    largest = (classes_in(drawn, trace) if drawn.op == COLLATE else bound_of(drawn)) - 1
     ignored = event.args.get("ignore_index", NONE)
     may_be_ignored = ignored == Const(largest) or not isinstance(ignored, Const)
     if largest >= room and not (may_be_ignored and (largest == room or drawn.name == "tensor")):
@@ -83,33 +76,3 @@ def index_beyond_layer(event: Event, trace: Trace) -> Iterator[Finding]:
             event,
             (*steps, Step(drawn.node, "the indices are made here")),
         )
-
-
-def _bound(drawn: Event) -> int:
-    if drawn.op == "torch.tensor":
-        return _largest(drawn["data"]) + 1
-    if drawn.op == "torch.arange":  # only the count from zero is followed
-        given = [each.value for each in drawn.passed.positional] if drawn.passed else []
-        counts_up = len(given) == 1 or (len(given) == 2 and given[0] == Const(0))
-        return _largest(given[-1]) if counts_up else 0
-    return _largest(drawn["high"])
-
-
-def _largest(data: Value) -> int:
-    if isinstance(data, Const) and type(data.value) is int:
-        return data.value
-    items = items_of(data)
-    return max(map(_largest, items.values), default=-1) if items and items.exact else -1
-
-
-def _classes(batch: Event, trace: Trace) -> int:
-    """Of a stock dataset that is used whole, with its labels as they come."""
-    loader, dataset = batch.receiver, batch["dataset"]
-    if not isinstance(loader, Instance) or not isinstance(dataset, Instance):
-        return 0
-    settings = [loader.slots.get(each) for each in ("sampler", "batch_sampler")]
-    settings.append(dataset.slots.get("target_transform"))
-    is_whole = isinstance(dataset.cls, Api) and all(each == NONE for each in settings)
-    if not is_whole or _LABELS.search(dataset.node.source.text + trace.module.source.text):
-        return 0
-    return _CLASSES.get(dataset.class_name, 0)

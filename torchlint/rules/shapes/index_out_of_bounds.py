@@ -5,8 +5,8 @@ from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.ops.indexing import MASK_MISMATCH
 from torchlint.libraries.pytorch.ops.reductions import OUT_OF_BOUNDS
 from torchlint.rules.finding import Finding
+from torchlint.rules.operands import origins, quoted
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.shapes.operands import origins, quoted
 from torchlint.rules.symptom import SIZE_ERROR
 
 

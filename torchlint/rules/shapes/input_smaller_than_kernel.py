@@ -5,8 +5,8 @@ from torchlint.facts.layers import shape_given, title, written
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.nn.windows import INPUT_TOO_SMALL
 from torchlint.rules.finding import Finding
+from torchlint.rules.operands import built, shaped
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.shapes.layer_story import built, shaped
 from torchlint.rules.symptom import raises
 
 

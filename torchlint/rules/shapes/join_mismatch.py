@@ -7,8 +7,8 @@ from torchlint.fixes.build import add_argument, make_fix
 from torchlint.fixes.edit import Fix
 from torchlint.libraries.pytorch.ops.joining import NO_JOIN, WRONG_SPLIT
 from torchlint.rules.finding import Finding
+from torchlint.rules.operands import operation_in, origins
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.shapes.operands import operation_in, origins
 from torchlint.rules.symptom import SIZE_ERROR
 from torchlint.syntax import ir
 

@@ -6,8 +6,8 @@ from torchlint.facts.layers import construction, title
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.nn.checks import ASSUMED_EQUAL
 from torchlint.rules.finding import Finding
+from torchlint.rules.operands import built
 from torchlint.rules.rule import Severity, file_rule
-from torchlint.rules.shapes.layer_story import built
 from torchlint.rules.symptom import may_raise
 
 _COMPARISONS = ("operator.eq", "operator.ne")

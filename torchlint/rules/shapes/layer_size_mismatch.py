@@ -7,12 +7,11 @@ from torchlint.facts.layers import construction, shape_given, title, written
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
+from torchlint.fixes.operands import appended
 from torchlint.libraries.pytorch.nn.checks import LAYER_SIZE
 from torchlint.rules.finding import Finding
+from torchlint.rules.operands import amount, built, shaped
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.shapes.layer_story import built, shaped
-from torchlint.rules.shapes.operand_repairs import appended
-from torchlint.rules.shapes.operands import amount
 from torchlint.rules.symptom import raises
 from torchlint.syntax import ir
 

@@ -4,12 +4,13 @@ from torchlint.domain.events import Event
 from torchlint.domain.shapes import Shape, show
 from torchlint.facts.layers import shape_given, title
 from torchlint.facts.scores import are_swapped
+from torchlint.facts.shapes.columns import fits
 from torchlint.facts.trace import Trace
+from torchlint.fixes.operands import appended, column_fix
 from torchlint.libraries.pytorch.nn.losses import CLASS_LOSSES, CLASS_WEIGHTS, LOSS_SHAPE
 from torchlint.rules.finding import Finding
+from torchlint.rules.operands import shaped
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.shapes.layer_story import shaped
-from torchlint.rules.shapes.operand_repairs import appended, column_fix, fits
 from torchlint.rules.symptom import raises
 
 

@@ -4,10 +4,11 @@ from torchlint.domain.events import Event
 from torchlint.domain.tensors import Tensor
 from torchlint.facts.trace import Trace
 from torchlint.fixes.edit import Fix
+from torchlint.fixes.operands import suffixed
 from torchlint.libraries.pytorch.ops.algebra import NO_PRODUCT, NOT_SQUARE
 from torchlint.rules.finding import Finding
+from torchlint.rules.operands import operation_in, origins
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.shapes.operands import operation_in, origins, suffixed
 from torchlint.rules.symptom import SIZE_ERROR, raises
 
 

@@ -6,8 +6,8 @@ from torchlint.fixes.build import make_fix, operand, replace
 from torchlint.fixes.edit import Fix
 from torchlint.libraries.pytorch.ops.indexing import NEGATIVE_STEP
 from torchlint.rules.finding import Finding
+from torchlint.rules.operands import quoted
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.shapes.operands import quoted
 from torchlint.rules.symptom import raises
 from torchlint.syntax import ir
 

@@ -4,8 +4,8 @@ from torchlint.domain.events import Event
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.ops.einsum import PATTERN_MISMATCH
 from torchlint.rules.finding import Finding
+from torchlint.rules.operands import origins, quoted
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.shapes.operands import origins, quoted
 from torchlint.rules.symptom import SIZE_ERROR
 
 

@@ -6,8 +6,8 @@ from torchlint.facts.layers import source_of, title, written
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.nn.recurrent import STATE_FORM, STATE_SHAPE
 from torchlint.rules.finding import Finding, Step
+from torchlint.rules.operands import built
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.shapes.layer_story import built
 from torchlint.rules.symptom import raises
 
 

@@ -1,13 +1,12 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.facts.elements import ADD_A_DIMENSION, is_batch_of_one, later_uses
+from torchlint.facts.shapes.reductions import lines_up_anyway, lost_dimension
 from torchlint.facts.trace import Trace
-from torchlint.libraries.pytorch.shaping import shape_of
+from torchlint.fixes.operands import keep_dimension
 from torchlint.rules.finding import Finding, Step
+from torchlint.rules.operands import operation_in, quoted
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.shapes.lost_dimension import keep_dimension, lost_dimension
-from torchlint.rules.shapes.operands import operation_in, quoted
 from torchlint.rules.symptom import SIZE_ERROR, shows
 
 _COMBINING = ("torch.Tensor.expand_as", "torch.sub", "torch.div", "torch.eq")
@@ -45,7 +44,7 @@ def reduction_without_keepdim(event: Event, trace: Trace) -> Iterator[Finding]:
     ```
     """
     reduction = None if event.fault else lost_dimension(event)
-    if reduction and not _is_harmless(reduction, trace):
+    if reduction and not lines_up_anyway(reduction, trace):
         dim = reduction.given["dim"]
         message = (
             f"`{reduction.name}` drops dimension {dim.text if dim else ''} of"
@@ -54,10 +53,3 @@ def reduction_without_keepdim(event: Event, trace: Trace) -> Iterator[Finding]:
         )
         steps = (Step(reduction.node, "the dimension is dropped here"),)
         yield Finding(event.node, message, event, steps, keep_dimension(reduction))
-
-
-def _is_harmless(reduction: Event, trace: Trace) -> bool:
-    """There is one row, or rows and columns are scaled alike, as in `a / d / d[:, None]`."""
-    if shape_of(reduction.receiver).open and is_batch_of_one(reduction.receiver):
-        return True
-    return any(use.name in ADD_A_DIMENSION for use, _ in later_uses(trace, reduction))

@@ -6,8 +6,8 @@ from torchlint.facts.layers import title, written
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.nn.sizes import REFUSED_SETTING
 from torchlint.rules.finding import Finding
+from torchlint.rules.operands import built
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.shapes.layer_story import built
 from torchlint.rules.symptom import raises
 
 

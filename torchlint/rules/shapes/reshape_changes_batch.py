@@ -7,8 +7,8 @@ from torchlint.facts.elements import later_uses
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.shaping import as_shape, shape_of
 from torchlint.rules.finding import Finding
+from torchlint.rules.operands import origins, quoted
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.shapes.operands import origins, quoted
 from torchlint.rules.symptom import SIZE_ERROR, shows
 
 

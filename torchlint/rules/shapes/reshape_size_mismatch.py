@@ -5,8 +5,8 @@ from torchlint.domain.shapes import product
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.ops.views import WRONG_COUNT
 from torchlint.rules.finding import Finding
+from torchlint.rules.operands import operation_in, origins, quoted
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.shapes.operands import operation_in, origins, quoted
 from torchlint.rules.symptom import SIZE_ERROR
 
 

@@ -8,8 +8,8 @@ from torchlint.facts.trace import Trace
 from torchlint.fixes.build import insert, make_fix
 from torchlint.libraries.pytorch.ops.joining import NOT_A_SEQUENCE
 from torchlint.rules.finding import Finding
+from torchlint.rules.operands import operation_in
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.shapes.operands import operation_in
 from torchlint.rules.symptom import raises
 from torchlint.syntax import ir
 

@@ -7,8 +7,8 @@ from torchlint.facts.trace import Trace
 from torchlint.fixes.build import make_fix, rename_attribute
 from torchlint.libraries.pytorch.ops.factories import UNEVEN_DATA
 from torchlint.rules.finding import Finding
+from torchlint.rules.operands import operation_in, origins
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.shapes.operands import operation_in, origins
 from torchlint.rules.symptom import raises
 from torchlint.syntax import ir
 from torchlint.syntax.names import names_in

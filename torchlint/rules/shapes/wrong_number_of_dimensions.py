@@ -6,8 +6,8 @@ from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.ops.facts import SIZES, UNPACK
 from torchlint.libraries.pytorch.shaping import NO_SUCH_DIM, WRONG_RANK, shape_of
 from torchlint.rules.finding import Finding
+from torchlint.rules.operands import operation_in, origins, quoted
 from torchlint.rules.rule import Severity, rule
-from torchlint.rules.shapes.operands import operation_in, origins, quoted
 from torchlint.rules.symptom import SIZE_ERROR, raises
 
 

@@ -1,10 +1,12 @@
 from collections.abc import Iterator
 
+from torchlint.facts.batches import on_every_batch
 from torchlint.facts.trace import Trace
+from torchlint.facts.uses import calls_of
 from torchlint.fixes import build
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
-from torchlint.rules.speed.every_batch import calls_of, loop_step, on_every_batch
+from torchlint.rules.speed.wording import loop_step
 from torchlint.rules.symptom import shows
 
 _CLEANUPS = ("gc.collect", *(f"torch.{each}.empty_cache" for each in ("cuda", "mps", "xpu")))

@@ -1,9 +1,10 @@
 from collections.abc import Iterator
 
+from torchlint.facts.formulas import applications, is_one
 from torchlint.facts.trace import Trace
+from torchlint.fixes.numerics import use_function
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
-from torchlint.rules.speed.formulas import applications, is_one, rewrite
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
 
@@ -31,5 +32,5 @@ def exp_minus_one(trace: Trace) -> Iterator[Finding]:
     for call, exponent in applications(trace, "exp"):
         match ancestors(trace.module, call):
             case [ir.Binary(operator="-") as whole, *_] if is_one(whole.right):
-                fix = rewrite(trace, whole, "expm1", exponent.text)
+                fix = use_function(trace, whole, "expm1", exponent.text)
                 yield Finding(whole, "`exp(x) - 1` is less precise than `expm1(x)`", fix=fix)

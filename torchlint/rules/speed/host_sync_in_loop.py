@@ -2,12 +2,13 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Place, presumed
+from torchlint.facts.batches import on_every_batch
 from torchlint.facts.order import held_by
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.autograd import BACKWARD
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
-from torchlint.rules.speed.every_batch import loop_step, on_every_batch
+from torchlint.rules.speed.wording import loop_step
 
 _READS = tuple(f"torch.Tensor.{each}" for each in ("item", "tolist", "cpu"))
 

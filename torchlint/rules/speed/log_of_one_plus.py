@@ -1,9 +1,10 @@
 from collections.abc import Iterator
 
+from torchlint.facts.formulas import applications, is_one
 from torchlint.facts.trace import Trace
+from torchlint.fixes.numerics import use_function
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
-from torchlint.rules.speed.formulas import applications, is_one, rewrite
 from torchlint.syntax import ir
 
 
@@ -31,5 +32,5 @@ def log_of_one_plus(trace: Trace) -> Iterator[Finding]:
         if isinstance(total, ir.Binary) and total.operator == "+":
             for one, other in ((total.left, total.right), (total.right, total.left)):
                 if is_one(one):
-                    fix = rewrite(trace, call, "log1p", other.text)
+                    fix = use_function(trace, call, "log1p", other.text)
                     yield Finding(call, "`log(1 + x)` is less precise than `log1p(x)`", fix=fix)

@@ -1,9 +1,10 @@
 from collections.abc import Iterator
 
+from torchlint.facts.formulas import applications, settings_of, subject_of
 from torchlint.facts.trace import Trace
+from torchlint.fixes.numerics import use_function
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
-from torchlint.rules.speed.formulas import applications, rewrite, settings_of, subject_of
 from torchlint.syntax import ir
 
 
@@ -39,5 +40,5 @@ def log_of_summed_exp(trace: Trace) -> Iterator[Finding]:
             continue  # `logsumexp` has no form without a dimension
         fits = all(each.keyword in (None, "dim", "keepdim") for each in settings)
         arguments = (exponent.text, *(each.text for each in settings))
-        fix = rewrite(trace, call, "logsumexp", *arguments) if fits else None
+        fix = use_function(trace, call, "logsumexp", *arguments) if fits else None
         yield Finding(call, "`log(sum(exp(x)))` overflows where `logsumexp(x)` does not", fix=fix)

@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 
 from torchlint.facts.exports import exports
+from torchlint.facts.modules.instances import module_forward_around
 from torchlint.facts.trace import Trace
 from torchlint.rules.finding import Finding
-from torchlint.rules.modules.instances import forward_around
 from torchlint.rules.rule import Severity, file_rule
 
 
@@ -40,6 +40,6 @@ def numpy_in_forward(trace: Trace) -> Iterator[Finding]:
     ```
     """
     for each in exports(trace):
-        if forward_around(each.event.region):
+        if module_forward_around(each.event.region):
             message = f"{each.reader} takes a tensor out of torch inside `forward`"
             yield Finding(each.event.node, message, each.event)

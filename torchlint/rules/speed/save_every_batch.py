@@ -3,13 +3,14 @@ from collections.abc import Iterator
 from torchlint.domain.events import Event
 from torchlint.domain.values import Value
 from torchlint.facts.absence import reachable
+from torchlint.facts.batches import on_every_batch
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.checkpoints import SAVE
 from torchlint.libraries.pytorch.nn.module import is_module
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
-from torchlint.rules.speed.every_batch import loop_step, on_every_batch
+from torchlint.rules.speed.wording import loop_step
 from torchlint.rules.symptom import shows
 from torchlint.syntax import ir
 

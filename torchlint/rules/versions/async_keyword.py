@@ -1,4 +1,3 @@
-import re
 from collections.abc import Iterator
 
 from torchlint.facts.trace import Trace
@@ -9,7 +8,6 @@ from torchlint.rules.symptom import raises
 from torchlint.syntax import ir
 from torchlint.syntax.names import names_in
 
-_ASYNC_KEYWORD = re.compile(r"async\s*=")
 _COPYING_METHODS = ("cuda", "to", "type", "copy_")
 
 
@@ -40,8 +38,6 @@ def async_keyword(trace: Trace) -> Iterator[Finding]:
     batch = torch.zeros(3).copy_(torch.ones(3), non_blocking=True)
     ```
     """
-    if not _ASYNC_KEYWORD.search(trace.module.source.text):
-        return
     for callee, call in names_in(trace.module).calls.items():
         if not (argument := call.keyword("async")):
             continue

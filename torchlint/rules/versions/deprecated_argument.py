@@ -1,16 +1,16 @@
 from collections.abc import Iterator
 
 from torchlint.facts.trace import Trace
+from torchlint.facts.versions.arguments import argument_for, is_absent, signed_calls
+from torchlint.facts.versions.uses import Use
 from torchlint.fixes import build
 from torchlint.fixes.effects import has_no_effect
+from torchlint.fixes.versions.arguments import SCHEDULERS, to_reduction
+from torchlint.fixes.versions.rewrite import fix_by
+from torchlint.fixes.versions.scalar_first import scalar_first
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import warns
-from torchlint.rules.versions.arguments import argument_for, is_absent, signed_calls
-from torchlint.rules.versions.codemods_arguments import SCHEDULERS
-from torchlint.rules.versions.rewrite import Declined, Rewrite, choice, fix_by
-from torchlint.rules.versions.scalar_first import scalar_first
-from torchlint.rules.versions.uses import Use
 from torchlint.rules.versions.wording import shown
 from torchlint.syntax import ir
 
@@ -59,7 +59,7 @@ def deprecated_argument(trace: Trace) -> Iterator[Finding]:
             if is_deprecated and entry.takes("verbose", use.version):
                 finding = _verbose(use, call)
         elif use.version >= _SCALAR_FIRST_DEPRECATED:
-            finding = scalar_first(use, call)
+            finding = _by_position(use, call)
         if finding and not use.is_guarded():
             yield finding
 
@@ -69,7 +69,7 @@ def _reduction(use: Use, call: ir.Call) -> Finding | None:
     old = {name: each for name, each in given.items() if each and _is_legacy_flag(use, each)}
     if old:
         message = f"`{next(iter(old))}` of {shown(use)} is deprecated; use `reduction`"
-        fix = fix_by(_to_reduction, use, "use `reduction`")
+        fix = fix_by(to_reduction, use, "use `reduction`")
         return Finding(next(iter(old.values())), message, fix=fix, remedy=_REDUCTIONS)
     match argument_for(use, "reduction"):
         case ir.Argument(value=ir.Literal(value="elementwise_mean") as word):
@@ -88,28 +88,7 @@ def _is_legacy_flag(use: Use, argument: ir.Argument) -> bool:
     """None is the default, and is what a wrapper that also hands on `reduction` mostly holds."""
     if isinstance(argument.value, ir.Literal):
         return isinstance(argument.value.value, bool)
-    is_named = argument.keyword or "average" in argument.text
-    return bool(is_named) and is_absent(use, "reduction")
-
-
-def _to_reduction(code: Rewrite) -> None:
-    average, reduce = (argument_for(code.use, name) for name in ("size_average", "reduce"))
-    old = [each for each in code.call.arguments if each in (average, reduce)]
-    later = code.call.arguments[code.call.arguments.index(old[0]) :]
-    if not is_absent(code.use, "reduction") or any(
-        not each.keyword for each in later if each not in old
-    ):
-        raise Declined
-    values = [
-        each.value if each and each.value.text != "None" else None for each in (average, reduce)
-    ]
-    # A variable may hold None, which meant True; or `reduction` may come from a subclass.
-    code.safe &= all(each is None or isinstance(each, ir.Literal) for each in values)
-    kept = choice(values[0], True, '"mean"', '"sum"')
-    is_nested = " if " in kept and values[1] and not isinstance(values[1], ir.Literal)
-    reduction = choice(values[1], True, f"({kept})" if is_nested else kept, '"none"')
-    code.edits.append(build.replace(old[0], f"reduction={reduction}"))
-    code.edits.append(build.remove_argument(code.call, *old[1:]))
+    return bool(argument.keyword) and is_absent(use, "reduction")
 
 
 def _verbose(use: Use, call: ir.Call) -> Finding | None:
@@ -121,3 +100,13 @@ def _verbose(use: Use, call: ir.Call) -> Finding | None:
     return Finding(
         argument, message, fix=fix, remedy="remove it, and print `get_last_lr()` instead"
     )
+
+
+def _by_position(use: Use, call: ir.Call) -> Finding | None:
+    if (found := scalar_first(use, call)) is None:
+        return None
+    numbers, fix = found
+    names, word = " and ".join(f"`{each}`" for each in numbers), use.name.rpartition(".")[2]
+    message = f"passing {names} to `{word}` by position is deprecated"
+    remedy = f"pass {names} by keyword, after the tensors"
+    return Finding(next(iter(numbers.values())), message, fix=fix, remedy=remedy)

@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 
 from torchlint.facts.trace import Trace
+from torchlint.facts.versions.arguments import is_absent
+from torchlint.facts.versions.uses import survey
 from torchlint.fixes import build
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import warns
-from torchlint.rules.versions.arguments import is_absent
-from torchlint.rules.versions.uses import survey
 from torchlint.rules.versions.wording import shown
 
 _WARNS_SINCE = {

@@ -1,14 +1,14 @@
 from collections.abc import Iterator
 
 from torchlint.facts.trace import Trace
+from torchlint.facts.versions.uses import survey
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
-from torchlint.rules.versions.unsafe_load import (
+from torchlint.rules.versions.wording import (
     HAS_WEIGHTS_ONLY,
     SAFE_BY_DEFAULT,
     loads_without_weights_only,
 )
-from torchlint.rules.versions.uses import survey
 
 
 @file_rule(

@@ -2,14 +2,13 @@ from collections.abc import Iterator
 
 from torchlint.facts.trace import Trace
 from torchlint.facts.variables import stays_in_sight
+from torchlint.facts.versions.guards import is_guarded
+from torchlint.facts.versions.uses import is_instance_called, survey
 from torchlint.fixes import build
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises_later
-from torchlint.rules.versions.guards import is_guarded
-from torchlint.rules.versions.uses import survey
 from torchlint.syntax import ir
-from torchlint.syntax.ancestry import ancestors
 
 _FUNCTION = ("torch.autograd.Function", "torch.autograd.function.Function")
 _REFUSED_SINCE = (1, 5)
@@ -67,7 +66,7 @@ def legacy_function(trace: Trace) -> Iterator[Finding]:
         if base not in _FUNCTION or "__call__" in methods:
             continue
         for callee, call in found.names.calls.items():
-            if callee.text == owner.name and _is_called(trace, call):
+            if callee.text == owner.name and is_instance_called(trace, call):
                 if is_guarded(trace.module, call):
                     continue
                 # `apply` passes a context for `self`, which has no other member of the class.
@@ -88,13 +87,3 @@ def legacy_function(trace: Trace) -> Iterator[Finding]:
 def _members(owner: ir.Class) -> set[str]:
     kept = (each for each in owner.body if isinstance(each, (ir.Function, ir.Assign)))
     return {getattr(each, "name", each.text) for each in kept}
-
-
-def _is_called(trace: Trace, instance: ir.Call) -> bool:
-    """At once, or by the name that it is assigned to."""
-    calls = survey(trace).names.calls
-    match ancestors(trace.module, instance)[0]:
-        case ir.Assign(targets=[target]):
-            is_called = any(callee.text == target.text for callee in calls)
-            return is_called and f"{target.text}." not in trace.module.source.text
-    return instance in calls

@@ -4,12 +4,12 @@ from torchlint.domain.join import members
 from torchlint.domain.values import Class, Instance
 from torchlint.facts.caller_inputs import is_handed_in, is_known_tensor
 from torchlint.facts.trace import Trace
+from torchlint.facts.versions.guards import is_guarded
+from torchlint.facts.versions.uses import survey
 from torchlint.fixes.build import make_fix, rename_keyword
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises
-from torchlint.rules.versions.guards import is_guarded
-from torchlint.rules.versions.uses import survey
 from torchlint.syntax import ir
 from torchlint.syntax.names import names_in
 
@@ -45,10 +45,9 @@ def retain_variables(trace: Trace) -> Iterator[Finding]:
     (weight * weight).sum().backward(retain_graph=True)
     ```
     """
-    if "retain_variables" not in trace.module.source.text or survey(trace).version < _REMOVED:
+    if survey(trace).version < _REMOVED:
         return
     names = names_in(trace.module)
-    wrappers = [each for each in ir.walk(trace.module) if _is_wrapper(each)]
     for callee, call in names.calls.items():
         if not (argument := call.keyword("retain_variables")):
             continue
@@ -56,6 +55,7 @@ def retain_variables(trace: Trace) -> Iterator[Finding]:
         if names.called(call) == "torch.autograd.backward":
             is_certain = True
         elif isinstance(callee, ir.Attribute) and callee.name == "backward":
+            wrappers = [each for each in ir.walk(trace.module) if _is_wrapper(each)]
             may_call_wrapper = wrappers and not any(each.contains(call) for each in wrappers)
             if may_call_wrapper or any(isinstance(each, (Instance, Class)) for each in seen):
                 continue

@@ -1,15 +1,25 @@
 from collections.abc import Iterator
 
+from torchlint.facts.absence import attributes_in
 from torchlint.facts.trace import Trace
+from torchlint.facts.versions.arguments import is_absent
+from torchlint.facts.versions.uses import survey
 from torchlint.fixes import build
+from torchlint.fixes.versions.rewrite import Rewrite, fix_by
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises
-from torchlint.rules.versions.arguments import is_absent
-from torchlint.rules.versions.rewrite import Rewrite, fix_by
-from torchlint.rules.versions.uses import survey
 
 _REQUIRED_SINCE = (2, 0)
+_MAKES_COMPLEX = {
+    "complex",
+    "view_as_complex",
+    "polar",
+    "cfloat",
+    "cdouble",
+    "complex64",
+    "complex128",
+}
 
 
 @file_rule(
@@ -39,9 +49,10 @@ def stft_return_complex(trace: Trace) -> Iterator[Finding]:
     spectrum = torch.stft(torch.randn(64), 16, window=torch.hann_window(16), return_complex=True)
     ```
     """
-    if any("complex" in name or "cfloat" in name for name in trace.module.mentions):
+    uses = survey(trace).calls_of("torch.stft")
+    if uses and attributes_in(trace.module) & _MAKES_COMPLEX:
         return  # a complex signal needs no such argument
-    for use in survey(trace).calls_of("torch.stft"):
+    for use in uses:
         is_refused = use.version >= _REQUIRED_SINCE and is_absent(use, "return_complex")
         if use.call and is_refused and not use.is_guarded("return_complex"):
             message = "`torch.stft` of a real signal needs `return_complex` since torch 2.0"

@@ -1,10 +1,10 @@
 from collections.abc import Iterator
 
 from torchlint.facts.trace import Trace
+from torchlint.facts.versions.uses import survey
 from torchlint.libraries.pytorch.versions.status import Standing
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
-from torchlint.rules.versions.uses import survey
 from torchlint.rules.versions.wording import in_release, outdated
 
 

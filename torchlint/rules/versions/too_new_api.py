@@ -1,13 +1,13 @@
 from collections.abc import Iterator
 
 from torchlint.facts.trace import Trace
+from torchlint.facts.versions.uses import survey
+from torchlint.fixes.versions.names import named_part
 from torchlint.libraries.pytorch.versions.status import Standing
 from torchlint.libraries.pytorch.versions.table import label
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import may_raise
-from torchlint.rules.versions.codemods import named_part
-from torchlint.rules.versions.uses import survey
 from torchlint.rules.versions.wording import shown
 
 

@@ -2,17 +2,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from torchlint.facts.trace import Trace
+from torchlint.facts.versions.arguments import argument_for, signed_calls
+from torchlint.facts.versions.guards import tests_versions
+from torchlint.facts.versions.uses import Use, survey
 from torchlint.fixes import build
 from torchlint.fixes.effects import has_no_effect
+from torchlint.fixes.versions.arguments import former_keyword
 from torchlint.libraries.pytorch.versions.status import nearest
 from torchlint.libraries.pytorch.versions.table import Entry, label, newest
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises
-from torchlint.rules.versions.arguments import argument_for, signed_calls
-from torchlint.rules.versions.codemods_arguments import former_keyword
-from torchlint.rules.versions.guards import tests_versions
-from torchlint.rules.versions.uses import Use, survey
 from torchlint.rules.versions.wording import shown
 from torchlint.syntax import ir
 

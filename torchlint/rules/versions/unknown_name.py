@@ -1,17 +1,17 @@
 from collections.abc import Iterator
 
 from torchlint.facts.trace import Trace
+from torchlint.facts.versions.uses import Use, survey
 from torchlint.fixes.build import make_fix, rename_attribute
+from torchlint.fixes.versions.names import named_part
+from torchlint.fixes.versions.rewrite import is_annotation
 from torchlint.libraries.pytorch.versions.curated import NUMPY_METHODS
 from torchlint.libraries.pytorch.versions.status import Standing, Status
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises
-from torchlint.rules.versions.codemods import named_part
-from torchlint.rules.versions.rewrite import is_annotation
-from torchlint.rules.versions.uses import Use, survey
 from torchlint.syntax import ir
-from torchlint.syntax.names import names_in
+from torchlint.syntax.names import names_in, root_name
 
 
 @file_rule(
@@ -61,7 +61,7 @@ def _may_be_foreign(use: Use, status: Status) -> bool:
     if status.successor or use.imported:
         return False
     is_namespace = status.name.count(".") == 1 and status.name != use.name
-    return is_namespace or (use.node.text.startswith("F.") and not use.imports())
+    return is_namespace or (getattr(root_name(use.node), "name", "") == "F" and not use.imports())
 
 
 def _is_never_evaluated(use: Use) -> bool:

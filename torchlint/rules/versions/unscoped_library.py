@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 
 from torchlint.facts.trace import Trace
+from torchlint.facts.versions.uses import survey
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
-from torchlint.rules.versions.uses import survey
 from torchlint.rules.versions.wording import shown
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors

@@ -2,14 +2,12 @@ from collections.abc import Iterator
 from functools import partial
 
 from torchlint.facts.trace import Trace
+from torchlint.facts.versions.uses import survey
 from torchlint.fixes.imports import is_unused, remove_unused_import
+from torchlint.fixes.versions.rewrite import fix_by
+from torchlint.fixes.versions.unwrapping import MERGED_WITH_TENSOR, VARIABLE, retype, unwrap
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
-from torchlint.rules.versions.rewrite import Rewrite, fix_by
-from torchlint.rules.versions.unwrapping import MERGED_WITH_TENSOR, VARIABLE, unwrap
-from torchlint.rules.versions.uses import survey
-from torchlint.syntax import ir
-from torchlint.syntax.ancestry import ancestors
 
 _UNUSED = "remove the import, unless other files take the name from this one"
 
@@ -42,7 +40,7 @@ def variable_wrapper(trace: Trace) -> Iterator[Finding]:
     ```
     """
     found = survey(trace)
-    if found.version < MERGED_WITH_TENSOR or "Variable" not in trace.module.source.text:
+    if found.version < MERGED_WITH_TENSOR:
         return
     for use in found.uses:
         if use.name not in VARIABLE:
@@ -54,26 +52,10 @@ def variable_wrapper(trace: Trace) -> Iterator[Finding]:
                 yield Finding(use.node, message, fix=fix, remedy=_UNUSED)
         elif not (use.call and use.call.keyword("volatile")) and not use.is_guarded():
             title = "use the tensor itself" if use.call else "use `torch.Tensor`"
-            fix = fix_by(partial(unwrap, found) if use.call else _retype, use, title)
+            fix = fix_by(partial(unwrap, found) if use.call else retype, use, title)
             yield Finding(
                 use.call or use.node,
                 "`Variable` is not needed since torch 0.4",
                 fix=fix,
                 remedy=None if use.call else "use `torch.Tensor`, and test types with `isinstance`",
             )
-
-
-def _retype(code: Rewrite) -> None:
-    """No value has the exact type `Variable` today, so a comparison with it never holds."""
-    match ancestors(code.module, code.use.node)[0]:
-        case (
-            ir.Binary(
-                left=ir.Call(callee=ir.Name(name="type"), arguments=[subject]),
-                operator="==" | "is" | "!=" | "is not" as operator,
-            ) as test
-        ):
-            negation = "" if operator in ("==", "is") else "not "
-            code.safe, tensor = False, code.spell("torch.Tensor")
-            code.replace(test, f"{negation}{code.builtin('isinstance')}({subject.text}, {tensor})")
-        case _:
-            code.rename_type("torch.Tensor")

@@ -1,14 +1,14 @@
 from collections.abc import Iterator
 
 from torchlint.facts.trace import Trace
+from torchlint.facts.versions.uses import Use, survey
 from torchlint.fixes import build
 from torchlint.fixes.effects import has_no_effect
+from torchlint.fixes.versions.inference_block import is_without_grad, wrap_in_no_grad
+from torchlint.fixes.versions.unwrapping import MERGED_WITH_TENSOR, VARIABLE
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import warns
-from torchlint.rules.versions.inference_block import is_without_grad, wrap_in_no_grad
-from torchlint.rules.versions.unwrapping import MERGED_WITH_TENSOR, VARIABLE
-from torchlint.rules.versions.uses import Use, survey
 from torchlint.syntax import ir
 
 _NO_EFFECT = "`volatile` has no effect since torch 0.4"
@@ -46,8 +46,6 @@ def volatile_flag(trace: Trace) -> Iterator[Finding]:
         scores = model(torch.ones(4, 3))
     ```
     """
-    if "volatile" not in trace.module.source.text:
-        return
     found = survey(trace)
     if found.version < MERGED_WITH_TENSOR:
         return

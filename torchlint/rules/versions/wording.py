@@ -1,12 +1,21 @@
 """Findings about a name's standing, in one voice."""
 
+from collections.abc import Iterator
+
+from torchlint.facts.data.saved_files import is_own_file, may_hold_objects
+from torchlint.facts.trace import Trace
+from torchlint.facts.versions.arguments import is_absent
+from torchlint.facts.versions.uses import Use, survey
+from torchlint.fixes import build
 from torchlint.fixes.imports import is_unused
+from torchlint.fixes.versions.names import migration, named_part
 from torchlint.libraries.pytorch.target import Version
 from torchlint.libraries.pytorch.versions.status import Standing, Status
 from torchlint.libraries.pytorch.versions.table import ALWAYS, label
 from torchlint.rules.finding import Finding
-from torchlint.rules.versions.codemods import migration, named_part
-from torchlint.rules.versions.uses import Use
+
+HAS_WEIGHTS_ONLY = (1, 13)
+SAFE_BY_DEFAULT = (2, 6)
 
 
 def shown(use: Use, name: str | None = None) -> str:
@@ -42,3 +51,18 @@ def _remedy(use: Use, status: Status) -> str:
     if status.standing is Standing.REMOVED:
         return "do without it, or set the older version of torch that this code is for"
     return "do without it before you upgrade torch"
+
+
+def loads_without_weights_only(trace: Trace, fact: str) -> Iterator[Finding]:
+    for use in survey(trace).calls_of("torch.load"):
+        if not use.call or not is_absent(use, "weights_only") or use.is_guarded_by_test():
+            continue
+        if is_own_file(trace, use.call):
+            continue
+        fix = None
+        can_restrict = use.version >= HAS_WEIGHTS_ONLY and is_absent(use, "pickle_module")
+        if can_restrict and not may_hold_objects(trace, use.call):
+            # Never safe: the environment and patches of `torch.load` change only the default.
+            edits = build.add_argument(use.call, "weights_only=True")
+            fix = build.make_fix("pass `weights_only=True`", edits, safe=False)
+        yield Finding(use.call, f"`torch.load` without `weights_only` {fact}", fix=fix)

@@ -1,15 +1,15 @@
 from collections.abc import Iterator
 
+from torchlint.facts.modules.classes import built_from_data
 from torchlint.facts.trace import Trace
+from torchlint.facts.versions.arguments import signed_calls
+from torchlint.facts.versions.uses import survey
+from torchlint.fixes.versions.arguments import drop_lost_argument, fill_lost_default
 from torchlint.libraries.pytorch.versions.signature import Arguments
 from torchlint.libraries.pytorch.versions.table import newest
 from torchlint.rules.finding import Finding
-from torchlint.rules.modules.class_as_instance import built_from_data
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises
-from torchlint.rules.versions.arguments import signed_calls
-from torchlint.rules.versions.codemods_arguments import drop_lost_argument, fill_lost_default
-from torchlint.rules.versions.uses import survey
 from torchlint.rules.versions.wording import shown
 
 

@@ -27,6 +27,7 @@ from torchlint.domain.values import (
     as_text,
     content,
 )
+from torchlint.libraries.pytorch.gradient_history import record_change
 from torchlint.libraries.pytorch.operands import as_tensor
 from torchlint.libraries.pytorch.ops.conversions import TO, Changes, requested_changes
 from torchlint.libraries.stdlib.reflection import instance_test
@@ -287,4 +288,4 @@ for _name, _dtype in _CASTS.items():
 for _find in (parameters, buffers, children, modules):
     LIBRARY.add(f"{MODULE}.{_find.__name__}", "self", _listing(_find, named=False))
     LIBRARY.add(f"{MODULE}.named_{_find.__name__}", "self", _listing(_find, named=True))
-LIBRARY.add(f"{MODULE}.zero_grad", "self", lambda _: NONE)
+LIBRARY.add(f"{MODULE}.zero_grad", "self", record_change)

@@ -1,0 +1,43 @@
+"""What wrappers put before the keys of a state dict."""
+
+from torchlint.domain import guards
+from torchlint.domain.events import Event
+from torchlint.domain.values import Bound, Cell, Instance, Value
+from torchlint.facts.absence import called_name, unseen_calls
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.wrappers import COMPILE, is_parallel
+
+INNER_MODULES = {"module.": ".module", "_orig_mod.": "._orig_mod"}
+
+
+def is_optional(taken: Event, load: Event) -> bool:
+    """Whether the user's machine or options decide if the model is wrapped."""
+    own = {test: held for test, held in taken.guard.items() if test not in load.guard}
+    return bool(own) and guards.is_free(own)
+
+
+def prefix_of(trace: Trace, event: Event) -> str | None:
+    """What the receiver's keys start with. A compiled model is told apart by its name."""
+    module, written = event.receiver, event.given.get("self")
+    if not isinstance(module, Instance) or "prefix" in event.given:
+        return None
+    compiled = [e for e in trace.find(COMPILE) if e.result is module and e.index < event.index]
+    if not compiled:
+        return "module." if is_parallel(module) else None if "module" in module.slots else ""
+    named = [each for each in trace.assignments(module) if each.index == compiled[-1].stop]
+    is_compiled = written and named and named[0].node.text == written.text
+    is_certain = not is_parallel(module) and not compiled[-1].guard
+    return "_orig_mod." if is_compiled and is_certain else None
+
+
+def may_be_rekeyed(trace: Trace, state: Value, load: Event) -> bool:
+    """Whether its keys may have been rewritten in place."""
+    for each in (*unseen_calls(trace, 0, load.index), *trace.find("operator.setitem")):
+        callee = each.args.get("callee")
+        if called_name(each) in ("keys", "items", "values", "get"):
+            continue
+        touched = [*(each.passed.values() if each.passed else ())]
+        touched += [callee.receiver] if isinstance(callee, Bound) else []
+        if each.index < load.index and isinstance(state, Cell) and state in touched:
+            return True
+    return False

@@ -1,0 +1,1 @@
+"""What the shapes of operands say about how they were meant to line up."""

@@ -1,0 +1,66 @@
+"""Where the dimensions of a tensor end up when it is reshaped."""
+
+from torchlint.domain.events import Event
+from torchlint.domain.shapes import Dim, Shape, differ, exceeds_one, factors, product, same
+from torchlint.domain.values import Reason, Symbol
+from torchlint.facts.elements import later_uses
+from torchlint.facts.provenance import origin
+from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.shaping import quotient
+from torchlint.syntax import ir
+
+_RESHAPES = frozenset({"view", "view_as", "reshape"})
+_LARGEST_COINCIDENCE = 4  # smaller sizes recur by chance
+
+
+def skews(event: Event, trace: Trace) -> bool:
+    """Relative attention shifts rows on purpose: it pads and reshapes, or cuts between reshapes."""
+    made = origin(event.receiver)
+    if made and made.name == "__getitem__":
+        made = origin(made.receiver)
+        if made and made.name in _RESHAPES:
+            return True
+    cuts = (use for use, _ in later_uses(trace, event) if use.name == "__getitem__")
+    is_restored = any(use.name in _RESHAPES for cut in cuts for use, _ in later_uses(trace, cut))
+    return is_restored or (made is not None and made.name == "pad")
+
+
+def places_of(old: Shape, new: Shape) -> dict[int, int]:
+    """Where each new dimension was, for the sizes that occur equally often in both shapes."""
+    places: dict[int, int] = {}
+    for end, size in enumerate(new.dims):
+        starts = [n for n, each in enumerate(old.dims) if same(each, size)]
+        ends = [n for n, each in enumerate(new.dims) if same(each, size)]
+        if len(starts) == len(ends):
+            places[end] = starts[ends.index(end)]
+    return places
+
+
+def is_worked_out(event: Event, new: Shape, place: int) -> bool:
+    """A size such as `length // 2` equals one of the old sizes only by chance."""
+    written = event.node.arguments if isinstance(event.node, ir.Call) else ()
+    if len(written) != len(new.dims) or not isinstance(new.dims[place], int):
+        return False
+    return isinstance(written[place].value, ir.Binary)
+
+
+def is_distinctive(size: Dim) -> bool:
+    return isinstance(size, Symbol) or size > _LARGEST_COINCIDENCE
+
+
+def has_moved(old: Shape, start: int, new: Shape, end: int) -> bool:
+    """Whether another number of elements surely stands before the dimension, or after it."""
+    sides = (old.dims[:start], new.dims[:end]), (old.dims[start + 1 :], new.dims[end + 1 :])
+    if old.dims[start] == 1 or any(same(product(one), product(other)) for one, other in sides):
+        return False
+    if any(differ(product(one), product(other)) for one, other in sides):
+        return True
+    passed = [each for a, b in sides if (each := quotient(a, b) or quotient(b, a))]
+    return start != end and bool(passed) and not any(_may_be_one(each, new) for each in passed)
+
+
+def _may_be_one(size: Dim, new: Shape) -> bool:
+    """A size of the input that the new shape has no place for."""
+    (number, symbols), kept = factors([size]), factors(new.dims)[1]
+    is_dropped = all(each.reason is Reason.COMPUTED and each not in kept for each in symbols)
+    return number == 1 and is_dropped and not exceeds_one(size)

@@ -1,0 +1,1 @@
+"""What a training loop does: its gradients, modes, schedules and records."""

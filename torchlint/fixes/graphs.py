@@ -1,0 +1,161 @@
+"""Fixes that keep a graph whole, or cut it in the right place."""
+
+from torchlint.domain.events import Event
+from torchlint.domain.tensors import Tensor, presumed
+from torchlint.domain.values import (
+    Const,
+    Instance,
+    Value,
+    items_of,
+    number_kind,
+)
+from torchlint.facts.autograd.data_attribute import (
+    is_activation,
+    is_changed_later,
+    is_only_read,
+)
+from torchlint.facts.bindings import target_of
+from torchlint.facts.caller_inputs import is_known_tensor, keeps_type, runs_at
+from torchlint.facts.callers import is_same_for_all
+from torchlint.facts.exports import TO_NUMPY, Export, exports, is_reduction
+from torchlint.facts.provenance import origin, upstream
+from torchlint.facts.trace import MUTATION, Trace
+from torchlint.fixes import build
+from torchlint.fixes.build import (
+    add_argument,
+    append,
+    delete_statement,
+    insert,
+    make_fix,
+    rename_attribute,
+    replace,
+    replace_expression,
+)
+from torchlint.fixes.edit import Fix
+from torchlint.fixes.imports import spell
+from torchlint.fixes.placing import add_after
+from torchlint.libraries.pytorch.autograd import BACKWARD, GRAD, SET_REQUIRES_GRAD
+from torchlint.libraries.pytorch.functions import APPLY
+from torchlint.syntax import ir
+
+
+def reattach(trace: Trace, cut: Event) -> Fix | None:
+    node, module = cut.node, trace.module
+    if cut.grad_enabled is False or node.source is not module.source:
+        return None
+    if _is_needed(trace, cut):
+        return None
+    name: str
+    match node:
+        case ir.Call() if cut.op == GRAD:
+            given = cut.given.get("create_graph")
+            edits = replace(given, "True") if given else add_argument(node, "create_graph=True")
+            return make_fix("pass `create_graph=True`", edits, safe=False)
+        case ir.Attribute(value=kept, name="data" as name):
+            pass
+        case ir.Call(callee=ir.Attribute(value=kept, name="item" | "detach" as name), arguments=[]):
+            pass
+        case ir.Call(callee=ir.Attribute(name="sample") as method) if _has_rsample(cut):
+            return make_fix("use `rsample`", rename_attribute(method, "rsample"), safe=False)
+        case ir.Call(arguments=[ir.Argument(value=kept), *_]) if cut.op == "torch.tensor":
+            name = "torch.tensor"
+            if {"dtype", "device"} & cut.given.keys():
+                return None
+            if listed := items_of(cut.receiver):
+                return _stack(trace, node, kept) if all(map(presumed, listed.values)) else None
+        case _:
+            return None
+    target = target_of(module, node)
+    if target and target.text == kept.text:
+        return make_fix(f"remove `{name}`", delete_statement(module, node), safe=False)
+    return make_fix(f"remove `{name}`", replace_expression(module, node, kept.text), safe=False)
+
+
+def _is_needed(trace: Trace, cut: Event) -> bool:
+    """Whether some use of its result would raise if that had a graph."""
+
+    def is_from_cut(value: Value) -> bool:
+        return any(made and made.node is cut.node for made in map(origin, upstream(value)))
+
+    flagged = (
+        each.receiver for each in trace.find(SET_REQUIRES_GRAD) if type(each.node) is not ir.Call
+    )
+    if any(origin(each) is cut for each in flagged):
+        return True
+    if any(each.mutates and origin(each.mutates) is cut for each in trace.find(MUTATION)):
+        return True
+    passes = {each.node for each in trace.find(BACKWARD) if is_from_cut(each.receiver)}
+    return len(passes) > 1 or any(is_from_cut(each.tensor) for each in exports(trace))
+
+
+def _has_rsample(cut: Event) -> bool:
+    sampled = cut.receiver
+    return isinstance(sampled, Instance) and sampled.is_a("torch.distributions.Normal")
+
+
+def _stack(trace: Trace, call: ir.Call, listed: ir.Node) -> Fix | None:
+    spelling = spell(trace.module, call, "torch.stack")
+    if spelling is None:
+        return None
+    edits = replace(call, f"{spelling.text}({listed.text})")
+    return make_fix("use `torch.stack`", edits, spelling.edits, safe=False)
+
+
+def detach_state(trace: Trace, backward: Event, state: Value) -> Fix | None:
+    """Cut what each iteration hands to the next, once its own backward pass is done."""
+    for each in trace.assignments(state):
+        is_beside = each.region is backward.region and each.index < backward.index
+        if is_beside and isinstance(each.node, ir.Name) and isinstance(state, Tensor):
+            name = each.node.name
+            edits = add_after(trace.module, backward.node, f"{name} = {name}.detach()")
+            return make_fix(f"detach `{name}` after each backward pass", edits, safe=False)
+    return None
+
+
+def detach_export(trace: Trace, export: Export) -> Fix | None:
+    """An array has no `detach`, and the same line may get one from elsewhere."""
+    event, node = export.event, export.node
+    if node is None:
+        return None
+    is_tensor = isinstance(export.tensor, Tensor) and not export.tensor.is_inferred
+    is_proven = is_tensor and is_same_for_all(trace, event, node)
+    if not is_proven and event.op != TO_NUMPY:
+        runs = {each for each in trace.find(event.op) if each.node is event.node}
+        if not runs <= {each.event for each in exports(trace) if each.node is node}:
+            return None
+    suffix = ".detach().cpu().numpy()" if is_reduction(export) else ".detach()"
+    return make_fix(f"add `{suffix}`", append(node, suffix), safe=is_proven)
+
+
+def has_tensors_first(trace: Trace, count: Event, returned: int) -> bool:
+    """Whether the gradients that it returns can belong to the first arguments of `apply`."""
+    calls = (each for each in trace.find(APPLY) if each.index < count.index < each.stop)
+    given = [value for each in calls if each.passed for value in each.passed.values()[1:]]
+    return not any(isinstance(each, Const) or number_kind(each) for each in given[:returned])
+
+
+def pad_gradients(node: ir.Node, returned: int, expected: int) -> Fix | None:
+    value = node.value if isinstance(node, ir.Return) else None
+    if isinstance(value, ir.Display) and len(value.items) == returned > 0:
+        value = value.items[-1]
+    elif returned != 1 or isinstance(value, ir.Display):
+        return None
+    if value is None or returned > expected:
+        return None
+    edits = insert(value, value.end, ", None" * (expected - returned))
+    return make_fix("return `None` for the other inputs", edits, safe=False)
+
+
+def detach_for_data(event: Event, node: ir.Attribute, trace: Trace) -> Fix | None:
+    """Other objects have a `data` too, and with `detach` a change in place makes autograd raise."""
+    runs = runs_at(trace, node)
+    if not all(is_activation(each, trace) for each in runs):
+        return None
+    is_harmless = is_only_read(trace, node)
+    if not is_harmless and is_changed_later(trace, event):
+        return None
+    is_tensor = all(is_known_tensor(each.receiver) for each in runs) and keeps_type(
+        trace, node.value
+    )
+    edits = build.rename_attribute(node, "detach()")
+    return build.make_fix("use `.detach()`", edits, safe=is_tensor and is_harmless)

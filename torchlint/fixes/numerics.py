@@ -1,0 +1,37 @@
+"""Fixes that keep a value away from where its gradient is infinite."""
+
+from torchlint.domain.events import Event
+from torchlint.facts.provenance import subject_node
+from torchlint.facts.trace import Trace
+from torchlint.fixes import build
+from torchlint.fixes.build import make_fix, operand, replace_expression
+from torchlint.fixes.edit import Fix
+from torchlint.fixes.imports import spell
+from torchlint.syntax import ir
+
+
+def guard_root(trace: Trace, root: Event) -> Fix | None:
+    inner = subject_node(root)
+    if inner is None or root.mutates:
+        return None
+    edits = replace_expression(trace.module, inner, f"{operand(inner, '+')} + 1e-12")
+    return make_fix("add an epsilon under the root", edits, safe=False)
+
+
+def add_ridge(trace: Trace, event: Event) -> Fix | None:
+    written, eye = subject_node(event), spell(trace.module, event.node, "torch.eye")
+    if not isinstance(written, ir.Name) or not eye:
+        return None
+    name = written.name
+    ridge = f"{eye.text}({name}.size(-1), dtype={name}.dtype, device={name}.device)"
+    edits = replace_expression(trace.module, written, f"{name} + 1e-4 * {ridge}")
+    return make_fix("add a ridge", edits, eye.edits, safe=False)
+
+
+def use_function(trace: Trace, whole: ir.Node, name: str, *arguments: str) -> Fix | None:
+    """Unsafe, because the last digits change: that is its purpose."""
+    spelling = spell(trace.module, whole, f"torch.{name}")
+    if spelling is None:
+        return None
+    edits = build.replace(whole, f"{spelling.text}({', '.join(arguments)})")
+    return build.make_fix(f"use `{name}`", edits, spelling.edits, safe=False)

@@ -1,0 +1,103 @@
+"""Fixes that reshape or cast an operand."""
+
+from torchlint.domain.events import Event
+from torchlint.domain.shapes import Shape
+from torchlint.domain.tensors import presumed
+from torchlint.domain.values import NONE, Value
+from torchlint.facts.caller_inputs import always_fails, is_known_tensor, keeps_dtype, runs_at
+from torchlint.facts.layers import node_of, shape_given, written
+from torchlint.facts.provenance import method_of
+from torchlint.facts.shapes.columns import fits, has_spare_channel
+from torchlint.facts.trace import Trace, identity
+from torchlint.fixes import build
+from torchlint.fixes.build import add_argument, append, make_fix, splice
+from torchlint.fixes.edit import Fix
+from torchlint.syntax import ir
+
+_CASTS = {"float32": "float", "float64": "double", "float16": "half", "int64": "long"}
+
+
+def is_always_mask(event: Event, trace: Trace, parameter: str, written: ir.Node) -> bool:
+    """An index may be positions or a number for another caller, and `.bool()` would spoil it."""
+    runs = runs_at(trace, event.node)
+    is_seen = all(is_known_tensor(each.args.get(parameter, NONE)) for each in runs)
+    return is_seen and keeps_dtype(trace, written)
+
+
+def gets_positions(event: Event, trace: Trace) -> bool:
+    """Whether some run of the subscript has an index that is no mask."""
+    indices = (each["index"] for each in runs_at(trace, event.node) if "index" in each.args)
+    return any(getattr(presumed(each), "dtype", None) not in ("uint8", "bool") for each in indices)
+
+
+def is_written_to(event: Event, value: Value) -> bool:
+    """Whether the operation is meant to change this operand, so that a copy would not do."""
+    node = event.node
+    is_in_place = isinstance(node, ir.AugmentedAssign) or (
+        isinstance(node, ir.Call) and getattr(node.callee, "name", "").endswith("_")
+    )
+    changes_receiver = is_in_place or event.name == "__setitem__"
+    return identity(value) is identity(
+        event.receiver if changes_receiver else event.args.get("out", NONE)
+    )
+
+
+def is_always_refused(event: Event, trace: Trace, value: Value) -> bool:
+    """Whether an operand has the dtype at fault on every run and for every caller."""
+    node = node_of(event, value)
+    if node is None or not is_known_tensor(value):
+        return False
+    return always_fails(trace, event) and keeps_dtype(trace, node)
+
+
+def suffixed(event: Event, value: Value, suffix: str, *, safe: bool = False) -> Fix | None:
+    """Add a call such as `.float()` to an operand."""
+    node = node_of(event, value)
+    edits = append(node, suffix) if node and not is_written_to(event, value) else None
+    return make_fix(f"add `{suffix}`", edits, safe=safe)
+
+
+def appended(event: Event, parameter: str, suffix: str) -> Fix | None:
+    node = written(event, parameter)
+    edits = build.append(node, suffix) if node else None
+    return build.make_fix(f"add `{suffix}` to the {parameter}", edits, safe=False)
+
+
+def column_fix(event: Event) -> Fix | None:
+    """For two shapes that differ by a dimension of one."""
+    for parameter, other in (("input", "target"), ("target", "input")):
+        longer, shorter = shape_given(event, parameter), shape_given(event, other)
+        if longer.size(-1) == 1 and (longer.open or fits(Shape(longer.dims[:-1]), shorter)):
+            return appended(event, parameter, ".squeeze(-1)")
+        if has_spare_channel(longer, shorter):
+            return appended(event, parameter, ".squeeze(1)")
+    return None
+
+
+def cast(event: Event, parameter: str, dtype: str) -> Fix | None:
+    return appended(event, parameter, f".{_CASTS[dtype]}()") if dtype in _CASTS else None
+
+
+def keep_dimension(reduction: Event | None) -> Fix | None:
+    node = reduction.node if reduction and "keepdim" not in reduction.given else None
+    edits = add_argument(node, "keepdim=True") if isinstance(node, ir.Call) else None
+    return make_fix("pass `keepdim=True`", edits, safe=False)
+
+
+def floor_division(division: Event | None, *, safe: bool = False) -> Fix | None:
+    """Unsafe wherever other code may want the fraction."""
+    node = division.node if division else None
+    if not isinstance(node, ir.Binary):
+        return None
+    between = node.source.text[node.left.end : node.right.start]
+    if "#" in between:
+        return None
+    sign = node.left.end + between.index("/")
+    return make_fix("divide with `//`", splice(node, sign, sign + 1, "//"), safe=safe)
+
+
+def use_permute(event: Event, order: list[int]) -> Fix | None:
+    method = method_of(event)
+    text = f"permute({', '.join(map(str, order))}).contiguous()"
+    edits = splice(method, method.end - len(method.name), event.node.end, text) if method else None
+    return make_fix("use `permute`", edits, safe=False)

@@ -1,0 +1,141 @@
+"""Fixes that add the calls of a training step, or put them in order."""
+
+from torchlint.domain.events import Event, Loop, Region
+from torchlint.domain.values import Container, Instance
+from torchlint.facts.batches import loaders_of, shuffling_samplers
+from torchlint.facts.bindings import binder_of
+from torchlint.facts.callers import is_in_script, is_same_for_all
+from torchlint.facts.control import always_with
+from torchlint.facts.order import (
+    during,
+    first_after,
+    held_by,
+    round_with,
+)
+from torchlint.facts.trace import Trace
+from torchlint.facts.training.updates import (
+    optimizer_node,
+    steps_in,
+)
+from torchlint.fixes.build import make_fix, operand, wrap
+from torchlint.fixes.edit import Fix
+from torchlint.fixes.placing import add_after, add_before, move
+from torchlint.libraries.pytorch import optim
+from torchlint.libraries.pytorch.autograd import BACKWARD
+from torchlint.libraries.pytorch.gradients import (
+    CLIPS,
+    SCALE,
+    SCALER_STEP,
+    UNSCALE,
+    UPDATE,
+)
+from torchlint.syntax import ir
+from torchlint.syntax.names import root_name
+
+
+def make_list(trace: Trace, iterator: Container) -> Fix | None:
+    node = iterator.node
+    if not isinstance(node, (ir.Call, ir.Comprehension)) or node.source is not trace.module.source:
+        return None
+    if any(each.receiver is iterator for each in trace.find("next")):
+        return None
+    is_enclosed = isinstance(node, ir.Comprehension) and node.text.startswith("(")
+    edits = wrap(node, "list", "") if is_enclosed else wrap(node, "list(", ")")
+    return make_fix("make it a list", edits, safe=False)
+
+
+def add_set_epoch(trace: Trace, batches: Loop, epochs: Loop, sampler: Instance) -> Fix | None:
+    outer, inner, loaders = epochs.node, batches.node, loaders_of(batches)
+    if not (isinstance(outer, ir.For) and isinstance(inner, ir.For) and outer.contains(inner)):
+        return None
+    counts = isinstance(outer.target, ir.Name) and outer.iterable.text.startswith("range(")
+    runs = {each.loop for each in trace.regions if each.loop and each.node is inner}
+    if not counts or len(loaders) != 1 or loaders[0].slots.get("sampler") is not sampler:
+        return None
+    if not all(any(shuffling_samplers(each)) for each in runs):
+        return None  # another sampler has no `set_epoch`
+    names = {each.node.text for each in trace.assignments(loaders[0])}
+    loader = next((each.text for each in ir.walk(inner.iterable) if each.text in names), None)
+    if loader is None or inner.source is not trace.module.source:
+        return None
+    code = f"{loader}.sampler.set_epoch({outer.target.text})"
+    return make_fix(f"add `{code}`", add_before(trace.module, inner, code), safe=False)
+
+
+def add_unscale(trace: Trace, clip: Event) -> Fix | None:
+    """Unscaling twice raises, so it must run exactly when the step does."""
+    steps = held_by(trace.find(SCALER_STEP), clip.region)
+    if len(steps) != 1 or len(held_by(trace.find(*CLIPS), clip.region)) != 1:
+        return None
+    step = steps[0]
+    scaler, optimizer = step.given.get("self"), step.given.get("optimizer")
+    if not (scaler and optimizer and step.region is clip.region and always_with(clip, step)):
+        return None
+    code = f"{operand(scaler)}.unscale_({optimizer.text})"
+    return make_fix(f"add `{code}`", add_before(trace.module, clip.node, code), safe=False)
+
+
+def add_update(trace: Trace, step: Event, region: Region) -> Fix | None:
+    """`update` raises if no step has come since the last, and ends the pass for all optimizers."""
+    scaler, uses = step.given.get("self"), trace.find(UNSCALE, SCALE)
+    if scaler is None or step.op == UNSCALE or step.region is not region:
+        return None
+    if held_by(trace.find(UPDATE), region.entry) or first_after(uses, step, region):
+        return None
+    code = f"{operand(scaler)}.update()"
+    is_proven = is_in_script(trace, step) and is_same_for_all(trace, step, scaler)
+    is_proven &= not trace.find(UPDATE)
+    return make_fix(f"add `{code}`", add_after(trace.module, step.node, code), safe=is_proven)
+
+
+def add_zero_grad(trace: Trace, step: Event, anchor: Event) -> Fix | None:
+    module, written = trace.module, optimizer_node(step)
+    if written is None or step.node.source is not module.source:
+        return None
+    code = f"{operand(written)}.zero_grad()"
+    binder = binder_of(module, root_name(written) or written)
+    if anchor is step or (binder and binder.start > anchor.node.start):
+        edits = add_after(module, step.node, code)
+    else:
+        edits = add_before(module, anchor.node, code)
+    return make_fix(f"add `{code}`", edits, safe=False)
+
+
+def clear_before(trace: Trace, clearing: Event, last: Event) -> Fix | None:
+    """Before the first of the backward passes that add up to one step."""
+    earlier = during(steps_in(trace), last.region.start, last.index)
+    start = earlier[-1].index if earlier else last.region.start
+    first = during(trace.find(BACKWARD), start, last.index + 1)[0]
+    edits = move(trace.module, clearing.node, first.node, after=False)
+    return make_fix("clear before `backward`", edits, safe=False)
+
+
+def step_after(trace: Trace, step: Event, backward: Event) -> Fix | None:
+    """Not with a scaler, whose `update` would have to move too."""
+    is_scaled = held_by(trace.find(SCALER_STEP), round_with(step, trace.find(BACKWARD)))
+    edits = None if is_scaled else move(trace.module, step.node, backward.node, after=True)
+    return make_fix("step after `backward`", edits, safe=False)
+
+
+def clear_after(trace: Trace, clearing: Event, step: Event) -> Fix | None:
+    """Clearing more often than the step runs would still throw batches away."""
+    edits = move(trace.module, clearing.node, step.node, after=True)
+    return make_fix(
+        "clear after the step", edits if always_with(clearing, step) else None, safe=False
+    )
+
+
+def add_step(trace: Trace, clearing: Event, backward: Event) -> Fix | None:
+    written, region = optimizer_node(clearing), backward.region
+    if written is None or region is not clearing.region or backward.guard != clearing.guard:
+        return None
+    later = first_after(trace.find(BACKWARD, optim.ZERO_GRAD, *CLIPS), backward, region)
+    if backward.index < clearing.index or (later and later.op != optim.ZERO_GRAD):
+        return None
+    needs_closure = isinstance(clearing.receiver, Instance) and clearing.receiver.is_a(
+        "torch.optim.LBFGS"
+    )
+    if needs_closure or held_by(trace.find(SCALE), region):
+        return None
+    code = f"{operand(written)}.step()"
+    return make_fix(f"add `{code}`", add_after(trace.module, backward.node, code), safe=False)

@@ -1,0 +1,1 @@
+"""Codemods from what torch has dropped to its successors."""
