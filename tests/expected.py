@@ -20,3 +20,8 @@ def expecting_failures(name, cases):
         for id_, cause in causes.items()
     }
     return [pytest.param(case, id=id_, marks=marks.get(id_, ())) for id_, case in cases.items()]
+
+
+def each_of(cases):
+    """Parameters for a test that every case passes."""
+    return [pytest.param(case, id=id_) for id_, case in cases.items()]

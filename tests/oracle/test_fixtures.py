@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.expected import expecting_failures
+from tests.expected import each_of
 from tests.linting import FIXTURE_FILES, FIXTURES
 from tests.oracle.harness import judge
 
@@ -41,7 +41,7 @@ PROGRAMS = {
 }
 
 
-@pytest.mark.parametrize("path", expecting_failures("oracle_fixtures", PROGRAMS))
+@pytest.mark.parametrize("path", each_of(PROGRAMS))
 def test_run_agrees_with_the_model(path):
     found = judge(path, path.read_text()).contradictions
     assert not found, "\n".join(found)

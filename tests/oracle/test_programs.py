@@ -39,6 +39,6 @@ def check_mixtures(folder, templates, random):
     check(folder, program(random, templates))
 
 
-@pytest.mark.parametrize("templates", expecting_failures("oracle_mixtures", {"all": TEMPLATES}))
-def test_mixed_constructs(templates, tmp_path):
-    check_mixtures(tmp_path, list(templates.values()))
+def test_mixed_constructs(tmp_path):
+    sound = [each for each in expecting_failures("oracle_templates", TEMPLATES) if not each.marks]
+    check_mixtures(tmp_path, [each.values[0] for each in sound])

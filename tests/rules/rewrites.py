@@ -69,9 +69,9 @@ def _hide_value(node):
 
 
 def _hide_store(node):
-    """`owner.name = value` becomes `_ = opaque(owner, value)`."""
+    """`owner.name = value` becomes `opaque(owner, value)`."""
     node.value = _opaque(node.targets[0].value, node.value)
-    node.targets = [ast.Name("_", ast.Store())]
+    node.__class__ = ast.Expr
 
 
 def _hide_call(node):

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.expected import expecting_failures
+from tests.expected import each_of, expecting_failures
 from tests.linting import FIXTURES, findings
 
 PAIRS = {path.parent.name: path.parent for path in sorted(FIXTURES.glob("*/*/*/bug"))}
@@ -19,7 +19,7 @@ def all_findings(program):
     return [(path, each) for path in sorted(program.rglob("*.py")) for each in findings(path)]
 
 
-@pytest.mark.parametrize("program", expecting_failures("false_alarms", CORRECT))
+@pytest.mark.parametrize("program", each_of(CORRECT))
 def test_correct_program_gets_no_finding(program):
     assert [(each.code, each.location.line) for _, each in all_findings(program)] == []
 

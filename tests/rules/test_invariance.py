@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from tests.expected import expecting_failures
+from tests.expected import each_of, expecting_failures
 from tests.linting import FIXTURE_FILES, FIXTURES, findings, printed
 from tests.rules import rewording
 from tests.rules.rewrites import erasures, reimported, wrapped_in_main
@@ -27,7 +27,7 @@ def codes(path, text):
     return sorted(each.code for each in findings(path, text))
 
 
-@pytest.mark.parametrize("path", expecting_failures("rewrites", PROGRAMS))
+@pytest.mark.parametrize("path", each_of(PROGRAMS))
 def test_rewrites_that_keep_the_meaning_keep_the_findings(path):
     text = path.read_text()
     rewritten = wrapped_in_main(reimported(text))
@@ -39,10 +39,16 @@ CORRECT = {name: path for name, path in PROGRAMS.items() if path.parent.name != 
 
 @pytest.mark.parametrize("path", expecting_failures("erasures", CORRECT))
 def test_hiding_a_value_or_an_effect_adds_no_finding(path):
+    """Unless that finding says what it assumes of the code that does the hiding."""
     text, seed = path.read_text(), path.parent.relative_to(CASES).as_posix()
     before = set(codes(path, text))
     for erased in erasures(text, random.Random(seed), ERASURES_EACH):
-        assert set(codes(path, erased)) <= before, erased
+        unqualified = (
+            each.code
+            for each in findings(path, erased)
+            if not any("`opaque`" in premise.text for premise in each.assumptions)
+        )
+        assert set(unqualified) <= before, erased
 
 
 def parses(path):
@@ -96,7 +102,7 @@ REWORDED = {
 }
 
 
-@pytest.mark.parametrize("case", expecting_failures("words", REWORDED))
+@pytest.mark.parametrize("case", each_of(REWORDED))
 def test_other_words_give_the_same_findings(case):
     path, reword = case
     text, expected = without_prose(path)

@@ -24,6 +24,7 @@ class Assumption(Enum):
     SHARED_METHOD = "shared-method", _ANY_FACT, "an object with a tensor's method is a tensor"
     EXCEPTION_RAISED = "exception-raised", _ANY_FACT, "an exception is raised before this"
     FAULT_UNCAUGHT = "fault-uncaught", _ANY_FACT, "the handler around this does not expect it"
+    CONSUMED_AT_ONCE = "consumed-at-once", _ANY_FACT, "unseen code runs a generator right away"
     OFF_THE_GPU_PATH = "off-the-gpu-path", _ANY_FACT, "a CPU run has the state of a GPU run"
 
     def __init__(self, label: str, facts: str, wording: str) -> None:
@@ -54,6 +55,7 @@ _OF_ONE_EVENT = frozenset(
         Assumption.SHARED_METHOD,
         Assumption.EXCEPTION_RAISED,
         Assumption.FAULT_UNCAUGHT,
+        Assumption.CONSUMED_AT_ONCE,
         Assumption.OFF_THE_GPU_PATH,
     }
 )

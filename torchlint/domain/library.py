@@ -254,6 +254,7 @@ class Library:
     # Methods that run when their object is called. One that cannot be followed is taken to leave
     # all that `on_escape` forgets.
     called_as: set[str] = field(default_factory=set)
+    namespaces: set[str] = field(default_factory=set)  # classes whose attributes anyone may set
     own_attributes: set[str] = field(default_factory=set)  # no computed name spells one
     moves: set[str] = field(default_factory=set)  # methods that send their object somewhere
     own_package: str = ""

@@ -136,14 +136,20 @@ class Store:
 
     def update(self, tensor: Tensor, **facts: Any) -> Tensor:
         """Change a tensor for everyone who holds it."""
-        for member in members(tensor) if tensor.merged and facts.keys() & _SHARED_FACTS else ():
-            member = current(member)
-            if isinstance(member, Tensor) and member.identity is not tensor.identity:
-                shared = {name: facts[name] for name in facts.keys() & _SHARED_FACTS}
-                if not tensor.stands_for_each:
-                    shared = {name: None for name in shared if facts[name] != getattr(member, name)}
-                self._set_now(member, member.but(**shared))
+        shared = {name: facts[name] for name in facts.keys() & _SHARED_FACTS}
+        joined = members(tensor) if shared and tensor.merged else []
+        aliases = tensor.identity.slots.get(_ALIASES) if shared else None
+        for number, other in enumerate(map(current, (*joined, *getattr(aliases, "values", ())))):
+            if isinstance(other, Tensor) and other.identity is not tensor.identity:
+                is_sure = tensor.stands_for_each and number < len(joined)
+                self._set_now(other, other.but(**shared) if is_sure else _perhaps(other, shared))
         return self._set_now(tensor, tensor.but(**facts))
+
+    def may_be_one(self, first: Tensor, second: Tensor) -> None:
+        """A later change to either may or may not be a change to the other."""
+        for own, other in ((first, second), (second, first)):
+            known = getattr(own.identity.slots.get(_ALIASES), "values", ())
+            own.identity.slots[_ALIASES] = Items((*known[-_MAX_ALIASES:], other))
 
     def _set_now(self, old: Tensor, new: Tensor) -> Tensor:
         old.identity.slots.setdefault(NOW, old)
@@ -277,7 +283,15 @@ class Store:
 
 
 _CHANGING = frozenset({Choice, Tensor, Symbol})
-_SHARED_FACTS = frozenset({"device", "dtype", "requires_grad"})
+_SHARED_FACTS = frozenset({"shape", "device", "dtype", "requires_grad"})
+_ALIASES, _MAX_ALIASES = "<aliases>", 8
+
+
+def _perhaps(tensor: Tensor, changes: dict[str, Any]) -> Tensor:
+    """What is known of a tensor that may have had these changes."""
+    facts = {name: None for name, new in changes.items() if new != getattr(tensor, name)}
+    shape = {"shape": tensor.shape.join(changes["shape"])} if "shape" in changes else {}
+    return tensor.but(**(facts | shape))
 
 
 def _put(cell: Cell, key: str, value: Value) -> None:

@@ -72,6 +72,8 @@ def call_method(run: Run, owner: Passed, name: str, arguments: Arguments, node: 
     """A call written as `owner.name(...)`, which may reveal what an unknown owner is."""
     value = owner.value
     if isinstance(value, Symbol) and type_name(value) == "?":
+        if node is run.discarded and not run.library.is_harmless(f"?.{name}"):
+            havoc.forget(run, _kept_by(value))
         if not _may_guess(run, value, name, node):
             return call_unknown(run, Bound(Api(f"?.{name}"), value), arguments, node)
         if reveal := run.library.roles.get(name):
@@ -141,7 +143,7 @@ def call_unknown(
     operands = arguments.values()
     for each in operands:
         if isinstance(each, Stream):
-            streams.drain(run, each)
+            streams.hand_over(run, each, is_read=run.library.only_reads(callee))
     subject = callee.receiver if isinstance(callee, Bound) else callee
     is_data = isinstance(callee, (Bound, Symbol))
     event.inputs = data_in([*operands, subject] if is_data else operands)
@@ -156,6 +158,13 @@ def call_unknown(
         reason, FOREIGN if run.library.is_foreign(subject) else None, origin=event
     )
     return event.result
+
+
+def _kept_by(result: Symbol) -> list[Value]:
+    """The objects and callbacks that the result of an unknown call may be, or may hold."""
+    made = result.origin
+    given = made.passed.values() if made and made.reached and made.passed else []
+    return [each for each in given if isinstance(each, Instance) or _is_callback(each)]
 
 
 def _is_callback(value: Value) -> bool:
@@ -177,6 +186,7 @@ def _havoc(run: Run, event: Event, callee: Value, operands: list[Value]) -> None
     elif isinstance(callee, Symbol):
         rewrites = for_effect and callee.reason is not Reason.ATTRIBUTE
         operands += [callee] if callee.merged else []
+        operands += _kept_by(callee) if for_effect else []
         operands += [callee.slots[OWNER]] if for_effect and OWNER in callee.slots else []
     elif isinstance(callee, (Function, Wrapped)):
         operands.append(callee)

@@ -3,7 +3,17 @@
 from collections.abc import Callable, Sequence
 
 from torchlint.domain.store import GRAD_MODE
-from torchlint.domain.values import NONE, Api, Arguments, Function, Reason, Symbol, Value, Wrapped
+from torchlint.domain.values import (
+    NONE,
+    Api,
+    Arguments,
+    Function,
+    Instance,
+    Reason,
+    Symbol,
+    Value,
+    Wrapped,
+)
 from torchlint.interp import calls, exceptions, expressions, havoc, objects, statements, targets
 from torchlint.interp.state import Frame, Run
 from torchlint.syntax import ir
@@ -28,7 +38,7 @@ def _enter_all(frame: Frame, items: Sequence[ir.WithItem], body: list[ir.Node]) 
     def inside(entered: Value) -> Value | None:
         if item.target:
             targets.assign(frame, item.target, entered)
-        if entered == Api("Exception"):  # the manager swallows what is raised
+        if entered == Api("Exception") or _may_swallow(frame.run, manager):
             goes_on = exceptions.attempt(frame, rest, [lambda: True], lambda: True, catches=True)
         else:
             goes_on = rest()
@@ -44,6 +54,16 @@ def _enter_all(frame: Frame, items: Sequence[ir.WithItem], body: list[ir.Node]) 
             for path in exits.paths[count:]:
                 path.changes.update((slot, since[slot]) for slot in cleanup)
     return result is not None
+
+
+def _may_swallow(run: Run, manager: Value) -> bool:
+    """Whether a class of the project has an `__exit__` that may return something true."""
+    leave = (
+        objects.class_member(run, manager, "__exit__") if isinstance(manager, Instance) else None
+    )
+    body = ir.walk(*leave.node.body) if isinstance(leave, Function) else ()
+    results = (each.value for each in body if isinstance(each, ir.Return) and each.value)
+    return any(not isinstance(each, ir.Literal) or each.value for each in results)
 
 
 def within(run: Run, manager: Value, node: ir.Node, body: Body) -> Value | None:

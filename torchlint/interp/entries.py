@@ -101,6 +101,8 @@ def interpret(
                 with _entry(run, node):
                     if bare.scope is scope and _is_redefined(scope, bare):
                         _forget_globals(run, scope, bare)
+                    elif not run.store.trusts(Assumption.INVENTED_CALLER):
+                        _forget_globals(run, bare.scope, bare)
                     _enter_function(run, bare, decorated, None)
     return run
 
@@ -111,10 +113,12 @@ def _is_redefined(scope: Scope, function: Function) -> bool:
 
 
 def _forget_globals(run: Run, scope: Scope, function: Function) -> None:
-    """They are as the script left them, which the function did not live to see."""
+    """They are as the script left them, and the function may have run at another time."""
     for name in sorted(function.node.mentions & scope.slots.keys()):
         if not isinstance(scope.slots[name], (Api, Class, names.Deferred, names.ProjectModule)):
             run.store.write(scope, name, Symbol(Reason.MERGE, name=name))
+    if scope.parent:
+        _forget_globals(run, scope.parent, function)
 
 
 def _name(node: ir.Node) -> str:

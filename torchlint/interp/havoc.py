@@ -74,7 +74,8 @@ def forget(
         if isinstance(each, Container):
             _loosen(run, each)
         elif isinstance(each, Instance):
-            _forget_attributes(run, each, changing, reach.stored)
+            settings = _settings_of(run, each) if rewrites_tensors else set()
+            _forget_attributes(run, each, changing | settings, reach.stored)
             if CONTENT in each.slots and (rewrites_tensors or reach.fills):
                 _loosen(run, each)
             each.assumes |= kept
@@ -85,8 +86,8 @@ def forget(
         if isinstance(each, (Instance, Symbol)) and not (keeps_state and is_trusted):
             for hook in run.library.on_escape:
                 hook(run.host, each)
-    for each in _tensors_among(values):
-        each.assumes |= kept
+        elif isinstance(now := current(each), Tensor):
+            now.assumes |= kept
     if event:
         event.reached = (*event.reached, *reach.values.values())
     run.steps += int(len(reach.values) * _STEPS_PER_VALUE)
@@ -113,7 +114,7 @@ def _reach(run: Run, values: Iterable[Value]) -> _Reach:
             pending += _captured(run, each)
         elif isinstance(each, Container):
             if isinstance(each, Stream):
-                streams.drain(run, each)
+                streams.hand_over(run, each)
             pending += content(each).values
         elif isinstance(each, Instance):
             pending += each.slots.values()
@@ -147,24 +148,23 @@ def _loosen(run: Run, holder: Cell) -> None:
         run.store.write(holder, CONTENT, Items((*items.values, *more), exact=False))
 
 
+def _settings_of(run: Run, instance: Instance) -> set[str]:
+    """The plain values of an object of the project's, or of one that only holds settings."""
+    if not isinstance(instance.cls, Class) and not any(map(instance.is_a, run.library.namespaces)):
+        return set()
+    held = instance.data().items()
+    return {key for key, each in held if isinstance(each, (Const, Symbol)) and key[0] != "<"}
+
+
 def _forget_attributes(run: Run, instance: Instance, changing: set[str], stored: set[str]) -> None:
     """Methods are taken not to replace an object's parts, as a callback may."""
     held = instance.data()
     for name in sorted(changing & held.keys()):
         old = held[name]
         is_part = isinstance(old, Instance) or getattr(old, "is_parameter", False)
-        is_forgotten = isinstance(old, Symbol) and not old.kind
+        is_forgotten = isinstance(old, Symbol) and not old.kind and old.default is None
         if not is_forgotten and (name in stored or not is_part):
             run.store.write(instance, name, replacement(old, name))
-
-
-def _tensors_among(values: Iterable[Value]) -> list[Tensor]:
-    """Those that are given themselves or in a sequence, and not as part of an object."""
-    found: list[Value] = []
-    for each in values:
-        items = content(each) if isinstance(each, Container) else each
-        found += items.values if isinstance(items, Items) else [each]
-    return [now for each in found if isinstance(now := current(each), Tensor)]
 
 
 def _rewrite(run: Run, tensor: Tensor) -> None:

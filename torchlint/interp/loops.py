@@ -1,10 +1,11 @@
 """`for` and `while`.
 
 A short loop over known elements is unrolled. Any other gets a first pass and a steady one, so
-that what one pass leaves for the next is seen. Every way out of a loop is joined.
+that what one pass leaves for the next is seen, and then more until that has settled. Every way
+out of a loop is joined.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 from torchlint.domain import guards
@@ -17,6 +18,7 @@ from torchlint.interp.state import MAX_UNROLLED, MAX_UNROLLED_NESTED, Exits, Fra
 from torchlint.syntax import ir
 
 _MAX_TURNS = 3  # how far a generator unrolls its own loops, with a consumer's body at each `yield`
+_MAX_PASSES = 6  # then all that has not settled is forgotten
 
 
 class _Passes:
@@ -47,20 +49,26 @@ class _Passes:
             arriving = NONE if body() else None
             return branches.gather(run, continues, guard, arriving) is not None
 
-    def repeat(self, bodies: Sequence[Callable[[], bool]], may_stop: bool) -> bool:
+    def settle(self, body: Callable[[int], bool], may_stop: bool, count: int | None = None) -> bool:
+        """Run passes, each with its number, until one leaves nothing new for the next."""
         run, store = self.run, self.run.store
-        for number, body in enumerate(bodies):
-            if number and run.steps > 2 * run.step_limit and not self.loop.unrolled:
-                break
+        # Inside a steady pass one may be enough, which keeps the cost of nested loops linear.
+        fewest, number = 1 if run.steady else 2, 0
+        while True:
             if may_stop:
                 self.may_end_here()
-            run.steady |= number > 0 and not self.loop.unrolled
+            run.steady |= number > 0
             position = store.fork()
-            if not self.one(body):
+            if not self.one(partial(body, number)):
                 return False
-            if not self.loop.unrolled:
-                widening.widen_all(run, store.changes(position), is_steady=number > 0)
-        return True
+            changes, number = store.changes(position), number + 1
+            moving = widening.unsettled(changes, self.frame.scope, self.loop.node, number == 1)
+            widening.widen_all(run, changes, is_steady=number > 1)
+            if number == count or (number >= fewest and not moving):
+                return True
+            if number == _MAX_PASSES or run.steps > 2 * run.step_limit:
+                widening.forget_all(run, moving)
+                return True
 
     def finish(self, ends: bool, otherwise: list[ir.Node]) -> bool:
         frame, run = self.frame, self.run
@@ -99,13 +107,19 @@ def _for_each(frame: Frame, node: ir.For, iterable: Value, body: Consumer) -> bo
     items = objects.iterate(run, items, node.iterable)
     unrolled = unrolls(run, items)
     unrolled = unrolled and (not widening.is_counting(items) or _builds_or_indexes(run, node))
-    elements = items.values if unrolled else _stand_ins(run, items)
     passes = _Passes(frame, Loop(node, iterable, unrolled))
-    run.unrolled *= len(elements) if unrolled else 1
+    run.unrolled *= len(items.values) if unrolled else 1
     is_open = items.count is None and not items.endless
     assumed = is_open and run.store.trusts(Assumption.LOOP_RUNS)
-    bodies: list[Callable[[], bool]] = [partial(body, each) for each in elements]
-    ends = passes.repeat(bodies, may_stop=is_open and not assumed)
+    if unrolled:
+        ends = all(passes.one(partial(body, each)) for each in items.values)
+    else:
+        first = widening.representative(items)
+        ends = passes.settle(
+            lambda n: body(widening.another(run, first) if n else first),
+            is_open and not assumed,
+            items.count,
+        )
     if ends and assumed:
         _assume_it_ran(run, passes.breaks.position, node.iterable)
     return passes.finish(ends and (not items.endless or passes.may_be_left_later()), node.otherwise)
@@ -138,11 +152,11 @@ def _take_turns(passes: _Passes, stream: Stream, body: Consumer, node: ir.For) -
 
 
 def while_statement(frame: Frame, node: ir.While) -> bool:
-    run, store = frame.run, frame.run.store
+    store = frame.run.store
     passes = _Passes(frame, Loop(node, None, False))
     outcomes: list[bool | None] = []
 
-    def body() -> bool:
+    def body(_: int) -> bool:
         test = expressions.test(frame, node.test)
         outcome = guards.decide(test, store.guard)
         is_assumed = bool(outcomes) and store.trusts(Assumption.LOOP_RUNS)
@@ -151,7 +165,7 @@ def while_statement(frame: Frame, node: ir.While) -> bool:
         outcomes.append(outcome)
         return outcome is not False and statements.block(frame, node.body)
 
-    ends = passes.repeat([body] if run.steady else [body, body], may_stop=False)
+    ends = passes.settle(body, may_stop=False)
     if outcomes[-1] is False and len(outcomes) > 1:
         passes.loop.passes.pop()
     is_endless = isinstance(node.test, ir.Literal) and not passes.may_be_left_later()
@@ -186,10 +200,3 @@ def _builds_or_indexes(run: Run, node: ir.For) -> bool:
         if isinstance(each, ir.Subscript) and not isinstance(each.index, ir.Slice)
         for part in ir.walk(each.index)
     )
-
-
-def _stand_ins(run: Run, items: Items) -> Sequence[Value]:
-    element = widening.representative(items)
-    # Inside a steady pass one is enough, which keeps the cost of nested loops linear.
-    once = run.steady or items.count == 1
-    return (element,) if once else (element, widening.another(run, element))

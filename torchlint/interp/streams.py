@@ -1,5 +1,6 @@
 """Generators and their kin, whose code runs when they are consumed."""
 
+from torchlint.domain.assumptions import Assumption
 from torchlint.domain.join import inexact
 from torchlint.domain.values import (
     CONTENT,
@@ -63,6 +64,14 @@ def draw(run: Run, stream: Stream, consumer: Consumer) -> bool:
 
 def drain(run: Run, stream: Stream) -> None:
     draw(run, stream, lambda _: True)
+
+
+def hand_over(run: Run, stream: Stream, is_read: bool = False) -> None:
+    """Give it to unseen code. Unless that is known to read it, it may be kept for later."""
+    outer = run.assuming
+    run.assuming |= 0 if is_read else run.premise(Assumption.CONSUMED_AT_ONCE)
+    drain(run, stream)
+    run.assuming = outer
 
 
 def confine(run: Run, stream: Stream, manager: Value, node: ir.Node) -> None:

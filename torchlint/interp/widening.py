@@ -1,10 +1,11 @@
 """What stands for many elements, and for the state after any number of passes."""
 
 from dataclasses import replace
+from functools import lru_cache
 
-from torchlint.domain.join import any_of, blur, inexact, join, widen
+from torchlint.domain.join import any_of, blur, inexact, join, replacement, widen
 from torchlint.domain.shapes import differ
-from torchlint.domain.store import Changes
+from torchlint.domain.store import GRADIENTS, Changes
 from torchlint.domain.tensors import Tensor, current
 from torchlint.domain.values import (
     ALWAYS,
@@ -17,11 +18,15 @@ from torchlint.domain.values import (
     Const,
     Instance,
     Items,
+    Reason,
+    Scope,
     Symbol,
     Value,
+    items_of,
     kind_of,
 )
 from torchlint.interp.state import Run
+from torchlint.syntax import ir
 
 
 def is_counting(items: Items) -> bool:
@@ -75,12 +80,66 @@ def widen_all(run: Run, changes: Changes, is_steady: bool) -> None:
             run.store.write(cell, key, wide)
 
 
+def unsettled(changes: Changes, scope: Scope, loop: ir.Node, is_first: bool) -> Changes:
+    """The changes of a pass that the next one could read, and that make a difference to it."""
+    return {
+        (cell, key): (old, new)
+        for (cell, key), (old, new) in changes.items()
+        if cell is not scope or key in _carried_by(loop)
+        if key != GRADIENTS and not (key == CONTENT and is_first)  # most lists only grow
+        if _is_less_known(old, new) or have_other_facts(old, new)
+    }
+
+
+@lru_cache(maxsize=512)
+def _carried_by(loop: ir.Node) -> frozenset[str]:
+    """The variables that a pass may read before it has set them."""
+    carried, fresh = set[str](), set[str]()
+    if isinstance(loop, (ir.For, ir.Clause)):
+        fresh.update(_names_in(loop.target))
+    for statement in (getattr(loop, "test", None), *getattr(loop, "body", ())):
+        is_plain = isinstance(statement, ir.Assign) and all(
+            isinstance(each, (ir.Name, ir.Display)) for each in statement.targets
+        )
+        if is_plain and isinstance(statement, ir.Assign):
+            carried |= _names_in(statement.value) - fresh
+            fresh.update(*map(_names_in, statement.targets))
+        else:
+            carried |= _names_in(statement) - fresh
+    return frozenset(carried)
+
+
+def _names_in(node: ir.Node | None) -> set[str]:
+    return {each.name for each in (ir.walk(node) if node else ()) if isinstance(each, ir.Name)}
+
+
+def _is_less_known(old: Value, new: Value) -> bool:
+    if isinstance(old, Tensor) and isinstance(new, Tensor):
+        facts = ((t.shape.rank, t.dtype, t.device, t.requires_grad, t.is_leaf) for t in (old, new))
+        return any(was is not None and now is None for was, now in zip(*facts, strict=True))
+    if (before := items_of(old)) and (after := items_of(new)) and before is not after:
+        pairs = zip(before.values, after.values, strict=False)
+        return before.exact and any(type(a) is Const and a != b for a, b in pairs)
+    return isinstance(old, Const) and isinstance(new, (Symbol, Choice))
+
+
+def forget_all(run: Run, changes: Changes) -> None:
+    for (cell, key), (old, new) in changes.items():
+        if key == NOW and isinstance(new, Tensor):
+            run.store.write(cell, key, Tensor(new.identity, is_parameter=new.is_parameter))
+        elif not key.startswith("<"):
+            kind = kind_of(new) if kind_of(new) == kind_of(old) else None
+            run.store.write(
+                cell, key, Symbol(Reason.MERGE, kind) if kind else replacement(new, key)
+            )
+
+
 def have_other_facts(old: Value, new: Value) -> bool:
     """Whether something is known of both that tells them apart."""
     if old is MISSING or isinstance(old, (Symbol, Choice)) or isinstance(new, (Symbol, Choice)):
         return False
     if isinstance(old, Tensor) and isinstance(new, Tensor):
-        facts = ((t.shape.rank, t.dtype, t.device, t.requires_grad) for t in (old, new))
+        facts = ((t.shape.rank, t.dtype, t.device, t.requires_grad, t.is_leaf) for t in (old, new))
         sizes = map(differ, reversed(old.shape.dims), reversed(new.shape.dims))
         return any(sizes) or any(None not in p and p[0] != p[1] for p in zip(*facts, strict=True))
     if isinstance(old, Items) and isinstance(new, Items):

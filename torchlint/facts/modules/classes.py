@@ -20,7 +20,6 @@ from torchlint.facts.modules.instances import (
 )
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace
-from torchlint.syntax import ir
 
 LOSS_BASE = "torch.nn._Loss"
 
@@ -66,7 +65,12 @@ def _takes_data(trace: Trace, event: Event, module: Instance) -> bool:
     value, node = given[1]
     is_unknown = isinstance(value, Symbol) and value.kind is None and value.default is None
     is_kept = any(not isinstance(each["owner"], Scope) for each in trace.assignments(module))
-    is_setting = node is None or is_kept or (isinstance(node, ir.Attribute) and not origin(value))
+    is_computed = any(origin(each.value) for each in given)
+    is_differentiated = any(
+        getattr(call.callee, "name", "") == "backward" and module in receivers
+        for call, receivers in trace.receivers.items()
+    )
+    is_setting = node is None or is_kept or not (is_computed or is_differentiated)
     is_called = any(each.layer is module for each in trace.events[event.stop :])
     return is_plainly_data(value) or (
         is_unknown and not (is_setting or is_called) and _is_legacy_slot(event, value)

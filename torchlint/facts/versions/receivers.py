@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterable
 
+from torchlint.domain.events import UNKNOWN_CALL
 from torchlint.domain.join import members
 from torchlint.domain.tensors import Array, Tensor
-from torchlint.domain.values import Api, Class, Instance, Reason, Symbol, Value
+from torchlint.domain.values import Api, Class, Instance, Symbol, Value
 from torchlint.facts.caller_inputs import is_known_tensor, keeps_type
-from torchlint.facts.provenance import method_of
-from torchlint.facts.trace import Trace, identity
+from torchlint.facts.provenance import method_of, origin
+from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.versions.status import CLASSES
 from torchlint.libraries.pytorch.versions.table import lookup
 from torchlint.syntax import ir
@@ -72,9 +73,7 @@ def _is_unmistakable(method: ir.Attribute, call: ir.Call) -> bool:
 def _only_acts_like_one(tensor: Tensor) -> bool:
     """An unknown object that has a tensor's methods, or what those give, may have its own class."""
     value: Value = tensor
-    while isinstance(value, Tensor) and not value.is_inferred and (made := value.origin):
-        if not method_of(made):
-            return False
+    while (made := origin(value)) and made.op != UNKNOWN_CALL and method_of(made):
         value = made.receiver
-    unknown = identity(value)
-    return isinstance(unknown, Symbol) and (value is tensor or unknown.reason is Reason.CALL)
+    maker = made.args.get("callee") if made else None
+    return tensor.is_inferred or (isinstance(maker, Api) and not maker.name.startswith("torch."))

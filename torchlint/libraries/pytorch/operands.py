@@ -19,15 +19,13 @@ from torchlint.domain.values import (
     Value,
     items_of,
 )
-from torchlint.libraries.pytorch.placement import check_devices, check_generator
+from torchlint.libraries.pytorch.placement import ASIDE, check_devices, check_generator
 
 NOT_A_TENSOR = "not a tensor"  # the fault's parameter holds a tuple, a list, None, an array...
 # A slot of an unknown value that is a mapping of tensors, and of a module that returns one.
 # It holds a name for the mapping: "a dict".
 MAPPING = "<mapping>"
 
-# The key of `Event.args` for inputs, such as sizes, whose device is not that of the result.
-ASIDE = "<aside>"
 
 _NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
 

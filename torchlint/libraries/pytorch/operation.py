@@ -41,7 +41,14 @@ def checked(signature: str, transfer: Transfer, *, in_place: bool = False) -> Tr
     """Check the operands first, and honour `inplace=True` and `out=`."""
 
     def run(call: Call) -> Value:
-        form = parsed(signature)
+        form, passed = parsed(signature), call.event.passed
+        if (
+            "beta" in form.defaults
+            and "alpha" in form.defaults
+            and passed
+            and passed.positional[3:]
+        ):
+            return call.unknown()  # an old overload, with its factors among the operands
         prepare(call, form.marks, form.optional, in_place)
         event = call.event
         if not _SETTINGS.isdisjoint(event.given) and Symbol in map(type, event.inputs):

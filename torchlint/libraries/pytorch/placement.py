@@ -68,6 +68,8 @@ _KEEPS_DIMENSIONS = frozenset({
 _LEAVES_DEVICE = frozenset({"numpy", "tolist", "item", "size", "shape", "load"})
 _EXPORTING = (Api("torch.jit.is_tracing"), Api("torch.onnx.is_in_onnx_export"))
 _MAX_STEPS = 40
+# The key of `Event.args` for inputs, such as sizes, whose device is not that of the result.
+ASIDE = "<aside>"
 
 
 def asks_for_device(guard: Guard) -> bool:
@@ -121,8 +123,11 @@ def _keeps_device(event: Event) -> bool:
     return is_torch and not (chooses or event.fault or event.name in _LEAVES_DEVICE)
 
 
-def _inherited_place(value: Value) -> Place | None:
-    """Where the tensors are that it was computed from, by steps whose results are not known."""
+def _inherited_place(value: Value, guesses: list[Event]) -> Place | None:
+    """Where the tensors are that it was computed from, by steps whose results are not known.
+
+    `guesses` gets the unknown calls on the way, which are taken for modules.
+    """
     pending = [value]
     for each in pending:
         like = presumed(each)
@@ -132,7 +137,9 @@ def _inherited_place(value: Value) -> Place | None:
         elif isinstance(each, Tensor) or (isinstance(each, Symbol) and each.kind is None):
             made = each.origin
             if made and _keeps_device(made) and len(pending) < _MAX_STEPS:
-                pending += made.inputs
+                aside = getattr(made.args.get(ASIDE), "values", ())
+                pending += (one for one in made.inputs if one not in aside)
+                guesses += [made] * (made.op == UNKNOWN_CALL)
     return None
 
 
@@ -169,8 +176,13 @@ def check_devices(call: Call, operands: Sequence[Tensor], written: Value | None 
             continue
         for each in operands:
             # Beside a lone number, what is not known may be a Python number too.
-            place = each.device if left.shape.rank == 0 else _inherited_place(each)
+            guesses: list[Event] = []
+            place = each.device if left.shape.rank == 0 else _inherited_place(each, guesses)
             if place in ON_DEVICE:
+                for guess in guesses[:1]:
+                    call.assume(
+                        Assumption.ROLE_BY_USE, getattr(guess.node, "callee", guess.node).text
+                    )
                 if asks_for_device(event.guard):
                     call.assume(Assumption.OFF_THE_GPU_PATH)
                 moved, is_written = replace(each, device=place), left is written

@@ -15,7 +15,7 @@ from torchlint.domain.tensors import (
     presumed,
 )
 from torchlint.domain.values import FALSE, Items, Value, as_text, kind_of
-from torchlint.libraries.pytorch.operands import ASIDE
+from torchlint.libraries.pytorch.placement import ASIDE
 from torchlint.libraries.pytorch.saved import saved_by, saved_in_place
 
 # A slot of `Store.ambient`. It holds the name of the lower dtype where autocast is surely on for

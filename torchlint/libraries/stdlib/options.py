@@ -116,3 +116,4 @@ LIBRARY.add(
     lambda call: call.receiver,
 )
 LIBRARY.add(f"sys.exit exit quit os._exit {PARSER}.error", "self", lambda _: LIBRARY.never_returns)
+LIBRARY.namespaces.update((PARSER, NAMESPACE, "types.SimpleNamespace"))

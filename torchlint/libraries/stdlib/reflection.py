@@ -136,7 +136,7 @@ def _forget_attributes(call: Call, owner: Instance, name: Value) -> None:
 
 @LIBRARY.row("vars", "owner")
 def _vars(call: Call) -> Value:
-    view = call.unknown()
+    view = call.unknown("dict")
     if isinstance(call["owner"], Instance):
         view.slots[VIEWED] = call["owner"]
     return view

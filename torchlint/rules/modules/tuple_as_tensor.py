@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
+from torchlint.domain.events import UNKNOWN_CALL
 from torchlint.domain.values import Api, Instance, Items
 from torchlint.facts.layers import operation_name
 from torchlint.facts.modules.misplaced import (
@@ -109,6 +110,7 @@ def _in_sequentials_not_run(trace: Trace) -> Iterator[Finding]:
     """One that is run gives its finding at the call, and one that is taken apart may be right."""
     uses = (f"{SEQUENTIAL}.{each}" for each in ("forward", "__getitem__", "__iter__"))
     used = {each.receiver for each in trace.find(*uses)}
+    used.update(*(each.reached for each in trace.find(UNKNOWN_CALL)))
     for event in trace.find(SEQUENTIAL):
         owner, given = event.receiver, event["modules"]
         if owner in used or event.speculative or not (isinstance(given, Items) and given.exact):

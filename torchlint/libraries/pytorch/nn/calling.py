@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from torchlint.domain.join import any_of, members
 from torchlint.domain.library import LIBRARY, Call
+from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import NONE, TRUE, Arguments, Items, Passed, Reason, Symbol, Value
 from torchlint.libraries.pytorch.hooks import hooks_of, registering
 from torchlint.libraries.pytorch.nn.module import MODULE, MODULE_CALL, TRAINING, parameters
@@ -49,6 +50,8 @@ def _through(call: Call, slot: str, value: Value, *leading: Value) -> Value:
     hooks = hooks_of(call, call.owner, slot)
     for hook in hooks.values:
         result = call.invoke(hook, call.receiver, *leading, value)
+        if slot == _BEFORE and isinstance(result, Tensor):  # the next one gets a tuple again
+            result = Items((result,))
         ways = members(result)
         if hooks.exact and NONE not in ways and not isinstance(result, Symbol):
             value = result

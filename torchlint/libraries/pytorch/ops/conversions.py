@@ -89,6 +89,8 @@ def converted(call: Call, changes: Changes) -> Tensor:
         None not in (new, old := getattr(source, fact)) and new != old
         for fact, new in changes.items()
     )
+    if not differs:
+        call.store.may_be_one(source, result)
     if not differs and result.requires_grad != source.requires_grad:
         result.requires_grad = result.is_leaf = None
     elif not differs and source.is_leaf is not False and source.requires_grad is not False:

@@ -5,10 +5,10 @@ from torchlint.domain.shapes import SCALAR, UNKNOWN_SHAPE, Shape, as_dim, unknow
 from torchlint.domain.tensors import presumed
 from torchlint.domain.values import Const, Items, Value, kind_of, number_kind
 from torchlint.libraries.pytorch import dtypes, layout, shaping
-from torchlint.libraries.pytorch.operands import ASIDE, NOT_A_TENSOR, tensor
+from torchlint.libraries.pytorch.operands import NOT_A_TENSOR, tensor
 from torchlint.libraries.pytorch.operation import operation, tensor_row
 from torchlint.libraries.pytorch.ops.elementwise import positions
-from torchlint.libraries.pytorch.placement import check_devices
+from torchlint.libraries.pytorch.placement import ASIDE, check_devices
 from torchlint.libraries.pytorch.results import derive
 
 OUT_OF_BOUNDS = "out of bounds"  # facts: `shape`, `dim`, and in words what is `asked` of it
