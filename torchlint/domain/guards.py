@@ -163,6 +163,13 @@ def _decide_membership(test: Predicate, guard: Guard) -> bool | None:
     return None if remaining else False
 
 
+def is_ordering(test: Value) -> bool:
+    """`n > 1` decides no other test of `n`."""
+    if isinstance(test, Predicate) and test.operator in ("not", "and"):
+        return any(map(is_ordering, test.operands))
+    return isinstance(test, Predicate) and test.operator in _COMPARISONS
+
+
 def is_far_down_a_menu(test: Value, guard: Guard) -> bool:
     """Whether it asks for another value of an option that several tests have ruled out."""
     if not isinstance(test, Predicate) or test.operator != "in":

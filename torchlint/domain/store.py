@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from torchlint.domain import guards
 from torchlint.domain.assumptions import Assumption, Premises
-from torchlint.domain.join import blur, join, join_items, members
+from torchlint.domain.join import blur, join, join_items
 from torchlint.domain.tensors import Device, Place, Tensor, current
 from torchlint.domain.values import (
     ALWAYS,
@@ -71,7 +71,7 @@ class Store:
         self.lasting = Cell()  # unlike `ambient`, no context restores it
         self.lasting.slots[GRADIENTS] = NONE
         self._journal: list[tuple[Cell, str, Value]] = []
-        self._epoch = 0
+        self.epoch = 0  # counts the forks
         self._doubted: dict[tuple[Value, bool], int] = {}
         self._watched: list[tuple[Cell, str, Value]] | None = None
 
@@ -87,11 +87,11 @@ class Store:
         return option
 
     def new(self, cell: C) -> C:
-        cell.epoch, cell.guard = self._epoch, self.guard
+        cell.epoch, cell.guard = self.epoch, self.guard
         return cell
 
     def write(self, cell: Cell, key: str, value: Value) -> None:
-        if cell.epoch != self._epoch:  # a cell made since the last fork is on this path alone
+        if cell.epoch != self.epoch:  # a cell made since the last fork is on this path alone
             self._journal.append((cell, key, cell.slots.get(key, MISSING)))
             if self._watched is not None:
                 self._watched.append((cell, key, value))
@@ -137,7 +137,7 @@ class Store:
     def update(self, tensor: Tensor, **facts: Any) -> Tensor:
         """Change a tensor for everyone who holds it."""
         shared = {name: facts[name] for name in facts.keys() & _SHARED_FACTS}
-        joined = members(tensor) if shared and tensor.merged else []
+        joined = _joined_in(tensor) if shared else []
         aliases = tensor.identity.slots.get(_ALIASES) if shared else None
         for number, other in enumerate(map(current, (*joined, *getattr(aliases, "values", ())))):
             if isinstance(other, Tensor) and other.identity is not tensor.identity:
@@ -164,7 +164,7 @@ class Store:
 
     def fork(self) -> int:
         """Like `position`, but every later write to today's cells is recorded."""
-        self._epoch += 1
+        self.epoch += 1
         return len(self._journal)
 
     def changes(self, position: int) -> Changes:
@@ -184,7 +184,7 @@ class Store:
     @contextmanager
     def scratch(self) -> Iterator[None]:
         """Afterwards the older cells are as before; those made inside keep their state."""
-        position, guard, epoch = self.fork(), self.guard, self._epoch
+        position, guard, epoch = self.fork(), self.guard, self.epoch
         yield
         self._journal[position:] = [e for e in self._journal[position:] if e[0].epoch < epoch]
         self.undo(position)
@@ -204,7 +204,7 @@ class Store:
     def watching(self) -> Iterator[History]:
         """Afterwards the result holds every value that today's cells were given meanwhile."""
         self.fork()
-        outer, epoch, history = self._watched, self._epoch, History()
+        outer, epoch, history = self._watched, self.epoch, History()
         writes = self._watched = []
         yield history
         writes = [each for each in writes if each[0].epoch < epoch]
@@ -339,3 +339,14 @@ def _join_slot(cell: Cell, key: str, found: list[tuple[Guard, Value]]) -> Value:
         runs = [(guard, value) for guard, value in found if isinstance(value, Items)]
         return join_items(runs, keyed=isinstance(cell, Container) and cell.kind == "dict")
     return join(found)
+
+
+def _joined_in(tensor: Tensor) -> list[Value]:
+    """All that a tensor is one of, and the joins in between."""
+    found: dict[int, Value] = {}
+    pending = [each for _, each in tensor.merged]
+    for each in pending:
+        if id(each) not in found:
+            found[id(each)] = each
+            pending += (inner for _, inner in getattr(each, "merged", ()))
+    return list(found.values())

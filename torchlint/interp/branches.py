@@ -54,10 +54,12 @@ def split(run: Run, choice: Choice, action: Callable[[Value], Value]) -> Value:
 
 
 def _asks_options(path: Guard, besides: Guard) -> bool:
-    own = {subject for test in besides for subject in guards.subjects(test)}
+    """Whether a path turns on other options, or on these by tests that cannot be matched up."""
+    matched = (test for test in besides if not guards.is_ordering(test))
+    own = {subject for test in matched for subject in guards.subjects(test)}
     return any(
         isinstance(subject, Symbol) and subject.reason is Reason.OPTION and subject not in own
-        for test in path
+        for test in path.keys() - besides.keys()
         for subject in guards.subjects(test)
     )
 

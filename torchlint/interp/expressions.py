@@ -5,7 +5,7 @@ from typing import Any
 
 from torchlint.domain import guards
 from torchlint.domain.events import TEST
-from torchlint.domain.join import any_of
+from torchlint.domain.join import any_of, replacement
 from torchlint.domain.values import (
     FALSE,
     NONE,
@@ -204,12 +204,13 @@ def _spread_keywords(arguments: Arguments, mapping: Value) -> None:
     if not isinstance(mapping, Container) or mapping.kind != "dict":
         arguments.more_keywords = True
         return
-    arguments.more_keywords |= not content(mapping).exact
+    is_exact = content(mapping).exact
+    arguments.more_keywords |= not is_exact
     for key, value in pairs(mapping):
         if (name := as_text(key)) is None:
             arguments.more_keywords = True
-        else:
-            arguments.keywords[name] = Passed(value)
+        else:  # the entries of a dict that is not exact may be missing, or replaced
+            arguments.keywords[name] = Passed(value if is_exact else replacement(value, name))
 
 
 def _display(frame: Frame, node: ir.Display) -> Value:

@@ -58,11 +58,12 @@ class _Passes:
             if may_stop:
                 self.may_end_here()
             run.steady |= number > 0
-            position = store.fork()
+            position, epoch = store.fork(), store.epoch
             if not self.one(partial(body, number)):
                 return False
             changes, number = store.changes(position), number + 1
-            moving = widening.unsettled(changes, self.frame.scope, self.loop.node, number == 1)
+            lasting = {slot: each for slot, each in changes.items() if slot[0].epoch < epoch}
+            moving = widening.unsettled(lasting, self.frame.scope, self.loop.node, number == 1)
             widening.widen_all(run, changes, is_steady=number > 1)
             if number == count or (number >= fewest and not moving):
                 return True

@@ -86,7 +86,8 @@ def unsettled(changes: Changes, scope: Scope, loop: ir.Node, is_first: bool) -> 
         (cell, key): (old, new)
         for (cell, key), (old, new) in changes.items()
         if cell is not scope or key in _carried_by(loop)
-        if key != GRADIENTS and not (key == CONTENT and is_first)  # most lists only grow
+        if key not in (GRADIENTS, PRESUMED)
+        if key != CONTENT or (not is_first and getattr(old, "exact", False))  # most lists only grow
         if _is_less_known(old, new) or have_other_facts(old, new)
     }
 
@@ -128,7 +129,7 @@ def forget_all(run: Run, changes: Changes) -> None:
         if key == NOW and isinstance(new, Tensor):
             run.store.write(cell, key, Tensor(new.identity, is_parameter=new.is_parameter))
         elif not key.startswith("<"):
-            kind = kind_of(new) if kind_of(new) == kind_of(old) else None
+            kind = blur(((ALWAYS, old), (ALWAYS, new))).kind
             run.store.write(
                 cell, key, Symbol(Reason.MERGE, kind) if kind else replacement(new, key)
             )

@@ -54,14 +54,16 @@ def asks_for_mode(event: Event, method: Method) -> bool:
             return True
         is_about_rate = rate is not None and any(each.text == rate.text for each in ir.walk(test))
         is_around = is_branch and not is_about_rate and any(map(node.contains, places))
-        if is_around and _reads_flag(test, functions):
+        if is_around and _is_switch(node, test, functions):
             return True
     return False
 
 
-def _reads_flag(test: ir.Node, functions: list[ir.Function]) -> bool:
-    """Whether it reads an argument or an attribute as it is, which may well stand for the mode."""
-    given = {each.name for function in functions for each in function.parameters}
-    names = [each for each in ir.walk(test) if isinstance(each, ir.Name)]
-    is_computed = any(isinstance(each, (ir.Call, ir.Subscript)) for each in ir.walk(test))
-    return not is_computed and any(each.name in given for each in names)
+def _is_switch(branch: ir.Node, test: ir.Node, functions: list[ir.Function]) -> bool:
+    """Whether it tests a flag that may stand for the mode: a caller's, or one for dropout alone."""
+    if any(isinstance(each, (ir.Call, ir.Subscript)) for each in ir.walk(test)):
+        return False
+    given = {each.name for function in functions for each in function.parameters[1:]}
+    is_given = any(isinstance(each, ir.Name) and each.name in given for each in ir.walk(test))
+    is_alone = not isinstance(branch, ir.If) or (len(branch.body) == 1 and not branch.otherwise)
+    return is_given or is_alone

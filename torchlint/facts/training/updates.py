@@ -51,12 +51,15 @@ def steps_in(trace: Trace) -> list[Event]:
     engines = (each for each in trace.find(UNKNOWN_STEP) if _is_engine(each.receiver))
     timeline = in_order(known, backwards, unknown, engines)
     sure = in_order(known, backwards)
+    guessed, idle = [], set()
     for each in unknown:
         scope = round_with(each, backwards)
         before, after = last_before(timeline, each, scope), first_after(sure, each, scope)
         if before and before.op == BACKWARD and (after is None or after.op == BACKWARD):
-            known.append(each)
-    return in_order(known)
+            guessed.append(each)
+        elif before and before.op == optim.STEP:
+            idle.add(each.node)  # in this pass another has applied the gradients
+    return in_order(known, (each for each in guessed if each.node not in idle))
 
 
 def _is_engine(value: Value) -> bool:

@@ -61,6 +61,8 @@ def _as_tensor_method(name: str) -> Transfer:
         event, row = call.event, LIBRARY.rows.get(f"torch.Tensor.{name}")
         if row is None:
             return call.unknown()
+        if "axis" in call.rest.keywords and "dim" not in row.signature:  # as pandas has it
+            return call.unknown()
         call.become(row)
         if part := _as_collection(call, name):
             return part
@@ -206,6 +208,14 @@ def _sets_weights(node: ir.Node) -> bool:
     return False
 
 
+def _exports(node: ir.Node) -> bool:
+    """A module is exported where it was loaded, which is mostly the CPU."""
+    match node:
+        case ir.Attribute(value=ir.Attribute(name="onnx" | "jit"), name="export" | "trace"):
+            return True
+    return False
+
+
 def _prepare_entry(host: Host, function: Function, values: list[Value]) -> None:
     """Nobody in the file calls this function, so assume no more than its callers must ensure."""
     definition, receiver = function.node, values[0] if values else None
@@ -218,6 +228,7 @@ def _prepare_entry(host: Host, function: Function, values: list[Value]) -> None:
         placed = {each.device for each in module.parameters(receiver)}
         place = Place.GPU if Place.GPU in placed else Place.MODULE
         is_early = not is_usual or (not is_forward and any(map(_sets_weights, ir.walk(definition))))
+        is_early |= not is_forward and any(map(_exports, ir.walk(definition)))
         module.convert(host, receiver, {"device": None if is_early else place})
         if is_forward and len(values) > 1 and isinstance(first := values[1], Symbol):
             first.slots[PRESUMED] = Tensor(Cell(), device=Place.MODULE)

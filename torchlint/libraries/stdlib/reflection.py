@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from torchlint.domain import guards
+from torchlint.domain.assumptions import Assumption
 from torchlint.domain.join import members, replacement
 from torchlint.domain.library import LIBRARY, Call, type_name
 from torchlint.domain.tensors import Tensor, current
@@ -48,6 +49,7 @@ def instance_test(value: Value, cls: Value) -> Value:
         if cls in value.lineage:
             return TRUE
         is_concrete = isinstance(cls, Class) or name in LIBRARY.bases or name in _DATA_TYPES
+        is_concrete |= name == "torch.nn.Parameter"
         if is_concrete and LIBRARY.knows_all(value.lineage):
             return FALSE
     elif not isinstance(value, (Symbol, Predicate, Api)) and (own := type_name(value)):
@@ -95,7 +97,9 @@ def _hasattr(call: Call) -> Value:
 def _getattr(call: Call) -> Value:
     owner, key = call["owner"], call["name"]
     if isinstance(key, Symbol) and key.default is not None:
-        key = key.default  # `getattr(optim, args.optimizer)`
+        # `getattr(optim, args.optimizer)` follows the default, so it fits no other value's path.
+        call.store.doubt(Predicate("in", (key, key.default)), False, Assumption.PAIRED_CHOICES)
+        key = key.default
     name = key.value if isinstance(key, Const) else None
     if not isinstance(name, str):
         return _some_attribute(call, owner)

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
+from torchlint.domain.shapes import show
 from torchlint.facts.provenance import origin
 from torchlint.facts.shapes.reshapes import (
     has_moved,
@@ -54,6 +55,8 @@ def view_instead_of_permute(event: Event, trace: Trace) -> Iterator[Finding]:
     old, new = shape_of(event.receiver), shape_of(event.result)
     if old.open or new.open or len(old.dims) < 3 or len(new.dims) < 3:
         return
+    if all(show(each) == "?" for each in (*old.dims, *new.dims)):
+        return  # sizes of which nothing is known may all be equal
     made = origin(event.receiver)
     if made and made.name in _UNORDERED:
         return

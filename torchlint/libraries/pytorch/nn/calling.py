@@ -57,6 +57,8 @@ def _through(call: Call, slot: str, value: Value, *leading: Value) -> Value:
             value = result
         elif ways != [NONE]:
             value = any_of((value, *(each for each in ways if each != NONE)))
+    if not hooks.exact:  # each may have run any number of times
+        call.host.havoc(hooks.values)
     return value
 
 

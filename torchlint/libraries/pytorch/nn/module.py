@@ -96,7 +96,7 @@ def _parameters_of(tree: list[Cell]) -> list[Tensor]:
     found: dict[Cell, Tensor] = {}
     for module in tree:
         for value in _held(module):
-            for each in members(value) if type(value) is not Instance else ():
+            for each in (*members(value), value) if type(value) is not Instance else ():
                 if type(now := current(each)) is Tensor and now.is_parameter:
                     found[now.identity] = now
         if isinstance(module, Symbol) or STAND_IN in module.slots:
@@ -125,9 +125,7 @@ def set_mode(host: Host, root: Cell, mode: Value) -> None:
 def convert(host: Host, root: Cell, changes: Changes) -> None:
     """Move or cast the parameters and buffers. Plain attributes stay as they are."""
     tree = modules(root)
-    held = (current(value) for module in tree for value in _held(module))
-    joined = [t for t in held if isinstance(t, Tensor) and t.is_parameter and t.merged]
-    for each in (*_parameters_of(tree), *_buffers_of(tree), *joined):
+    for each in (*_parameters_of(tree), *_buffers_of(tree)):
         keeps_dtype = each.dtype is not None and not is_floating(each.dtype)
         facts = {key: new for key, new in changes.items() if key == "device" or not keeps_dtype}
         host.store.update(each, **facts)
