@@ -118,6 +118,8 @@ def decide(test: Value, guard: Guard) -> bool | None:
         return False if False in outcomes else None if None in outcomes else True
     if test.operator in _OF_TEXT:
         return _decide_text(test, guard)
+    if test.operator in _COMPARISONS:
+        return _decide_ordering(test, guard)
     return _decide_membership(test, guard) if test.operator == "in" else None
 
 
@@ -128,6 +130,17 @@ def _decide_text(test: Predicate, guard: Guard) -> bool | None:
     if not words or part is None:
         return None
     return _agreed({_OF_TEXT[test.operator](str(each), part) for each in words})
+
+
+def _decide_ordering(test: Predicate, guard: Guard) -> bool | None:
+    """`n > 1`, where the path has settled which numbers `n` may be."""
+    subject, bound = test.operands
+    numbers = _candidates(subject, guard) if isinstance(bound, Const) else None
+    limit, compare = as_number(bound), _COMPARISONS[test.operator]
+    if not numbers or limit is None:
+        return None
+    outcomes = [compare(each, limit) for each in numbers if isinstance(each, (int, float))]
+    return _agreed(set(outcomes)) if len(outcomes) == len(numbers) else None
 
 
 def _agreed(outcomes: set[bool]) -> bool | None:

@@ -11,6 +11,7 @@ from torchlint.domain.values import (
     Function,
     Instance,
     Items,
+    Predicate,
     Symbol,
     Value,
     content,
@@ -40,6 +41,8 @@ def describe(value: Value, depth: int = 0) -> str:
             return repr(constant)
         case Symbol():
             return value.kind or "unknown"
+        case Predicate(operator="not"):
+            return "bool"
         case Items():
             return f"({_listed(value, depth)})"
         case Container():

@@ -131,6 +131,11 @@ def _has_marks(symbol: Symbol) -> bool:
     return any(key.startswith("<") and key != OWNER for key in symbol.slots)
 
 
+def _has_only_a_role(value: Value) -> bool:
+    """It has one method of some kind of object, so its other methods may do that kind's work."""
+    return isinstance(value, Symbol) and not (value.kind or presumed(value)) and _has_marks(value)
+
+
 def _is_unknown(value: Value) -> bool:
     return isinstance(value, Symbol) and value.kind is None
 
@@ -179,7 +184,11 @@ def _havoc(run: Run, event: Event, callee: Value, operands: list[Value]) -> None
     rewrites = keeps_state = False
     if isinstance(callee, Bound):
         is_changed = for_effect and not presumed(callee.receiver)
-        if is_changed or getattr(callee.receiver, "merged", None):
+        if (
+            is_changed
+            or getattr(callee.receiver, "merged", None)
+            or _has_only_a_role(callee.receiver)
+        ):
             operands.append(callee.receiver)
     elif isinstance(callee, Api):
         rewrites = for_effect and not library.only_writes_numbers(callee.name)

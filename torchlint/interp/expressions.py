@@ -6,6 +6,7 @@ from typing import Any
 from torchlint.domain import guards
 from torchlint.domain.events import TEST
 from torchlint.domain.join import any_of, replacement
+from torchlint.domain.tensors import presumed
 from torchlint.domain.values import (
     FALSE,
     NONE,
@@ -209,8 +210,10 @@ def _spread_keywords(arguments: Arguments, mapping: Value) -> None:
     for key, value in pairs(mapping):
         if (name := as_text(key)) is None:
             arguments.more_keywords = True
-        else:  # the entries of a dict that is not exact may be missing, or replaced
-            arguments.keywords[name] = Passed(value if is_exact else replacement(value, name))
+        elif is_exact or presumed(value):
+            arguments.keywords[name] = Passed(value)
+        else:  # settings that several paths have put in need not all be there together
+            arguments.keywords[name] = Passed(replacement(value, name))
 
 
 def _display(frame: Frame, node: ir.Display) -> Value:

@@ -64,3 +64,13 @@ def _may_be_one(size: Dim, new: Shape) -> bool:
     (number, symbols), kept = factors([size]), factors(new.dims)[1]
     is_dropped = all(each.reason is Reason.COMPUTED and each not in kept for each in symbols)
     return number == 1 and is_dropped and not exceeds_one(size)
+
+
+def takes_another_shape(event: Event) -> bool:
+    """As `x.view(y.size())` does, in which nobody has put sizes in a new order."""
+    written = event.node.arguments if isinstance(event.node, ir.Call) else []
+    return (
+        bool(written)
+        and isinstance(written[-1].value, (ir.Call, ir.Attribute))
+        and len(written) == 1
+    )

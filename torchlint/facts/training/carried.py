@@ -33,6 +33,7 @@ from torchlint.facts.training.updates import (
     are_all_seen,
     clearings_in,
     identities,
+    is_handed_over,
     may_clear,
     model_runs,
     steps_in,
@@ -194,10 +195,8 @@ def first_backward_of(trace: Trace, step: Event, backwards: list[Event]) -> Even
     steps = steps_in(trace)
     earlier = during(steps, 0, backwards[-1].index)
     first = next(each for each in backwards if not earlier or each.index > earlier[-1].index)
-    # What runs `backward` for its user may be accumulating, under a caller's `accumulate`.
-    is_handed_over = not any(first.given.values())
     is_only = all(each.receiver is step.receiver for each in steps)
-    if accumulation_around(trace, step) or (is_handed_over and is_only):
+    if accumulation_around(trace, step) or (is_handed_over(first) and is_only):
         return None
     is_tied = always_with(first, step) and always_with(step, first)
     return first if is_tied and first.region is step.region else None

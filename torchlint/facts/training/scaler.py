@@ -17,6 +17,7 @@ from torchlint.facts.order import (
 from torchlint.facts.trace import Trace
 from torchlint.facts.training.gradients import changes_before, may_be_enabled
 from torchlint.facts.training.unseen import has_unseen_backward
+from torchlint.facts.training.updates import is_handed_over
 from torchlint.libraries.pytorch.autograd import BACKWARD
 from torchlint.libraries.pytorch.gradients import SCALE, SCALER_STEP, UNSCALE, UPDATE
 
@@ -66,6 +67,8 @@ def _unscaled_backward(trace: Trace, use: Event) -> Event | None:
     entry, scaler = use.region.entry, use.receiver
     backward = last_before(trace.find(BACKWARD), use, entry)
     if not backward or last_before(trace.find(SCALE, SCALER_STEP, UNSCALE), use, entry):
+        return None
+    if is_handed_over(backward):
         return None
     is_own = entry.node is trace.module or (
         isinstance(scaler, Instance) and entry.node.contains(scaler.node)

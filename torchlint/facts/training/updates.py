@@ -220,3 +220,8 @@ def passes_feeding(trace: Trace, step: Event) -> list[Event]:
         default=0,
     )
     return [each for each in in_same_run(trace, step, BACKWARD) if start <= each.index < step.stop]
+
+
+def is_handed_over(backward: Event) -> bool:
+    """As in `engine.backward(loss)`, which may scale the loss, or add up several batches."""
+    return not any(backward.given.values())

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 from torchlint.domain.events import UNKNOWN_CALL
 from torchlint.domain.join import members
-from torchlint.domain.tensors import Array, Tensor
+from torchlint.domain.tensors import Array, Tensor, presumed
 from torchlint.domain.values import Api, Class, Instance, Symbol, Value
 from torchlint.facts.caller_inputs import is_known_tensor, keeps_type
 from torchlint.facts.provenance import method_of, origin
-from torchlint.facts.trace import Trace
+from torchlint.facts.trace import Trace, identity
 from torchlint.libraries.pytorch.versions.status import CLASSES
 from torchlint.libraries.pytorch.versions.table import lookup
 from torchlint.syntax import ir
@@ -75,5 +75,5 @@ def _only_acts_like_one(tensor: Tensor) -> bool:
     value: Value = tensor
     while (made := origin(value)) and made.op != UNKNOWN_CALL and method_of(made):
         value = made.receiver
-    maker = made.args.get("callee") if made else None
-    return tensor.is_inferred or (isinstance(maker, Api) and not maker.name.startswith("torch."))
+    is_unknown = isinstance(identity(value), Symbol) and (made is None or made.op == UNKNOWN_CALL)
+    return tensor.is_inferred or (is_unknown and not getattr(presumed(value), "device", None))

@@ -9,6 +9,7 @@ from torchlint.facts.shapes.reshapes import (
     is_worked_out,
     places_of,
     skews,
+    takes_another_shape,
 )
 from torchlint.facts.trace import Trace
 from torchlint.fixes.operands import use_permute
@@ -55,7 +56,7 @@ def view_instead_of_permute(event: Event, trace: Trace) -> Iterator[Finding]:
     old, new = shape_of(event.receiver), shape_of(event.result)
     if old.open or new.open or len(old.dims) < 3 or len(new.dims) < 3:
         return
-    if all(show(each) == "?" for each in (*old.dims, *new.dims)):
+    if takes_another_shape(event) and all(show(each) == "?" for each in new.dims):
         return  # sizes of which nothing is known may all be equal
     made = origin(event.receiver)
     if made and made.name in _UNORDERED:
