@@ -44,3 +44,11 @@ def test_the_values_of_another_framework_are_no_tensors(torchlint, head):
     text = "x = paddle.ones([2, 3]).unsqueeze(0)\nx.transpose(perm=[0, 2, 1]).softmax(0).sum()[0]\n"
     torchlint.write("a.py", head + text)
     assert torchlint("a.py").found == []
+
+
+@pytest.mark.parametrize(
+    "line", ["assert(a if b else c)", "d = not(lambda: 1)", "(a if b else c)or d"]
+)
+def test_a_keyword_may_touch_a_parenthesis(torchlint, line):
+    torchlint.write("a.py", f"import torch\n{line}\n{INDEXED}")
+    assert [each.split()[1] for each in torchlint("a.py").found] == ["TL110"]

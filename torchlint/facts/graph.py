@@ -206,3 +206,9 @@ def likely_carries_graph(value: Value) -> bool:
 
 def cells_of(values: Iterable[Value]) -> set[Cell]:
     return {t.identity for each in values for t in members(each) if isinstance(t, Tensor)}
+
+
+def is_computed(value: Value) -> bool:
+    """A leaf that requires grad starts a graph of its own, whatever it was made from."""
+    starts_graph = isinstance(value, Tensor) and value.is_leaf and value.requires_grad
+    return not starts_graph and not is_parameter(value)

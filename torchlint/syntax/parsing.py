@@ -7,7 +7,7 @@ import re
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import cast
+from typing import Any, cast
 
 import libcst as cst
 
@@ -23,6 +23,18 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _INDENTED = re.compile(r"(?:[ \t]*(?:#[^\n]*)?\n)*[ \t]+[^\s#]")
 _MARGIN, _TAB_IN_MARGIN = re.compile(r"^[ \t]+", re.M), re.compile(r"^ *\t", re.M)
 _OPENER = "if 1:\n"
+
+
+def _heed_parentheses(expression: Any) -> None:
+    """libcst refuses `return(a if b else c)`: it overlooks the parentheses of two expressions."""
+    needs_no_space = expression._safe_to_use_with_word_operator
+    expression._safe_to_use_with_word_operator = lambda node, side: (
+        bool(node.lpar) or needs_no_space(node, side)
+    )
+
+
+_heed_parentheses(cst.IfExp)
+_heed_parentheses(cst.Lambda)
 
 
 def parse(source: Source) -> ir.Module:

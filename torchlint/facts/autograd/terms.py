@@ -12,6 +12,7 @@ from torchlint.facts.graph import (
     carries_graph,
     cuts_behind,
     graph_of,
+    is_computed,
     is_opaque,
     likely_carries_graph,
 )
@@ -53,7 +54,7 @@ def _tells(guard: Guard) -> bool:
 
 def _parts(value: Value) -> list[Value]:
     event = origin(value)
-    if event is None or is_opaque(event) or event.fault:
+    if event is None or is_opaque(event) or event.fault or not is_computed(value):
         return []
     if event.name in SUMS | _KEEP_SCALARS:
         # In a guess, an operand without a graph is only one of the values that it might be.

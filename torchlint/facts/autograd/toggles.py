@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from torchlint.domain import guards
 from torchlint.domain.events import ASSIGN, Event
-from torchlint.domain.tensors import Tensor
-from torchlint.domain.values import Cell, Symbol, Value, as_text, kind_of
+from torchlint.domain.values import Cell, Symbol, as_text, kind_of
 from torchlint.facts.control import always_with, passes_around
 from torchlint.facts.graph import (
     arguments_of,
@@ -16,8 +15,8 @@ from torchlint.facts.graph import (
     cells_of,
     graph_behind,
     hidden_parameters,
+    is_computed,
     is_opaque,
-    is_parameter,
     outputs_of,
 )
 from torchlint.facts.order import in_same_run
@@ -55,8 +54,8 @@ def toggles_around(trace: Trace, event: Event) -> list[Toggle]:
 
 def uses_of(backward: Event, cells: set[Cell]) -> list[Event]:
     """The recorded operations that read one of `cells` on the way to a loss, in order."""
-    behind = (each for loss in outputs_of(backward) for each in upstream(loss, _is_computed))
-    events = {event for each in behind if _is_computed(each) and (event := origin(each))}
+    behind = (each for loss in outputs_of(backward) for each in upstream(loss, is_computed))
+    events = {event for each in behind if is_computed(each) and (event := origin(each))}
     uses = (e for e in events if e.grad_enabled and read_by(e) & cells)
     return sorted(uses, key=lambda each: each.index)
 
@@ -181,9 +180,3 @@ def sets_unread_flag(event: Event, trace: Trace) -> bool:
     uses = [n for n in ir.walk(trace.module) if isinstance(n, ir.Attribute) and n.name == name]
     written = {each.node for each in trace.find(ASSIGN)}
     return all(each in written for each in uses)
-
-
-def _is_computed(value: Value) -> bool:
-    """A leaf that requires grad starts a graph of its own, whatever it was made from."""
-    starts_graph = isinstance(value, Tensor) and value.is_leaf and value.requires_grad
-    return not starts_graph and not is_parameter(value)

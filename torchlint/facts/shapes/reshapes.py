@@ -1,7 +1,7 @@
 """Where the dimensions of a tensor end up when it is reshaped."""
 
 from torchlint.domain.events import Event
-from torchlint.domain.shapes import Dim, Shape, differ, exceeds_one, factors, product, same
+from torchlint.domain.shapes import Dim, Shape, differ, exceeds_one, factors, product, same, show
 from torchlint.domain.values import Reason, Symbol
 from torchlint.facts.elements import later_uses
 from torchlint.facts.provenance import origin
@@ -28,10 +28,14 @@ def skews(event: Event, trace: Trace) -> bool:
 def places_of(old: Shape, new: Shape) -> dict[int, int]:
     """Where each new dimension was, for the sizes that occur equally often in both shapes."""
     places: dict[int, int] = {}
+    # An old size that is not known, and that the new shape does not name, may be any number.
+    is_open = any(
+        show(each) == "?" and not any(same(each, n) for n in new.dims) for each in old.dims
+    )
     for end, size in enumerate(new.dims):
         starts = [n for n, each in enumerate(old.dims) if same(each, size)]
         ends = [n for n, each in enumerate(new.dims) if same(each, size)]
-        if len(starts) == len(ends):
+        if len(starts) == len(ends) and not (is_open and isinstance(size, int)):
             places[end] = starts[ends.index(end)]
     return places
 

@@ -81,6 +81,9 @@ def asks_for_device(guard: Guard) -> bool:
         if any(getattr(each, "kind", None) == "device" for each in guards.subjects(test)):
             return True
         made = test.origin if isinstance(test, Symbol) else None
+        compared = (*operands, *(made.args.values() if made and made.name in ("eq", "ne") else ()))
+        if any(isinstance(each, Device) for each in compared):
+            return True
         if held and made and made.args.get("callee") in _EXPORTING:  # that is done on the CPU
             return True
     return False
