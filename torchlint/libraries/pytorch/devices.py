@@ -177,3 +177,4 @@ for _name in ("is_cuda", "is_cpu", "is_mps"):
     tensor_row(f"Tensor.{_name}", "input:tensor", is_property=True)(lambda c: c.unknown("device"))
 tensor_row("Tensor.get_device", "input:tensor")(lambda call: call.unknown("device"))
 LIBRARY.add("?.is_cuda", "self", lambda call: call.unknown("device"), is_property=True)
+LIBRARY.add("torch.accelerator.current_accelerator", "", lambda _: Device(Place.GPU))

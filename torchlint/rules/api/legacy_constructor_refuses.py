@@ -69,7 +69,10 @@ def legacy_constructor_refuses(event: Event, trace: Trace) -> Iterator[Finding]:
         function = "tensor" if "requires_grad" in event.given else "as_tensor"
         fix = modernised(event, trace, function, safe=_is_evident(event, trace))
     steps = tuple(Step(each, "it is made here") for each in made_at(value, event))
-    yield Finding(event.node, f"`{name}` {problem}", event, steps, fix, _remedy(event, is_data))
+    is_on_gpu = isinstance(value, Tensor) and what not in ("dtype", "keyword")
+    symptom = raises("TypeError", "device") if is_on_gpu else None
+    remedy = _remedy(event, is_data)
+    yield Finding(event.node, f"`{name}` {problem}", event, steps, fix, remedy, symptom)
 
 
 def _remedy(event: Event, is_data: bool) -> str | None:
