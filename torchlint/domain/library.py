@@ -66,6 +66,7 @@ class Host(Protocol):
     def patch(self, name: str) -> None:
         """Take a dotted name of a library for unknown from now on."""
 
+    def is_patched(self, name: str) -> bool: ...
     def havoc(self, values: Collection[Value], event: Event | None = None) -> None:
         """Forget what unseen code, such as that of `event`, could change through some values."""
 

@@ -23,7 +23,7 @@ from torchlint.facts.trace import identity
 
 _READS_NO_VALUES = frozenset(
     """numel nelement element_size dim ndim size len zeros_like ones_like empty_like full_like
-    rand_like randn_like new_zeros new_ones new_full new_empty new_tensor""".split()
+    rand_like randn_like new_zeros new_ones new_full new_empty""".split()
 )
 
 

@@ -52,6 +52,8 @@ def call(
     match callee:
         case Function() if callee.node.is_generator:
             return streams.generator(run, callee, arguments, node)
+        case Function() if callee.node.is_coroutine and node is not run.awaited:
+            pass  # it runs whenever the event loop gets to it
         case Function():
             return call_function(run, callee, arguments, node)
         case Class():

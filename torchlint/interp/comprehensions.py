@@ -41,6 +41,10 @@ def evaluate(frame: Frame, node: ir.Comprehension) -> Value:
 def _elements(frame: Frame, node: ir.Comprehension, source: Value) -> Items:
     run = frame.run
     inner = Frame(run, run.store.new(Scope(frame.scope, frame.scope.module)), frame.function)
+    for each in ir.walk(node) if ":=" in node.text else ():
+        if isinstance(each, ir.Walrus):  # it binds outside the comprehension
+            name = each.target.text
+            inner.scope.declared[name] = frame.scope.declared.get(name, frame.scope)
     results: list[Value] = []
     lengths: list[int | None] = []  # one for each reason why the results are not exact
 

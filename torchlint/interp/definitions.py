@@ -12,6 +12,7 @@ from torchlint.domain.values import (
     Passed,
     Reason,
     Scope,
+    Super,
     Symbol,
     Value,
     Wrapped,
@@ -98,6 +99,10 @@ def _class(frame: Frame, node: ir.Class) -> Class:
         cls.record_fields = cls.declared_fields()
     for complete in run.library.on_class:
         complete(cls)
+    hook = objects.class_member(run, Super(cls, cls), "__init_subclass__")
+    if function := hook and unwrapped(hook):
+        is_given = any(each.keyword for each in node.bases)
+        calls.call(run, function, Arguments([Passed(cls)], more_keywords=is_given), node)
     return cls
 
 

@@ -68,6 +68,9 @@ class _Host:
     def patch(self, name: str) -> None:
         self._run.patched.add(name)
 
+    def is_patched(self, name: str) -> bool:
+        return name in self._run.patched
+
     def havoc(self, values: Collection[Value], event: Event | None = None) -> None:
         havoc.forget(self._run, values, event)
 

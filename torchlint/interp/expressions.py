@@ -145,9 +145,12 @@ def _binary(frame: Frame, node: ir.Binary) -> Value:
 def _unary(frame: Frame, node: ir.Unary) -> Value:
     if node.operator == "not":
         return test(frame, node)
-    operand = _passed(frame, node.operand)
     if node.operator == "await":
-        return operand.value
+        outer, frame.run.awaited = frame.run.awaited, node.operand
+        result = evaluate(frame, node.operand)
+        frame.run.awaited = outer
+        return result
+    operand = _passed(frame, node.operand)
     name = _UNARY_NAMES[node.operator]
     callee = objects.class_member(frame.run, operand.value, f"__{name}__")
     return calls.call(frame.run, callee or Api(f"operator.{name}"), Arguments([operand]), node)
@@ -163,7 +166,7 @@ def _call(frame: Frame, node: ir.Call) -> Value:
     if type(callee) is Api and callee.name == "super":
         return _super(frame, node)
     if type(callee) is Api and callee.name in ("exec", "globals"):
-        names.loosen_globals(frame)
+        names.loosen_globals(frame, frame.run.discarded or node)
     return calls.call(frame.run, callee, _arguments(frame, node.arguments), node)
 
 

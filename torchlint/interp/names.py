@@ -1,13 +1,14 @@
 """Variables and imports. An imported file runs when a name from it is first used."""
 
 import builtins
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
 from torchlint.domain.assumptions import DOUBTED, Assumption
 from torchlint.domain.events import ASSIGN
-from torchlint.domain.join import any_of
+from torchlint.domain.join import any_of, replacement
 from torchlint.domain.values import (
     MISSING,
     NONE,
@@ -125,16 +126,28 @@ def record_assignment(
         run.observer(node, value)
 
 
-def loosen_globals(frame: Frame) -> None:
-    """After `exec` or `globals()`, the constants of a script are only defaults."""
-    scope = frame.scope
-    if scope.parent is None:
-        for name, value in list(scope.slots.items()):
-            if isinstance(value, Const) and not name.startswith("__"):
-                option = Symbol(Reason.OPTION, name=name, default=value)
-                frame.run.store.make_option(option)
-                option.kind = None if value == NONE else kind_of(value)
-                frame.run.store.write(scope, name, option)
+def loosen_globals(frame: Frame, statement: ir.Node) -> None:
+    """After `exec` or `globals()`, the constants of a script are only defaults.
+
+    Those that the statement spells out, in a string or as a keyword, are not even that.
+    """
+    scope, store = frame.scope, frame.run.store
+    if scope.parent is not None:
+        return
+    texts = (
+        each.keyword if isinstance(each, ir.Argument) else each.value
+        for each in ir.walk(statement)
+        if isinstance(each, (ir.Argument, ir.Literal))
+    )
+    spelt = {word for each in texts if isinstance(each, str) for word in re.findall(r"\w+", each)}
+    for name, value in list(scope.slots.items()):
+        if name in spelt and not isinstance(value, (Deferred, Api)):
+            store.write(scope, name, replacement(value, name))
+        elif isinstance(value, Const) and not name.startswith("__"):
+            option = Symbol(Reason.OPTION, name=name, default=value)
+            store.make_option(option)
+            option.kind = None if value == NONE else kind_of(value)
+            store.write(scope, name, option)
 
 
 def declare(frame: Frame, node: ir.Declare) -> bool:

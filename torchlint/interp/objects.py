@@ -48,7 +48,8 @@ def attribute(run: Run, owner: Value, name: str, node: ir.Node) -> Value:
         is_patched = dotted in run.patched
         return Symbol(Reason.ATTRIBUTE, name=name) if is_patched else run.library.resolve(dotted)
     if isinstance(owner, Cell) and name in owner.slots and not isinstance(owner, Class):
-        return run.store.view(owner.slots[name])
+        value = run.store.view(owner.slots[name])
+        return replacement(value, name) if _intercepts_reads(owner) else value
     match owner:
         case Choice():
             return branches.split(run, owner, lambda each: attribute(run, each, name, node))
@@ -72,6 +73,12 @@ def attribute(run: Run, owner: Value, name: str, node: ir.Node) -> Value:
     if isinstance(owner, (Tensor, Array, Container, Const)):
         return Bound(Api(f"{type_name(owner)}.{name}"), owner)
     return _unknown_attribute(run, owner, name, node, found)
+
+
+def _intercepts_reads(owner: Cell) -> bool:
+    if type(owner) is not Instance:
+        return False
+    return any("__getattribute__" in each.slots for each in owner.lineage if type(each) is Class)
 
 
 def _unknown_attribute(

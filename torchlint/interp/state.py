@@ -84,6 +84,7 @@ class Run:
     patched: set[str] = field(default_factory=set)  # library names that the program has replaced
     cached: dict[Value, Cell] = field(default_factory=dict)  # the results of each cached function
     discarded: ir.Node | None = None  # the call that is the whole of the current statement
+    awaited: ir.Node | None = None  # the operand of the innermost `await`
     splits: int = 0
     unrolled: int = 1
     steady: bool = False  # inside the steady pass of some loop

@@ -213,6 +213,10 @@ class Function(Node):
     mentions: frozenset[str]  # every name and attribute name in the body
     stored_attributes: frozenset[str]
 
+    @property
+    def is_coroutine(self) -> bool:
+        return self.source.text.startswith("async", self.start) and not self.is_generator
+
 
 @_node
 class Class(Node):

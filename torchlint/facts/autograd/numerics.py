@@ -2,7 +2,7 @@
 
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import data_in
-from torchlint.domain.values import NONE, Cell, Items, Value, as_int, as_number
+from torchlint.domain.values import NONE, Items, Value, as_int, as_number
 from torchlint.facts.autograd.terms import SCALINGS, SUMS
 from torchlint.facts.control import calls_around
 from torchlint.facts.graph import carries_graph, graph_behind, likely_carries_graph
@@ -10,7 +10,6 @@ from torchlint.facts.order import forward_around, in_same_run
 from torchlint.facts.provenance import KEEPS_VALUES, origin, roots, upstream
 from torchlint.facts.trace import Trace, identity
 from torchlint.libraries.pytorch.autograd import BACKWARD, GRAD
-from torchlint.libraries.pytorch.nn.module import parameters
 from torchlint.libraries.pytorch.saved import CONVOLUTIONS
 
 _TINY = 1e-3
@@ -37,10 +36,9 @@ def is_differentiated(trace: Trace, event: Event) -> bool:
 
 
 def is_known_to_learn(trace: Trace, event: Event) -> bool:
-    """Being in a `forward` is not enough: the module has parameters, or the operand a graph."""
-    module = forward.receiver if (forward := forward_around(event)) else None
-    learns = isinstance(module, Cell) and any(map(carries_graph, parameters(module)))
-    return is_differentiated(trace, event) and (learns or likely_carries_graph(event.result))
+    """A backward pass in sight goes through it, or it has a graph. A `forward` is not enough."""
+    is_shown = in_same_run(trace, event, BACKWARD, GRAD) or carries_graph(event.result)
+    return bool(is_shown) and is_differentiated(trace, event)
 
 
 def is_tiny(value: Value) -> bool:

@@ -2,7 +2,7 @@
 
 from torchlint.domain.join import members
 from torchlint.domain.library import LIBRARY, Call, Transfer
-from torchlint.domain.values import NONE, Cell, Const, Instance, Items, Value
+from torchlint.domain.values import NONE, Cell, Const, Instance, Items, Reason, Symbol, Value
 
 _HANDLE = "torch.utils.hooks.RemovableHandle"
 _REGISTERED = "<registered>"  # on a handle: the owner, its slot and the hook
@@ -18,6 +18,8 @@ def registering(slot: str) -> Transfer:
         targets = [
             each for each in dict.fromkeys((owner, *members(owner))) if isinstance(each, Cell)
         ]
+        if call.rest.keywords.keys() & {"with_kwargs"}:  # it may replace any argument
+            hook = Symbol(Reason.CALL)
         for each in targets:
             known = hooks_of(call, each, slot)
             is_exact = known.exact and is_plain and len(targets) == 1

@@ -116,6 +116,12 @@ def _compile(call: Call) -> Value:
     )
 
 
+@LIBRARY.row(f"{MODULE}.compile", "self")
+def _compile_in_place(call: Call) -> Value:
+    call.invoke(COMPILE, call.receiver)
+    return NONE
+
+
 for _name in (DATA_PARALLEL, DISTRIBUTED):
     LIBRARY.add_class(_name, "module, device_ids=None", _wrap, MODULE)
     LIBRARY.add(f"{_name}.forward", "self", _forward, keeps_choices=True)

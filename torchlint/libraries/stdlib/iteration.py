@@ -121,7 +121,8 @@ def _some_of(parameter: str, kind: str = "iterator") -> Transfer:
     def transfer(call: Call) -> Value:
         source = call.host.open(call[parameter], call.node)
         if isinstance(source, Stream) and kind == "iterator":
-            return _cut_short(_derived(call, source, lambda each: each))
+            some = _cut_short(_derived(call, source, lambda each: each))
+            return _left_unfinished(call, some, source) if call.event.name == "islice" else some
         items = inexact(call.iterate(source).values)
         items.endless = call.event.name == "cycle"
         return call.container(kind, items, call[parameter])
@@ -163,8 +164,25 @@ def _next(call: Call) -> Value:
 def _advance(call: Call, stream: Stream) -> None:
     """All its code is run at the first step. What a step really does is then not seen."""
     call.host.draw(stream, lambda _: True)
+    _forget_progress(call, stream)
+
+
+def _forget_progress(call: Call, stream: Stream) -> None:
     if stream.interleaves:
         call.invoke(Bound(Api("?.send"), Items(())), *stream.sources)
+
+
+def _left_unfinished(call: Call, part: Stream, source: Stream) -> Stream:
+    """After the part has been read, its source may have stopped at any of its `yield`s."""
+    whole = part.produce
+
+    def produce(consume: Consumer) -> bool:
+        whole(consume)
+        _forget_progress(call, source)
+        return False
+
+    part.produce = produce
+    return part
 
 
 @LIBRARY.row("itertools.chain", "*iterables")

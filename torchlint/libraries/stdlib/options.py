@@ -9,6 +9,7 @@ from torchlint.domain.values import (
     Cell,
     Class,
     Const,
+    Instance,
     Items,
     Reason,
     Symbol,
@@ -17,6 +18,7 @@ from torchlint.domain.values import (
     items_of,
     kind_of,
 )
+from torchlint.libraries.stdlib.reflection import forget_attributes
 
 PARSER, NAMESPACE = "argparse.ArgumentParser", "argparse.Namespace"
 _SWITCHES = {"store_true": FALSE, "store_false": TRUE}
@@ -88,6 +90,8 @@ def _options(parser: Cell) -> dict[str, Value]:
 def _parse(call: Call) -> Value:
     """Arguments that the program spells out, and a namespace that it fills, replace defaults."""
     namespace, listed = call.instance(NAMESPACE), items_of(call["args"])
+    if isinstance(filled := call["namespace"], Instance):
+        forget_attributes(call, filled, NONE)
     words = [as_text(each) for each in listed.values] if listed else []
     given = {(each or "").lstrip("-").partition("=")[0].replace("-", "_") for each in words}
     is_open = (listed and listed.exact and None in words) or not call.is_none("namespace")

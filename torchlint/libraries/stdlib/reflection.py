@@ -20,12 +20,14 @@ from torchlint.domain.values import (
     Class,
     Const,
     Container,
+    Function,
     Instance,
     Items,
     Predicate,
     Reason,
     Symbol,
     Value,
+    Wrapped,
     as_text,
     kind_of,
     number_kind,
@@ -119,17 +121,22 @@ def _some_attribute(call: Call, owner: Value) -> Value:
 @LIBRARY.row("setattr", "owner, name, value", keeps_choices=True)
 def _setattr(call: Call) -> Value:
     owner, name = call["owner"], call.text("name")
-    if name is None and isinstance(owner, Instance):
-        _forget_attributes(call, owner, call["name"])
+    for each in members(owner) if name is None else ():
+        if isinstance(each, (Instance, Class)):
+            forget_attributes(call, each, call["name"])
     # Under a name that nobody can read, it still counts as a part of the owner.
     call.host.set_attribute(owner, name or f"?{call.event.index}", call["value"], call.node)
     return NONE
 
 
-def _forget_attributes(call: Call, owner: Instance, name: Value) -> None:
+def forget_attributes(call: Call, owner: Instance | Class, name: Value) -> None:
     """Those that an unknown name may spell."""
     prefix = as_text(name.slots.get(PREFIX, NONE)) if isinstance(name, Symbol) else None
-    for key, old in list(owner.data().items()):
+    if isinstance(owner, Instance):
+        held = owner.data()
+    else:
+        held = {k: v for k, v in owner.slots.items() if not isinstance(v, (Function, Wrapped))}
+    for key, old in list(held.items()):
         if (
             key.isidentifier()
             and key.startswith(prefix or "")
@@ -153,7 +160,7 @@ def write_through(call: Call, name: Value) -> None:
         if text := as_text(name):
             call.store.write(owner, text, call.get("value"))
         else:
-            _forget_attributes(call, owner, name)
+            forget_attributes(call, owner, name)
 
 
 @LIBRARY.row("unittest.mock.patch.object mock.patch.object", "target, attribute")

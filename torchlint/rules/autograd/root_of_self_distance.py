@@ -20,6 +20,7 @@ from torchlint.rules.symptom import shows
     Severity.WARNING,
     on=("torch.sqrt", "torch.pow"),
     remedy="add an epsilon under the root, or use `torch.cdist`",
+    opt_in=True,
     symptom=shows("nan_gradient"),
 )
 def root_of_self_distance(event: Event, trace: Trace) -> Iterator[Finding]:
@@ -27,6 +28,8 @@ def root_of_self_distance(event: Event, trace: Trace) -> Iterator[Finding]:
 
     Each point's distance to itself is exactly zero, where the slope of `sqrt` is infinite. The
     gradients are NaN from the first step, even if the diagonal is masked afterwards.
+
+    The rule is opt-in: the same code is right where the distances are only looked at.
 
     ## Bad
     ```python

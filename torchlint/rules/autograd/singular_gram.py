@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from torchlint.facts.autograd.gram import gram_product, is_difference, is_patched
-from torchlint.facts.autograd.numerics import is_differentiated
+from torchlint.facts.autograd.numerics import is_known_to_learn
 from torchlint.facts.trace import Trace
 from torchlint.fixes.numerics import add_ridge
 from torchlint.rules.autograd.wording import operation, subject
@@ -54,7 +54,7 @@ def singular_gram(trace: Trace) -> Iterator[Finding]:
     names = [f"torch.{prefix}{name}" for name in _AT_SINGULAR for prefix in ("", "linalg.")]
     for event in trace.find(*names):
         product = None if event.speculative else gram_product(event.receiver)
-        if product and is_differentiated(trace, event) and not is_patched(trace, product, event):
+        if product and is_known_to_learn(trace, event) and not is_patched(trace, product, event):
             message = (
                 f"{operation(event)} gets {subject(event, 'a matrix')}, a learned Gram matrix with "
                 f"no ridge: where that is singular, {_AT_SINGULAR[event.name]}"

@@ -1,11 +1,10 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.facts.order import last_before
+from torchlint.facts.compiled import may_be_compiled
 from torchlint.facts.trace import Trace
 from torchlint.fixes.graphs import has_tensors_first, pad_gradients
 from torchlint.libraries.pytorch.functions import WRONG_GRADIENT_COUNT
-from torchlint.libraries.pytorch.wrappers import COMPILE
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises_later
@@ -57,7 +56,7 @@ def wrong_gradient_count(event: Event, trace: Trace) -> Iterator[Finding]:
     """
     facts = event.fault.facts if event.fault else {}
     definition, returned, expected = facts["backward"], facts["returned"], facts["expected"]
-    if last_before(trace.find(COMPILE), event, event.region.entry):
+    if may_be_compiled(trace, event):
         return  # compiled code does not count them
     returns = [each for each in ir.walk(*definition.body) if isinstance(each, ir.Return)]
     node = returns[0] if len(returns) == 1 else definition

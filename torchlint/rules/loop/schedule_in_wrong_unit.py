@@ -30,12 +30,15 @@ _LENGTHS = (
     Severity.WARNING,
     on=SCHEDULER_STEP,
     remedy="step the scheduler as often as its length counts: each batch, or each epoch",
+    opt_in=True,
 )
 def schedule_in_wrong_unit(step: Event, trace: Trace) -> Iterator[Finding]:
     """A schedule is sized in batches and stepped once an epoch, or the other way round.
 
     A scheduler only counts calls. `OneCycleLR` stepped once an epoch never leaves its warm-up,
     and a cosine over the number of epochs, stepped on each batch, swings up and down.
+
+    The rule is opt-in: a schedule that repeats, or that is cut short, may be meant.
 
     ## Bad
     ```python

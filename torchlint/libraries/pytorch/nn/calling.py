@@ -41,7 +41,7 @@ def _after_hooks(call: Call, arguments: Arguments) -> Arguments:
     if isinstance(made, Items) and made.exact:
         return replace(arguments, positional=list(map(Passed, made.values)))
     if isinstance(made, (Symbol, Items)) or len(members(made)) > 1:
-        return replace(arguments, positional=[], unplaced=(call.unknown(),))
+        return Arguments([], unplaced=(call.unknown(),), more_keywords=True)
     return replace(arguments, positional=[Passed(made)])
 
 

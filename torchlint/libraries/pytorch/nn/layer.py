@@ -6,7 +6,7 @@ from torchlint.domain.library import LIBRARY, Call, Row, Transfer
 from torchlint.domain.shapes import UNKNOWN_SHAPE, Dim, Shape
 from torchlint.domain.signature import signature as parsed
 from torchlint.domain.tensors import Tensor, current, data_in, presumed
-from torchlint.domain.values import NONE, Const, Instance, Items, Passed, Symbol, Value
+from torchlint.domain.values import NONE, Const, Instance, Items, Passed, Reason, Symbol, Value
 from torchlint.libraries.pytorch import dtypes
 from torchlint.libraries.pytorch.nn.module import BUFFERS, MODULE, TRAINING, initialise, parameters
 from torchlint.libraries.pytorch.operation import checked
@@ -98,6 +98,8 @@ def layer(
         return NONE
 
     def forward(call: Call) -> Value:
+        if isinstance(function, str) and call.host.is_patched(function):
+            return call.invoke(Symbol(Reason.ATTRIBUTE), *call.rest.values())
         return run_as(call, LIBRARY.rows[function] if isinstance(function, str) else function)
 
     LIBRARY.add_class(f"torch.nn.{name}", signature, construct, base)

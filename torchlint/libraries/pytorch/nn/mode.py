@@ -1,6 +1,7 @@
 """Which layers behave differently after `train()` and after `eval()`."""
 
 from torchlint.domain.events import Event
+from torchlint.domain.join import members
 from torchlint.domain.values import NONE, Symbol, Value, as_number
 from torchlint.libraries.pytorch.nn.activations import DROPOUTS
 from torchlint.libraries.pytorch.nn.attention import ATTENDING
@@ -23,7 +24,7 @@ def depends_on_mode(event: Event) -> bool:
     """Whether the operation gives another result when `event["training"]` is another."""
     op, args = event.op, event.args
     if op in DROPOUTS:
-        return as_number(args["p"]) != 0
+        return not any(as_number(each) == 0 for each in members(args["p"]))
     if op in _RUNNING:
         return args["running_mean"] != NONE and args["training"] != NONE
     if op in RECURRENT:  # dropout acts between layers

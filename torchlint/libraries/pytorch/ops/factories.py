@@ -12,7 +12,7 @@ from torchlint.domain.shapes import (
     exceeds_one,
     unknown_dim,
 )
-from torchlint.domain.tensors import Array, Place, Tensor, current, is_integral, presumed
+from torchlint.domain.tensors import Array, Place, Tensor, current, data_in, is_integral, presumed
 from torchlint.domain.values import (
     Const,
     Instance,
@@ -158,6 +158,8 @@ def _new(call: Call) -> Value:
     shape = data_facts(call, args["data"])[0] if "data" in args else shaping.sizes_in(call, "size")
     made = fresh(call, shape, source.dtype, source)
     made.order = None if "data" in args else ()
+    if "data" in args:
+        call.event.inputs = data_in([args["data"]])  # the receiver only lends its type
     return made
 
 
