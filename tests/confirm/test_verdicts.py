@@ -123,10 +123,6 @@ LEFT_OUT = {
         SIZE_ERROR,
     ),
     "check": ("if torch.__version__ > '2':\n    raise RuntimeError('too new')\n" + SYMEIG, REMOVED),
-    "autocast": (
-        "with torch.autocast('cuda'):\n    model(torch.ones(2).half())  # here\n",
-        DTYPE_ERROR,
-    ),
     "sharding": (
         "from torch.distributed.fsdp import fully_shard\n"
         "torch.distributed.init_process_group('nccl')\n"
@@ -152,6 +148,13 @@ def test_what_was_left_out_could_have_prevented_the_symptom(name, judge):
     found = judge(TRAINING + text, symptom)
     assert found.startswith("inconclusive")
     assert "a stand-in may be the cause" in found
+
+
+def test_imitated_autocast_refutes_nothing(judge):
+    text = "with torch.autocast('cuda'):\n    model(torch.ones(2).half())  # here\n"
+    found = judge(TRAINING + text, DTYPE_ERROR)
+    assert found.startswith("inconclusive")
+    assert "CUDA's autocast" in found
 
 
 def test_what_only_reports_prevents_nothing(judge):

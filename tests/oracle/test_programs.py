@@ -33,8 +33,12 @@ def test_one_construct(template, tmp_path):
         check(tmp_path, text)
 
 
+# What Hypothesis draws shifts with our source. So it explores only when more effort is asked for.
+RANDOMS = st.randoms(use_true_random=False) if EFFORT > 1 else st.integers(0, 149).map(Random)
+
+
 @seeded(150)
-@given(st.randoms(use_true_random=False))
+@given(RANDOMS)
 def check_mixtures(folder, templates, random):
     check(folder, program(random, templates))
 

@@ -30,7 +30,9 @@ def codes(path, text):
 @pytest.mark.parametrize("path", each_of(PROGRAMS))
 def test_rewrites_that_keep_the_meaning_keep_the_findings(path):
     text = path.read_text()
-    rewritten = wrapped_in_main(reimported(text))
+    rewritten = reimported(text)
+    if not re.search(r"\b(exec|globals)\(", text):  # these mean something else in a function
+        rewritten = wrapped_in_main(rewritten)
     assert codes(path, rewritten) == codes(path, text), rewritten
 
 

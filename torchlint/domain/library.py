@@ -272,6 +272,8 @@ class Library:
     on_class: list[Callable[[Class], None]] = field(default_factory=list)
     # Run when unknown code gets hold of an object.
     on_escape: list[Callable[[Host, Cell], None]] = field(default_factory=list)
+    # Likewise, where that code is a function of the project's that mentions this name.
+    on_mention: dict[str, Callable[[Host, Cell], None]] = field(default_factory=dict)
     # Run before a function that nobody calls is entered, with the values of its parameters.
     on_entry: list[Callable[[Host, Function, list[Value]], None]] = field(default_factory=list)
     never_returns: Value = field(default_factory=lambda: Symbol(Reason.CALL))  # from `exit()`

@@ -218,7 +218,8 @@ class Store:
         """Take the state at any moment of a history. Its writes must have been undone."""
         for (cell, key), values in history.items():
             old = cell.slots.get(key) or cell.unset(key)
-            found = [(ALWAYS, each) for each in (old, *values.values())]
+            taken = (old, *values.values())
+            found = [(ALWAYS, each if key == NOW else current(each)) for each in taken]
             self.write(cell, key, _join_slot(cell, key, found))
 
     def explore(self, arms: Sequence[Arm]) -> Value | None:
@@ -248,11 +249,11 @@ class Store:
             found = []
             for path, guard in zip(paths, own, strict=True):
                 if change := path.changes.get((cell, key)):
-                    found.append((guard, change[1]))
+                    found.append((guard, change[1], path))
                 elif not any(cell.guard.get(t, held) is not held for t, held in guard.items()):
-                    found.append((guard, cell.unset(key) if old is MISSING else old))
-            self.write(cell, key, _join_slot(cell, key, found))
-        return join(zip(own, (path.value for path in paths), strict=True))
+                    found.append((guard, cell.unset(key) if old is MISSING else old, path))
+            self.write(cell, key, _join_slot(cell, key, _as_left(found)))
+        return join(_as_left([(g, p.value, p) for g, p in zip(own, paths, strict=True)]))
 
     def _own(self, path: Path) -> Guard:
         return {test: held for test, held in path.guard.items() if test not in self.guard}
@@ -330,6 +331,18 @@ def _names_gpu(path: Path) -> bool:
     return len(values) <= 4 and any(
         type(v) is not Tensor and _place(v) is Place.GPU for v in values
     )
+
+
+def _as_left(found: list[tuple[Guard, Value, Path]]) -> list[tuple[Guard, Value]]:
+    """Different tensors are joined as each path left them, with its changes in place."""
+    if len({each.identity for _, each, _ in found if type(each) is Tensor}) < 2:
+        return [(guard, value) for guard, value, _ in found]
+    return [(guard, _left_by(path, value)) for guard, value, path in found]
+
+
+def _left_by(path: Path, value: Value) -> Value:
+    change = path.changes.get((value.identity, NOW)) if type(value) is Tensor else None
+    return change[1] if change and change[1] is not MISSING else current(value)
 
 
 def _join_slot(cell: Cell, key: str, found: list[tuple[Guard, Value]]) -> Value:

@@ -240,14 +240,28 @@ def _unknown_instance(run: Run, cls: Class) -> Value:
     instance = definitions.construct(run, (cls, *cls.lineage), arguments, cls.node)
     constructors = {each.function.node for each in run.regions[first_region:] if each.function}
     if isinstance(instance, Instance):
-        for ancestor in instance.lineage:
-            for node in ancestor.node.body if isinstance(ancestor, Class) else ():
-                if isinstance(node, ir.Function) and node not in constructors:
-                    _forget_what_it_changes(run, instance, node)
+        for part in _with_parts(instance):
+            for ancestor in part.lineage:
+                for node in ancestor.node.body if isinstance(ancestor, Class) else ():
+                    if isinstance(node, ir.Function) and node not in constructors:
+                        _forget_what_it_changes(run, part, node)
         for name, value in instance.slots.items():
             if value == NONE:  # a place for the owner or a subclass to fill
                 instance.slots[name] = Symbol(Reason.PARAMETER, name=name)
     return instance
+
+
+def _with_parts(instance: Instance) -> list[Instance]:
+    """It, and the project's objects that its constructor made for it."""
+    found = {instance: None}
+    for each in (pending := [instance]):
+        for part in each.slots.values():
+            if not isinstance(part, Instance) or not isinstance(part.cls, Class):
+                continue
+            if part not in found and part.epoch >= instance.epoch:
+                found[part] = None
+                pending.append(part)
+    return list(found)
 
 
 def _forget_what_it_changes(run: Run, instance: Instance, method: ir.Function) -> None:

@@ -48,7 +48,7 @@ _STEPS_PER_VALUE = 1 / 16
 class _Reach:
     values: dict[int, Value] = field(default_factory=dict)
     stored: set[str] = field(default_factory=set)  # attributes that a function among them assigns
-    fills: bool = False  # one of those functions may add to a sequence, or take from it
+    mentions: set[str] = field(default_factory=set)  # all the names in those functions
     classes: set[Class] = field(default_factory=set)
 
 
@@ -70,14 +70,18 @@ def forget(
     called = event.node.callee if event and isinstance(event.node, ir.Call) else None
     kept = run.premise(Assumption.STATE_KEPT, called.text) if called and is_trusted else 0
     changing = reach.stored.union(*(each.changing_attributes() for each in reach.classes))
+    fills = not _FILLING.isdisjoint(reach.mentions)
+    effects = [effect for name, effect in run.library.on_mention.items() if name in reach.mentions]
     for each in reach.values.values():
         if isinstance(each, Container):
             _loosen(run, each)
         elif isinstance(each, Instance):
             settings = _settings_of(run, each) if rewrites_tensors else set()
             _forget_attributes(run, each, changing | settings, reach.stored)
-            if CONTENT in each.slots and (rewrites_tensors or reach.fills):
+            if CONTENT in each.slots and (rewrites_tensors or fills):
                 _loosen(run, each)
+            for effect in effects:
+                effect(run.host, each)
             each.assumes |= kept
         elif isinstance(each, Symbol) and PRESUMED in each.slots:
             store.write(each, PRESUMED, MISSING)
@@ -110,7 +114,7 @@ def _reach(run: Run, values: Iterable[Value]) -> _Reach:
             pending += (each.callee, *(each.arguments.values() if each.arguments else ()))
         elif isinstance(each, Function):
             reach.stored |= each.node.stored_attributes
-            reach.fills |= not _FILLING.isdisjoint(each.node.mentions)
+            reach.mentions |= each.node.mentions
             pending += _captured(run, each)
         elif isinstance(each, Container):
             if isinstance(each, Stream):
@@ -159,6 +163,8 @@ def _settings_of(run: Run, instance: Instance) -> set[str]:
 def _forget_attributes(run: Run, instance: Instance, changing: set[str], stored: set[str]) -> None:
     """Methods are taken not to replace an object's parts, as a callback may."""
     held = instance.data()
+    for name in sorted((stored & run.library.called_as) - held.keys()):
+        run.store.write(instance, name, Symbol(Reason.CALL, name=name))
     for name in sorted(changing & held.keys()):
         old = held[name]
         is_part = isinstance(old, Instance) or getattr(old, "is_parameter", False)

@@ -189,7 +189,18 @@ def set_attribute(run: Run, owner: Value, name: str, value: Value, node: ir.Node
         calls.call(run, setter, Arguments.of(value), node, written)
     elif isinstance(owner, Cell):
         is_converted = isinstance(owner, Instance) and _intercepts(run, owner, name)
+        if previous is MISSING and isinstance(owner, Instance):
+            _keep_inherited(run, owner, name)
         run.store.write(owner, name, replacement(value, name) if is_converted else value)
+
+
+def _keep_inherited(run: Run, owner: Instance, name: str) -> None:
+    """A path that does not assign the attribute goes on reading its class's."""
+    inherited = class_member(run, owner, name) if owner.epoch != run.store.epoch else None
+    if isinstance(inherited, (Function, Api)):
+        owner.slots[name] = Bound(inherited, owner)
+    elif inherited and not isinstance(inherited, Wrapped):
+        owner.slots[name] = inherited
 
 
 def _intercepts(run: Run, owner: Instance, name: str) -> bool:

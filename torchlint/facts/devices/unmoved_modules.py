@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from torchlint.domain.assumptions import Assumption
 from torchlint.domain.events import Event
 from torchlint.domain.values import Cell, Instance, Reason, Symbol
 from torchlint.facts.control import calls_around
@@ -36,12 +37,21 @@ def unmoved_modules(trace: Trace) -> Iterator[UnmovedModule]:
         module, node = holders[0] if holders else (None, found.event.node)
         if module and _is_moved_elsewhere(trace, module, found.event):
             continue
+        if _is_callers_choice(trace, found):
+            continue
         late = _added_late(trace, module, found) if module else None
         culprit = late or module
         key = culprit.node if isinstance(culprit, Instance) else node
         if key not in seen:
             seen.add(key)
             yield UnmovedModule(found, node, culprit, is_late=late is not None)
+
+
+def _is_callers_choice(trace: Trace, found: Mismatch) -> bool:
+    """A caller who is not seen would pick the device of a module that was there before."""
+    made, entry = found.source.origin, found.event.region.entry
+    is_older = made is not None and made.region.entry.node is trace.module is not entry.node
+    return is_older and trace.premises.holds(found.moved.assumes, Assumption.CHOSEN_DEVICE)
 
 
 def _is_moved_elsewhere(trace: Trace, module: Cell, use: Event) -> bool:

@@ -102,7 +102,9 @@ def _cuts_accelerate(trace: Trace, clearing: Event, step: Event) -> bool:
     block = accumulation_around(trace, step)
     if block is None or accumulation_around(trace, clearing) is not block:
         return False
-    return adds_up_batches(trace, block)
+    earlier = during(steps_in(trace), clearing.region.start, clearing.index)
+    is_applied = any(e.receiver is step.receiver and always_with(clearing, e) for e in earlier)
+    return not is_applied and adds_up_batches(trace, block)
 
 
 def _is_refilled(trace: Trace, clearing: Event, step: Event) -> bool:

@@ -1,7 +1,9 @@
 """Functions that are registered on an object, to run when something happens to it."""
 
+from collections.abc import Callable
+
 from torchlint.domain.join import members
-from torchlint.domain.library import LIBRARY, Call, Transfer
+from torchlint.domain.library import LIBRARY, Call, Host, Transfer
 from torchlint.domain.values import NONE, Cell, Const, Instance, Items, Reason, Symbol, Value
 
 _HANDLE = "torch.utils.hooks.RemovableHandle"
@@ -21,12 +23,22 @@ def registering(slot: str) -> Transfer:
         if call.rest.keywords.keys() & {"with_kwargs"}:  # it may replace any argument
             hook = Symbol(Reason.CALL)
         for each in targets:
+            each.slots.setdefault(slot, Items(()))  # what the other paths are left with
             known = hooks_of(call, each, slot)
             is_exact = known.exact and is_plain and len(targets) == 1
             call.store.write(each, slot, Items((*known.values, hook), is_exact))
         return call.instance(_HANDLE, **{_REGISTERED: Items((owner, Const(slot), hook))})
 
     return transfer
+
+
+def registering_unseen(slot: str) -> Callable[[Host, Cell], None]:
+    """What a function may have done that mentions the method, and that is not followed."""
+
+    def effect(host: Host, owner: Cell) -> None:
+        host.store.write(owner, slot, Items((Symbol(Reason.CALL),), exact=False))
+
+    return effect
 
 
 def hooks_of(call: Call, owner: Cell, slot: str) -> Items:

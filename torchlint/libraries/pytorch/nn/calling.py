@@ -6,7 +6,7 @@ from torchlint.domain.join import any_of, members
 from torchlint.domain.library import LIBRARY, Call
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import NONE, TRUE, Arguments, Items, Passed, Reason, Symbol, Value
-from torchlint.libraries.pytorch.hooks import hooks_of, registering
+from torchlint.libraries.pytorch.hooks import hooks_of, registering, registering_unseen
 from torchlint.libraries.pytorch.nn.module import MODULE, MODULE_CALL, TRAINING, parameters
 
 _BEFORE, _AFTER = "<hooks before>", "<hooks after>"
@@ -48,6 +48,8 @@ def _after_hooks(call: Call, arguments: Arguments) -> Arguments:
 def _through(call: Call, slot: str, value: Value, *leading: Value) -> Value:
     """A hook that returns anything but None replaces the value."""
     hooks = hooks_of(call, call.owner, slot)
+    repeated = () if hooks.exact else hooks.values  # each may run any number of times
+    call.host.havoc(repeated)
     for hook in hooks.values:
         result = call.invoke(hook, call.receiver, *leading, value)
         if slot == _BEFORE and isinstance(result, Tensor):  # the next one gets a tuple again
@@ -57,8 +59,7 @@ def _through(call: Call, slot: str, value: Value, *leading: Value) -> Value:
             value = result
         elif ways != [NONE]:
             value = any_of((value, *(each for each in ways if each != NONE)))
-    if not hooks.exact:  # each may have run any number of times
-        call.host.havoc(hooks.values)
+    call.host.havoc(repeated)
     return value
 
 
@@ -71,7 +72,6 @@ def _hook_all(call: Call) -> Value:
     return call.unknown()
 
 
-LIBRARY.add(f"{MODULE}.register_forward_pre_hook", "self, hook", registering(_BEFORE))
-LIBRARY.add(f"{MODULE}.register_forward_hook", "self, hook", registering(_AFTER))
-for _name in ("register_forward_pre_hook", "register_forward_hook"):
-    LIBRARY.rows[f"?.{_name}"] = LIBRARY.rows[f"{MODULE}.{_name}"]
+for _name, _slot in {"register_forward_pre_hook": _BEFORE, "register_forward_hook": _AFTER}.items():
+    LIBRARY.add(f"{MODULE}.{_name} ?.{_name}", "self, hook", registering(_slot))
+    LIBRARY.on_mention[_name] = registering_unseen(_slot)
