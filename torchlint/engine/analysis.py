@@ -65,7 +65,7 @@ def _placed(
     rule: Rule, trace: Trace, project: Project, imported: dict[ir.Module, Trace]
 ) -> Iterator[Finding]:
     inner_places: set[ir.Node] = set()
-    for finding in (_weighed(rule, each, trace) for each in rule.check(trace)):
+    for finding in filter(None, (_weighed(rule, each, trace) for each in rule.check(trace))):
         if finding.node.source is trace.module.source:
             yield finding
         elif finding.node not in inner_places:
@@ -75,12 +75,14 @@ def _placed(
                 yield moved
 
 
-def _weighed(rule: Rule, finding: Finding, trace: Trace) -> Finding:
-    """Say what a finding assumes. A fix that rests on a guess is never safe."""
+def _weighed(rule: Rule, finding: Finding, trace: Trace) -> Finding | None:
+    """Say what a finding assumes, or drop it. A fix that rests on a guess is never safe."""
     if finding.event is None:
         return finding
     premises = premises_of(trace, finding.event, rule.facts(finding))
     kinds, fix = {each.assumption for each in premises}, finding.fix
+    if Assumption.UNREAD_BRANCH in kinds.difference(trace.premises.trusted):
+        return None
     if fix and not GUESSES.isdisjoint(kinds):
         fix = replace(fix, safe=False)
     trusted = [each for each in premises if each.assumption in trace.premises.trusted]

@@ -7,7 +7,7 @@ from functools import lru_cache
 from torchlint.domain import guards
 from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.join import members
-from torchlint.domain.tensors import Array, Tensor, Traced, data_in, presumed
+from torchlint.domain.tensors import Array, Tensor, Traced, data_in, is_integral, presumed
 from torchlint.domain.values import (
     Bound,
     Cell,
@@ -30,7 +30,7 @@ _READS_NO_VALUES = frozenset(
 def carries_graph(value: Value) -> bool | None:
     """Whether a gradient can flow into a value. Never so for a number or an array."""
     if like := presumed(value):
-        return like.requires_grad
+        return False if is_integral(like.dtype) else like.requires_grad
     if isinstance(value, Array) or kind_of(value):
         return False
     if (made := origin(value)) and made.name == "tolist":

@@ -6,8 +6,12 @@ from collections.abc import Collection, Iterator
 from torchlint.domain import guards
 from torchlint.domain.assumptions import Assumption, Premise
 from torchlint.domain.events import Event, Region
-from torchlint.domain.values import Reason, Symbol
+from torchlint.domain.tensors import data_in
+from torchlint.domain.values import Reason, Symbol, Value
+from torchlint.facts.control import calls_around
+from torchlint.facts.provenance import origin, upstream
 from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.nn.module import TRAINING
 from torchlint.syntax import ir
 
 _OF_CALLERS = frozenset({"device", "graph", "value"})  # what an invented caller is taken to set up
@@ -21,9 +25,38 @@ def premises_of(trace: Trace, event: Event, facts: Collection[str]) -> list[Prem
     entered = event.region.entry.node
     if isinstance(entered, (ir.Function, ir.Class)) and not _OF_CALLERS.isdisjoint(facts):
         found.append(Premise(Assumption.INVENTED_CALLER, entered.name))
+    if _is_left_to_an_unseen_caller(event):
+        found.append(Premise(Assumption.UNREAD_BRANCH))
     if event.fault and any(type(each) is int for each in event.fault.facts.values()):
         found = [each for each in found if each.assumption is not Assumption.BATCH_ABOVE_ONE]
     return [each for each in dict.fromkeys(found) if not each.assumption.facts.isdisjoint(facts)]
+
+
+def _is_left_to_an_unseen_caller(event: Event) -> bool:
+    """Whether a callee's unread test lets in data that goes back to an invented caller.
+
+    A real caller sets up that test and that data to suit each other.
+    """
+    calls = calls_around(event)
+    if len(calls) < 2 or isinstance(event.region.entry.node, ir.Module):
+        return False
+    tests = (each for each in event.guard if each not in calls[-2].guard)
+    if not any(_is_unread(each) for test in tests for each in guards.subjects(test)):
+        return False
+    data = event.inputs or data_in(event.args.values()) or [event.receiver]
+    is_imported = event.node.source is not event.region.entry.node.source
+    made = (origin(each) for value in data for each in upstream(value, _was_changed_in_place))
+    return is_imported or any(each and not calls[0].holds(each) for each in made)
+
+
+def _was_changed_in_place(value: Value) -> bool:
+    return bool((made := origin(value)) and made.mutates)
+
+
+def _is_unread(subject: Value) -> bool:
+    if not isinstance(subject, Symbol):
+        return False
+    return not (subject.default or subject.reason is Reason.OPTION or subject.name == TRAINING)
 
 
 def _options_given(event: Event) -> Iterator[Premise]:

@@ -327,6 +327,8 @@ def call_function(
         or run.stack.count(definition) >= 2
     ):
         return call_unknown(run, function, arguments, node, Reason.BUDGET)
+    if not _fits(definition, arguments):
+        return call_unknown(run, function, arguments, node)
     scope = store.new(Scope(function.scope, function.scope.module))
     _bind_parameters(run, function, arguments, scope, node)
     frame = Frame(run, scope, function, Exits(store.position), on_yield=on_yield)
@@ -348,6 +350,13 @@ def call_function(
     # A function that only raises is abstract, or a check; its caller goes on.
     is_placeholder = function.owner and result == NONE and all(map(_does_nothing, definition.body))
     return Symbol(Reason.CALL) if result is None or is_placeholder else result
+
+
+def _fits(definition: ir.Function, arguments: Arguments) -> bool:
+    """With too many arguments, the call raises or the callee is not the one that it seems."""
+    kinds = [each.kind for each in definition.parameters]
+    binds_none = len(kinds) == 1 and definition.name == "__init__"
+    return binds_none or "*" in kinds or len(arguments.positional) <= kinds.count("positional")
 
 
 def _does_nothing(statement: ir.Node) -> bool:

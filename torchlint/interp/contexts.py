@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
+from torchlint.domain.join import members
 from torchlint.domain.store import GRAD_MODE
 from torchlint.domain.values import (
     NONE,
     Api,
     Arguments,
+    Choice,
     Function,
     Instance,
     Reason,
@@ -14,10 +16,20 @@ from torchlint.domain.values import (
     Value,
     Wrapped,
 )
-from torchlint.interp import calls, exceptions, expressions, havoc, objects, statements, targets
+from torchlint.interp import (
+    branches,
+    calls,
+    exceptions,
+    expressions,
+    havoc,
+    objects,
+    statements,
+    targets,
+)
 from torchlint.interp.state import Frame, Run
 from torchlint.syntax import ir
 
+_PROTOCOL = ("__enter__", "__exit__")
 Body = Callable[[Value], Value | None]
 
 
@@ -72,12 +84,19 @@ def within(run: Run, manager: Value, node: ir.Node, body: Body) -> Value | None:
         return _within_generator(
             run, manager.callee, manager.arguments or Arguments([]), node, body
         )
-    enter, leave = (objects.method(run, manager, name) for name in ("__enter__", "__exit__"))
-    if enter is None or leave is None:
+    ways = members(manager) if isinstance(manager, Choice) else [manager]
+    if not all(objects.method(run, each, name) for each in ways for name in _PROTOCOL):
         return _within_unknown(run, manager, body)
-    result = body(calls.call(run, enter, Arguments([]), node))
-    calls.call(run, leave, Arguments.of(NONE, NONE, NONE), node)
+    result = body(_send(run, manager, "__enter__", Arguments([]), node))
+    _send(run, manager, "__exit__", Arguments.of(NONE, NONE, NONE), node)
     return result
+
+
+def _send(run: Run, manager: Value, name: str, arguments: Arguments, node: ir.Node) -> Value:
+    if isinstance(manager, Choice):
+        return branches.split(run, manager, lambda each: _send(run, each, name, arguments, node))
+    method = objects.method(run, manager, name) or Symbol(Reason.ATTRIBUTE)
+    return calls.call(run, method, arguments, node)
 
 
 def _within_unknown(run: Run, manager: Value, body: Body) -> Value | None:

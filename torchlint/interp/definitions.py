@@ -127,6 +127,10 @@ def construct(run: Run, lineage: tuple[Value, ...], arguments: Arguments, node: 
         run.entered.add(cls.node)
         if cls.record_fields is not None and "__init__" not in cls.slots:
             return _construct_record(run, instance, cls.record_fields, arguments, node)
+        if not run.library.knows_all(lineage):  # the base may fill the fields, as pydantic's does
+            for name in cls.declared_fields():
+                if arguments.open or arguments.positional or name in arguments.keywords:
+                    instance.slots[name] = Symbol(Reason.PARAMETER, name=name)
     initializer = objects.class_member(run, instance, "__init__")
     if initializer is not None:
         calls.call(run, initializer, arguments.after(Passed(instance)), node)

@@ -297,6 +297,8 @@ def _unknown_items() -> Items:
 
 
 def _iterate_choice(run: Run, choice: Choice, node: ir.Node) -> Items:
+    iterables = tuple(each for each in choice.alternatives if each[1] != NONE)  # that one raises
+    choice = Choice(iterables) if iterables else choice
     joined = branches.split(run, choice, lambda each: iterate(run, each, node))
     if isinstance(joined, Items):
         return joined

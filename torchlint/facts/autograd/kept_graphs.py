@@ -106,6 +106,8 @@ def _kept_by(
     passes = in_same_run(trace, event, BACKWARD, GRAD)
     if iteration is None or _is_backpropagated(before, event, passes, iteration):
         return
+    if (forward := forward_around(event)) and forward in iteration.outward():
+        return  # a loop over layers is part of one forward pass
     if event.name in ("append", "extend") and _is_emptied(trace, event, iteration):
         return
     if event.op == _SET_ITEM and _is_read_back(trace, event, iteration):

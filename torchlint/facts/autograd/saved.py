@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from torchlint.domain import guards
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Tensor, data_in
 from torchlint.domain.values import FALSE, NONE, TRUE, Cell, Const, Symbol
@@ -102,6 +103,8 @@ def _is_in_training_forward(trace: Trace, keeper: Event, change: Event) -> bool:
     forward = forward_around(change)
     if not forward or not forward.holds(keeper) or not change.grad_enabled:
         return False
+    if not guards.follows_defaults(change.guard):
+        return False  # a cache that is passed in, say, is for inference
     caller = calls_around(change)[0].function
     if not caller or caller.node.name != "forward":
         return False  # a helper may be there only for sampling or inference

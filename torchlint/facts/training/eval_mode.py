@@ -160,11 +160,13 @@ def _is_left_by_loading(trace: Trace, switch: Event, forward: Forward) -> bool:
     helper = function_of(switch)
     is_whole = isinstance(forward.model, Instance) and switch.receiver is forward.model
     is_apart = helper.function is not None and not helper.holds(forward.first)
+    is_apart &= switch.guard == helper.guard  # else its caller can ask for another mode
     return is_whole and is_apart and bool(held_by(trace.find(LOAD_STATE_DICT), helper))
 
 
 def _evaluates_under(other: Forward, switch: Event, forward: Forward) -> bool:
     is_between = switch.index < other.first.index < forward.first.index
+    is_between &= other.region.entry is forward.region.entry
     return is_between and other.model is forward.model and not other.feeds_backward
 
 

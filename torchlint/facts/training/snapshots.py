@@ -140,8 +140,8 @@ def shared_snapshot(trace: Trace, keeping: Event) -> tuple[ir.Node, Event | None
         return None
     taken = _state_dict_in(value) or _rewrapped(trace, value, keeping)
     model = taken.receiver if taken else value
-    if not (taken or is_module(value)):
-        return None
+    if not taken and not (is_module(value) and keeping.guard != function_of(keeping).guard):
+        return None  # a callee that holds a module it is given keeps no record
     if not _is_trained_on(trace, keeping, model, taken) or not _is_under_a_record(trace, keeping):
         return None
     if not _is_used_later(trace, keeping) or _is_replaced_at_once(trace, keeping):

@@ -38,6 +38,8 @@ def is_device(value: Value) -> bool:
 def _chosen_place(call: Call, device: Symbol) -> Place | None:
     """The one place where a device that is not known is taken for a GPU: somebody picks it."""
     is_argument = device.reason is Reason.PARAMETER and device.name  # else `**kwargs` may omit it
+    if is_argument and device.default == Const("cpu"):
+        return None
     is_option = device.reason in (Reason.OPTION, Reason.UNBOUND) or _PICKED in device.slots
     is_picked = is_argument or is_option or device.kind in ("str", "int")
     if not is_picked or not call.store.trusts(Assumption.CHOSEN_DEVICE):

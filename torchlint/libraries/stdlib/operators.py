@@ -34,6 +34,7 @@ from torchlint.domain.values import (
     number_kind,
     pairs,
 )
+from torchlint.libraries.stdlib.reflection import type_test
 
 _MAX_REPEATED = 64
 _MAX_FOLDED = 10**18
@@ -149,6 +150,8 @@ def _are_distinct(*values: Value) -> bool:
 
 
 def equal(call: Call, left: Value, right: Value) -> Value:
+    if test := type_test(left, right):
+        return test
     if isinstance(left, Const):
         left, right = right, left
     if isinstance(left, Const) and isinstance(right, Const):
@@ -180,6 +183,8 @@ def _unequal(call: Call) -> Value:
 @LIBRARY.row("operator.is", "left, right")
 def _identical(call: Call) -> Value:
     left, right = call["left"], call["right"]
+    if test := type_test(left, right):
+        return test
     if isinstance(left, Const):
         left, right = right, left
     if not isinstance(right, Const):
@@ -206,6 +211,8 @@ def _contains(call: Call) -> Value:
         items = holder if isinstance(holder, Items) else content(holder)
     else:
         return Predicate("contains", (holder, subject))
+    if test := type_test(subject, items):
+        return test
     if items.exact and _are_distinct(subject, *items.values):
         return TRUE if subject in items.values else FALSE
     if not items.exact or not all(isinstance(each, Const) for each in items.values):

@@ -34,6 +34,7 @@ from torchlint.domain.values import (
 )
 
 VIEWED = "<viewed>"  # on the result of `vars`: the object whose attributes it holds
+TYPE_OF = "<type of>"  # on the result of `type`: the value that was asked about
 _PLAIN_TYPES = frozenset({"list", "tuple", "dict", "set", "str", "int", "float", "bool"})
 _DATA_TYPES = _PLAIN_TYPES | {"torch.Tensor", "numpy.ndarray", "torch.device"}
 _HOLD_THEIR_OWN_TYPES = ("PIL.", "pandas.", "scipy.", "pathlib.")
@@ -76,7 +77,22 @@ LIBRARY.add("isinstance", "value, cls", lambda call: instance_test(call["value"]
 @LIBRARY.row("type", "value")
 def _type(call: Call) -> Value:
     value = call["value"]
-    return value.cls if isinstance(value, Instance) else call.unknown()
+    if isinstance(value, Instance):
+        return value.cls
+    cls = call.unknown()
+    cls.slots[TYPE_OF] = value
+    return cls
+
+
+def type_test(left: Value, right: Value) -> Value | None:
+    """`type(x) == C`, which is taken to ask what `isinstance` asks."""
+    for asked, cls in ((left, right), (right, left)):
+        is_class = isinstance(cls, (Api, Class, Items))
+        if is_class and isinstance(asked, Symbol) and TYPE_OF in asked.slots:
+            test = instance_test(asked.slots[TYPE_OF], cls)
+            is_derived = getattr(asked.slots[TYPE_OF], "is_parameter", False)
+            return None if is_derived and test == TRUE else test
+    return None
 
 
 def _has(call: Call, owner: Value, name: str) -> Value:
@@ -86,6 +102,10 @@ def _has(call: Call, owner: Value, name: str) -> Value:
             return TRUE
     if isinstance(owner, (Instance, Tensor)) and call.host.method(owner, name):
         return TRUE
+    if isinstance(owner, Const):
+        return TRUE if hasattr(owner.value, name) else FALSE
+    if number_kind(owner) and not any(hasattr(each, name) for each in (int, float)):
+        return FALSE
     return Predicate("hasattr", (owner, Const(name)))
 
 

@@ -196,6 +196,8 @@ FORMATS: dict[str, Callable[[Reader, Path, str], Groups]] = {
     "setup.py": _setup_py,
     "environment.yml": _environment,
     "environment.yaml": _environment,
+    "env.yml": _environment,
+    "env.yaml": _environment,
     "Pipfile": _pipfile,
     "pixi.toml": _pixi,
     "pylock.toml": _toml_lock,
