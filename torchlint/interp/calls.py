@@ -62,7 +62,7 @@ def call(
             return branches.split(run, callee, lambda f: call(run, f, arguments, node, receiver))
         case Wrapped():
             return _call_wrapped(run, callee, arguments, node)
-        case Symbol() if callee.kind is None and not _has_marks(callee):
+        case Symbol() if callee.kind is None and not has_marks(callee):
             pass
         case Instance() | Symbol() if dunder := objects.method(run, callee, "__call__"):
             written = node.callee if isinstance(node, ir.Call) else None
@@ -128,14 +128,14 @@ def _methods_in(module: ir.Module) -> frozenset[str]:
     return frozenset(f.name for each in classes for f in each.body if isinstance(f, ir.Function))
 
 
-def _has_marks(symbol: Symbol) -> bool:
+def has_marks(symbol: Symbol) -> bool:
     """Whether some library row has learnt something about it."""
     return any(key.startswith("<") and key != OWNER for key in symbol.slots)
 
 
 def _has_only_a_role(value: Value) -> bool:
     """It has one method of some kind of object, so its other methods may do that kind's work."""
-    return isinstance(value, Symbol) and not (value.kind or presumed(value)) and _has_marks(value)
+    return isinstance(value, Symbol) and not (value.kind or presumed(value)) and has_marks(value)
 
 
 def _is_unknown(value: Value) -> bool:

@@ -91,7 +91,7 @@ def _unknown_attribute(
         reason = owner.reason
     is_foreign = isinstance(owner, Symbol) and owner.kind == FOREIGN
     unknown = Symbol(reason, FOREIGN if is_foreign else None, name=name)
-    if isinstance(owner, Symbol) and owner.merged:
+    if isinstance(owner, Symbol) and (owner.merged or calls.has_marks(owner)):
         unknown.slots[OWNER] = owner
     if isinstance(owner, Cell):
         owner.slots[name] = unknown  # so that the next read agrees with this one

@@ -14,7 +14,7 @@ _LARGEST_COINCIDENCE = 4  # smaller sizes recur by chance
 
 
 def skews(event: Event, trace: Trace) -> bool:
-    """Relative attention shifts rows on purpose: it pads and reshapes, or cuts between reshapes."""
+    """Some code shifts rows on purpose: it pads or tiles and reshapes, or cuts between reshapes."""
     made = origin(event.receiver)
     if made and made.name == "__getitem__":
         made = origin(made.receiver)
@@ -22,7 +22,7 @@ def skews(event: Event, trace: Trace) -> bool:
             return True
     cuts = (use for use, _ in later_uses(trace, event) if use.name == "__getitem__")
     is_restored = any(use.name in _RESHAPES for cut in cuts for use, _ in later_uses(trace, cut))
-    return is_restored or (made is not None and made.name == "pad")
+    return is_restored or (made is not None and made.name in ("pad", "repeat"))
 
 
 def places_of(old: Shape, new: Shape) -> dict[int, int]:

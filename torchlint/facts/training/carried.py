@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from torchlint.domain.events import Event, Loop
-from torchlint.domain.values import Api, Instance, Symbol
+from torchlint.domain.values import Api, Instance, Items, Symbol
 from torchlint.facts.absence import attributes_in
 from torchlint.facts.accumulation import accumulation_around
 from torchlint.facts.batches import batch_round
@@ -77,7 +77,9 @@ def _uncleared_in_loop(trace: Trace, step: Event, clearings: Sequence[Event]) ->
         backwards = _backwards_for(trace, step, region.start)
         if not backwards or not (is_again or _is_cut_short(trace, step, loop)):
             continue
-        if changing_tests(step, region) and not is_periodic(step, region):
+        # Under `accumulate`, a loop over the parts of a batch steps only once.
+        is_in_parts = isinstance(loop.iterable, Items) and accumulation_around(trace, step)
+        if is_in_parts or (changing_tests(step, region) and not is_periodic(step, region)):
             start, stop = _widest(step, loop)  # it may step in the last pass alone
         for each in during(clearings, start, stop):
             other = earlier if earlier and is_again and region.holds(each) else step

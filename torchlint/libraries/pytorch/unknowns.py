@@ -15,6 +15,7 @@ from torchlint.domain.store import GRAD_MODE
 from torchlint.domain.tensors import Device, Place, Tensor, presumed
 from torchlint.domain.values import (
     NONE,
+    OWNER,
     PRESUMED,
     Api,
     Arguments,
@@ -139,7 +140,9 @@ def _move(name: str) -> Transfer:
     for_module, for_tensor = _as_module_method(name), _as_tensor_method(name)
 
     def transfer(call: Call) -> Value:
-        subject = call.owner
+        subject, whole = call.owner, call.owner.slots.get(OWNER)
+        if isinstance(whole, Symbol) and module.STAND_IN in whole.slots:  # it may wrap this one
+            call.store.update(module.stand_in(whole), device=None)
         if is_module(subject):
             return for_module(call)
         result = for_tensor(call)

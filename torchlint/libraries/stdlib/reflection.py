@@ -149,6 +149,11 @@ def _setattr(call: Call) -> Value:
     return NONE
 
 
+@LIBRARY.row("delattr", "owner, name")
+def _delattr(call: Call) -> Value:
+    return call.invoke("setattr", call["owner"], call["name"], Symbol(Reason.UNBOUND))
+
+
 def forget_attributes(call: Call, owner: Instance | Class, name: Value) -> None:
     """Those that an unknown name may spell."""
     prefix = as_text(name.slots.get(PREFIX, NONE)) if isinstance(name, Symbol) else None

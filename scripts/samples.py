@@ -1,0 +1,31 @@
+"""Print the tables of docs/figures.md that come from fixtures/samples/findings.tsv."""
+
+import csv
+from collections import Counter, defaultdict
+from pathlib import Path
+
+FINDINGS = Path(__file__).parent.parent / "fixtures/samples/findings.tsv"
+LABELS = ("true", "harmless", "wrong")
+
+
+def print_table(title: str, groups: dict[str, Counter[str]]) -> None:
+    print(f"| {title} | Findings | True | Harmless | Wrong |\n|---|---|---|---|---|")
+    for name, counts in groups.items():
+        cells = (f"{counts[each]} ({counts[each] / counts.total():.0%})" for each in LABELS)
+        print(f"| {name} | {counts.total()} | {' | '.join(cells)} |")
+    print()
+
+
+def main() -> None:
+    draws, assumptions = defaultdict(Counter), defaultdict(Counter)
+    with FINDINGS.open(newline="") as file:
+        for row in csv.DictReader(file, delimiter="\t"):
+            draws[row["draw"]][row["label"]] += 1
+            for name in set(row["assumptions"].split()):
+                assumptions[f"`{name}`"][row["label"]] += 1
+    print_table("Draw", {**draws, "Pooled": sum(draws.values(), Counter())})
+    print_table("Assumption", dict(sorted(assumptions.items())))
+
+
+if __name__ == "__main__":
+    main()
