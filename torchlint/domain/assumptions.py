@@ -4,6 +4,8 @@ from collections.abc import Collection
 from enum import Enum
 from typing import NamedTuple
 
+from torchlint.syntax import ir
+
 _ANY_FACT = "type shape dtype device graph value"
 
 
@@ -14,6 +16,7 @@ class Assumption(Enum):
     CHOSEN_DEVICE = "chosen-device", "device", "{} names a GPU"
     OPTION_DEFAULT = "option-default", "shape", "{} keeps its default"
     OPTION_GIVEN = "option-given", _ANY_FACT, "{} is not left at its default"
+    SETTINGS_FILE = "settings-file", "shape dtype", "{} is not overridden"
     BATCH_ABOVE_ONE = "batch-above-one", "shape", "a batch has more than one sample"
     ROLE_BY_USE = "role-by-use", _ANY_FACT, "{} is the torch object that its use suggests"
     LOOP_RUNS = "loop-runs", _ANY_FACT, "the loop over {} runs"
@@ -38,6 +41,7 @@ TRUSTED = frozenset(
         Assumption.CHOSEN_DEVICE,
         Assumption.OPTION_DEFAULT,
         Assumption.OPTION_GIVEN,
+        Assumption.SETTINGS_FILE,
         Assumption.BATCH_ABOVE_ONE,
         Assumption.ROLE_BY_USE,
         Assumption.LOOP_RUNS,
@@ -82,6 +86,7 @@ class Premises:
     def __init__(self, trusted: Collection[Assumption] = TRUSTED) -> None:
         self.trusted = trusted
         self._masks: dict[Premise, int] = {}
+        self.settings: dict[Premise, tuple[object, ir.Node]] = {}  # the value, and its place
         self._inherited = 0
         self._kinds = dict.fromkeys(Assumption, 0)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NoReturn, Protocol
 
 from torchlint.domain import guards
@@ -16,6 +17,7 @@ from torchlint.domain.values import (
     CONTENT,
     FOREIGN,
     NONE,
+    PATH,
     Api,
     Arguments,
     Bound,
@@ -34,6 +36,7 @@ from torchlint.domain.values import (
     as_int,
     as_text,
 )
+from torchlint.project.loader import Project
 from torchlint.syntax import ir
 
 
@@ -42,6 +45,8 @@ class Host(Protocol):
 
     store: Store
     library: Library
+    project: Project
+    script: Path  # the file that is being run
 
     @property
     def now(self) -> int:
@@ -62,6 +67,12 @@ class Host(Protocol):
 
     def method(self, owner: Value, name: str) -> Value | None:
         """A method that the owner's class is known to have."""
+
+    def fill_registry(self, mapping: Container, key: Value) -> None:
+        """Run the decorators, in files that are imported, that may enter this key in a dict."""
+
+    def imported(self, dotted: str) -> Value:
+        """What a dotted name means that the program imports by its text."""
 
     def patch(self, name: str) -> None:
         """Take a dotted name of a library for unknown from now on."""
@@ -233,6 +244,8 @@ def type_name(value: Value) -> str | None:
         return type(value.value).__name__
     if isinstance(value, Symbol) and value.kind in ("str", "int", "float", "number"):
         return "str" if value.kind == "str" else "float"
+    if isinstance(value, Symbol) and value.kind == PATH:
+        return PATH
     return _TYPE_NAMES.get(type(value))
 
 
@@ -245,6 +258,7 @@ class Library:
     packages: set[str] = field(default_factory=set)  # never looked for in the project
     bases: dict[str, str | None] = field(default_factory=dict)  # of every known class
     aliases: dict[str, str] = field(default_factory=dict)  # to the canonical dotted name
+    as_base: dict[str, str] = field(default_factory=dict)  # what a subclass derives from instead
     constants: dict[str, Value] = field(default_factory=dict)
     stands_for: dict[str, str] = field(default_factory=dict)  # in `isinstance`, another class
     distinct: set[str] = field(default_factory=set)  # objects that equal only themselves

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
+from pathlib import PurePath
 from typing import TYPE_CHECKING, NamedTuple
 
 from torchlint.syntax import ir
@@ -20,6 +21,13 @@ PRESUMED = "<presumed>"  # the `Tensor` that an unknown value is like, should it
 PENDING = "<pending>"  # on a `Stream` whose code has not run yet
 OWNER = "<owner>"  # on an unknown attribute that may be a method: whose it is
 PREFIX = "<prefix>"  # what an unknown text is known to start with
+DICT_CLASS = "<dict_class>"  # stands for `dict` among the bases of a class
+ENTRIES = "<dict>"  # on an instance of a class that derives from `dict`: the dict that it is
+BY_ATTRIBUTE = "<by attribute>"  # on a dict whose keys are attributes too
+FROM_FILE = "<from file>"  # on a container that a settings file has filled
+DEPENDENTS = "<dependents>"  # on such a dict: each key, and a dict and key interpolated from it
+VIEWED = "<viewed>"  # on the result of `vars`: the object whose attributes it holds
+PATH = type(PurePath()).__name__  # the kind of a path
 FOREIGN = "foreign"  # the kind of what a framework other than torch has made
 
 
@@ -266,6 +274,7 @@ class Class(Cell):
             statement.targets[0].text
             for statement in self.node.body
             if isinstance(statement, ir.Assign) and statement.annotation
+            if not any(each in statement.annotation.text for each in ("ClassVar", "KW_ONLY"))
         ]
         return tuple(dict.fromkeys(inherited + own))
 
@@ -361,7 +370,8 @@ class Wrapped(Value):
 
     `kind` is "staticmethod", "classmethod", "property", "cached", "contextmanager", "partial"
     (with `arguments`), "within" (runs inside the context `manager`), "entered" (a context manager
-    function that has been called with `arguments`) or "hidden" (behind an unknown decorator).
+    function that has been called with `arguments`), "launched" (its argument comes from a call of
+    the first of `arguments` on the others) or "hidden" (behind an unknown decorator).
     """
 
     kind: str
@@ -380,6 +390,12 @@ def items_of(value: Value) -> Items | None:
     if isinstance(value, Items):
         return value
     return content(value) if isinstance(value, Container) and value.kind == "list" else None
+
+
+def mapping_of(value: Value) -> Container | None:
+    """A dict, or the dict that an instance of a subclass is."""
+    found = value.slots.get(ENTRIES) if isinstance(value, Instance) else value
+    return found if isinstance(found, Container) and found.kind == "dict" else None
 
 
 def pairs(cell: Cell) -> list[tuple[Value, Value]]:
@@ -406,6 +422,12 @@ def as_int(value: Value) -> int | None:
 
 def as_text(value: Value) -> str | None:
     return value.value if isinstance(value, Const) and isinstance(value.value, str) else None
+
+
+def by_default(value: Value) -> Const | None:
+    """A constant, or what an unknown value is while the user changes nothing."""
+    found = value.default if isinstance(value, Symbol) else value
+    return found if isinstance(found, Const) else None
 
 
 def kind_of(value: Value) -> str | None:

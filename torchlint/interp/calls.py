@@ -33,6 +33,7 @@ from torchlint.domain.values import (
     Symbol,
     Value,
     Wrapped,
+    kind_of,
 )
 from torchlint.interp import branches, contexts, definitions, havoc, objects, statements, streams
 from torchlint.interp.state import COSTLY_CALL_STEPS, MAX_CALL_DEPTH, Exits, Frame, Run
@@ -217,6 +218,11 @@ def _call_wrapped(run: Run, callee: Wrapped, arguments: Arguments, node: ir.Node
         return Wrapped("entered", callee.callee, arguments)
     if callee.kind == "cached":
         return _call_cached(run, callee.callee, arguments, node)
+    if callee.kind == "launched" and callee.arguments:
+        reader, *settings = callee.arguments.values()
+        if not arguments.positional:
+            arguments = arguments.after(Passed(call(run, reader, Arguments.of(*settings), node)))
+        return call(run, callee.callee, arguments, node)
     if callee.kind == "hidden":
         return call_unknown(run, callee, arguments, node)
     if callee.manager and isinstance(callee.callee, Function) and callee.callee.node.is_generator:
@@ -287,7 +293,10 @@ def _apply_row(run: Run, row: Row, arguments: Arguments, node: ir.Node) -> Value
     if mask := run.store.premises.of_values(event.assumes):
         for each in fresh[start:]:
             each.assumes |= mask
-        if type(event.result) is Device:
+        if type(event.result) is Const and kind_of(event.result) in ("int", "float", "str"):
+            made = event.result
+            event.result = Const(made.value, made.node, made.assumes | mask)
+        elif type(event.result) is Device:
             event.result = replace(event.result, assumes=event.result.assumes | mask)
     del fresh[start:]
     return event.result

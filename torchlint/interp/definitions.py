@@ -2,10 +2,13 @@
 
 from torchlint.domain.join import replacement
 from torchlint.domain.values import (
+    DICT_CLASS,
+    ENTRIES,
     NONE,
     Api,
     Arguments,
     Class,
+    Container,
     Function,
     Instance,
     Items,
@@ -113,7 +116,7 @@ def _linearized(run: Run, bases: list[Value]) -> tuple[Value, ...]:
         if isinstance(base, Class):
             order += (base, *base.lineage)
         elif isinstance(base, Api):
-            order += run.library.lineage(base.name)
+            order += run.library.lineage(run.library.as_base.get(base.name, base.name))
         else:
             order.append(base if isinstance(base, Symbol) else Symbol(Reason.MERGE))
     last_places = dict.fromkeys(each for each in reversed(order) if each != Api("object"))
@@ -125,12 +128,16 @@ def construct(run: Run, lineage: tuple[Value, ...], arguments: Arguments, node: 
     cls = lineage[0]
     if isinstance(cls, Class):
         run.entered.add(cls.node)
-        if cls.record_fields is not None and "__init__" not in cls.slots:
-            return _construct_record(run, instance, cls.record_fields, arguments, node)
+        if maker := objects.class_member(run, cls, "<construct>"):
+            return calls.call(run, maker, arguments.after(Passed(cls)), node)
+        if _has_generated_constructor(lineage):
+            return calls.call(run, Api("<record>"), arguments.after(Passed(instance)), node)
         if not run.library.knows_all(lineage):  # the base may fill the fields, as pydantic's does
             for name in cls.declared_fields():
                 if arguments.open or arguments.positional or name in arguments.keywords:
                     instance.slots[name] = Symbol(Reason.PARAMETER, name=name)
+    if instance.is_a(DICT_CLASS):
+        instance.slots[ENTRIES] = run.store.new(Container("dict", Items(()), node))
     initializer = objects.class_member(run, instance, "__init__")
     if initializer is not None:
         calls.call(run, initializer, arguments.after(Passed(instance)), node)
@@ -142,19 +149,19 @@ def construct(run: Run, lineage: tuple[Value, ...], arguments: Arguments, node: 
     return instance
 
 
-def _construct_record(
-    run: Run, instance: Instance, fields: tuple[str, ...], arguments: Arguments, node: ir.Node
-) -> Value:
-    given = dict(zip(fields, arguments.positional, strict=False)) | arguments.keywords
-    for name in fields:
-        default = None if arguments.open else objects.class_member(run, instance, name)
-        value = given[name].value if name in given else default
-        instance.slots[name] = value or Symbol(Reason.PARAMETER, name=name)
-    if instance.is_a("typing.NamedTuple"):
-        return Items(tuple(instance.slots[name] for name in fields), fields=fields, node=node)
-    if finish := objects.method(run, instance, "__post_init__"):
-        calls.call(run, finish, Arguments([]), node)
-    return instance
+def _has_generated_constructor(lineage: tuple[Value, ...]) -> bool:
+    for cls in lineage:
+        if not isinstance(cls, Class) or "__init__" in cls.slots:
+            return False
+        if cls.record_fields is not None:
+            return True
+    return False
+
+
+def _names_a_record(function: Function, name: ir.Name) -> bool:
+    """Only a class of the same file is looked at, as another could load a file for nothing."""
+    classes = (each for each in function.scope.module.body if isinstance(each, ir.Class))
+    return any(each.name == name.name and each.decorators for each in classes)
 
 
 def annotated(run: Run, function: Function, parameter: ir.Parameter, value: Value | None) -> Value:
@@ -167,6 +174,10 @@ def annotated(run: Run, function: Function, parameter: ir.Parameter, value: Valu
         return symbol
     if function.defaults.get(parameter.name) == NONE:
         return symbol
+    if symbol.reason is Reason.PARAMETER and not symbol.slots and _names_a_record(function, root):
+        cls = expressions.evaluate(Frame(run, function.scope), annotation)
+        if isinstance(cls, Class) and cls.record_fields and not run.stack:
+            return calls.call(run, Api("<usual_record>"), Arguments.of(cls), parameter)
     last = f".{annotation.text}".rpartition(".")[2]
     if not any(name.endswith(last) for name in run.library.annotations):
         return symbol  # resolving it could load a file for nothing

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 
 from torchlint.domain.assumptions import TRUSTED, Assumption, Premises
-from torchlint.domain.events import Event
 from torchlint.domain.library import Library
 from torchlint.domain.store import GRAD_MODE, Store
 from torchlint.domain.values import (
@@ -13,10 +12,8 @@ from torchlint.domain.values import (
     Arguments,
     Class,
     Const,
-    Consumer,
     Function,
     Instance,
-    Items,
     Passed,
     Reason,
     Scope,
@@ -26,53 +23,17 @@ from torchlint.domain.values import (
     Wrapped,
 )
 from torchlint.interp import calls, definitions, havoc, names, objects, statements, streams
-from torchlint.interp.state import ENTRY_STEPS, SCRIPT_STEPS, WORN_STEPS, Frame, Run
+from torchlint.interp.host import RunHost
+from torchlint.interp.state import (
+    ENTRY_STEPS,
+    SCRIPT_STEPS,
+    WHOLE_SCRIPT_STEPS,
+    WORN_STEPS,
+    Frame,
+    Run,
+)
 from torchlint.project.loader import Project
 from torchlint.syntax import ir
-
-
-class _Host:
-    """The interpreter as transfer functions see it."""
-
-    def __init__(self, run: Run) -> None:
-        self._run, self.store, self.library = run, run.store, run.library
-
-    @property
-    def now(self) -> int:
-        return len(self._run.events)
-
-    def call(self, callee: Value, arguments: Arguments, node: ir.Node) -> Value:
-        return calls.call(self._run, callee, arguments, node)
-
-    def attribute(self, owner: Value, name: str, node: ir.Node) -> Value:
-        return objects.attribute(self._run, owner, name, node)
-
-    def set_attribute(self, owner: Value, name: str, value: Value, node: ir.Node) -> None:
-        objects.set_attribute(self._run, owner, name, value, node)
-
-    def operate(self, operator: str, left: Value, right: Value, node: ir.Node) -> Value:
-        return objects.operate(self._run, operator, Passed(left), Passed(right), node)
-
-    def iterate(self, iterable: Value, node: ir.Node) -> Items:
-        return objects.iterate(self._run, iterable, node)
-
-    def method(self, owner: Value, name: str) -> Value | None:
-        return objects.method(self._run, owner, name)
-
-    def open(self, iterable: Value, node: ir.Node) -> Items | Stream:
-        return objects.open_iterable(self._run, iterable, node)
-
-    def draw(self, stream: Stream, consumer: Consumer) -> bool:
-        return streams.draw(self._run, stream, consumer)
-
-    def patch(self, name: str) -> None:
-        self._run.patched.add(name)
-
-    def is_patched(self, name: str) -> bool:
-        return name in self._run.patched
-
-    def havoc(self, values: Collection[Value], event: Event | None = None) -> None:
-        havoc.forget(self._run, values, event)
 
 
 def interpret(
@@ -83,13 +44,17 @@ def interpret(
     trusted: Collection[Assumption] = TRUSTED,
 ) -> Run:
     run = Run(module, project, library, store=Store(Premises(trusted)), observer=observer)
-    run.host = _Host(run)
+    run.host = RunHost(run)
     scope = names.module_scope(run, module, "__main__")
     itself = names.ProjectModule(module.source.path.absolute())
     itself.scope = scope  # for an import that comes back here: the editor's text, not the disk's
     run.modules[itself.path] = itself
     with run.inside(module, None):
-        statements.block(Frame(run, scope), module.body)
+        frame = Frame(run, scope)
+        for statement in module.body:
+            run.step_limit = min(run.steps + SCRIPT_STEPS, WHOLE_SCRIPT_STEPS)
+            if not statements.block(frame, [statement]):
+                break
     run.store.guard = {}
     for name in module.rebound_globals:
         scope.slots[name] = _unknown_unless_object(scope.slots.get(name, NONE), name)

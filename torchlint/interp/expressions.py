@@ -10,8 +10,8 @@ from torchlint.domain.tensors import presumed
 from torchlint.domain.values import (
     FALSE,
     NONE,
-    PREFIX,
     TRUE,
+    VIEWED,
     Api,
     Arguments,
     Const,
@@ -27,6 +27,7 @@ from torchlint.domain.values import (
     as_text,
     content,
     kind_of,
+    mapping_of,
     pairs,
 )
 from torchlint.interp import (
@@ -44,7 +45,6 @@ from torchlint.interp.state import Frame
 from torchlint.syntax import ir
 
 _HANDLERS: dict[type, Callable[[Frame, Any], Value]] = {}
-_MAX_TEXT = 200
 _UNARY_NAMES = {"-": "neg", "+": "pos", "~": "invert"}
 
 
@@ -113,13 +113,10 @@ def _passed(frame: Frame, node: ir.Node) -> Passed:
 
 def _formatted(frame: Frame, node: ir.FormattedText) -> Value:
     parts = [evaluate(frame, part) for part in node.parts]
-    words = [each.value for each in parts if isinstance(each, Const)]
-    is_short = all(len(str(each)) <= _MAX_TEXT for each in words)
-    if node.template is not None and len(words) == len(parts) and is_short:
-        return Const(node.template.format(*words), node)
-    text = Symbol(Reason.COMPUTED, "str")
-    text.slots[PREFIX] = Const((node.template or "").partition("{")[0])
-    return text
+    if node.template is None:
+        return Symbol(Reason.COMPUTED, "str")
+    arguments = Arguments.of(Const(node.template), *parts)
+    return calls.call(frame.run, Api("<f-string>"), arguments, node)
 
 
 def _attribute(frame: Frame, node: ir.Attribute) -> Value:
@@ -204,8 +201,12 @@ def _arguments(frame: Frame, nodes: Sequence[ir.Argument]) -> Arguments:
     return arguments
 
 
-def _spread_keywords(arguments: Arguments, mapping: Value) -> None:
-    if not isinstance(mapping, Container) or mapping.kind != "dict":
+def _spread_keywords(arguments: Arguments, spread: Value) -> None:
+    mapping = mapping_of(spread)
+    if mapping is None:
+        viewed = spread.slots.get(VIEWED) if isinstance(spread, Symbol) else None
+        held = viewed.slots.items() if isinstance(viewed, Instance) else ()
+        arguments.keywords.update((k, Passed(v)) for k, v in held if k.isidentifier())
         arguments.more_keywords = True
         return
     is_exact = content(mapping).exact
@@ -245,9 +246,9 @@ def _dict(frame: Frame, node: ir.DictDisplay) -> Value:
         value = evaluate(frame, pair.value)
         if key is not None:
             entries[key] = value
-        elif isinstance(value, Container) and value.kind == "dict":
-            entries.update(pairs(value))
-            exact &= content(value).exact
+        elif mapping := mapping_of(value):
+            entries.update(pairs(mapping))
+            exact &= content(mapping).exact
         else:  # it may override any earlier key
             entries = {each: any_of((old, Symbol(Reason.ELEMENT))) for each, old in entries.items()}
             exact = False

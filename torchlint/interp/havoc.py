@@ -14,6 +14,7 @@ from torchlint.domain.shapes import UNKNOWN_SHAPE
 from torchlint.domain.tensors import Array, Place, Tensor, current
 from torchlint.domain.values import (
     CONTENT,
+    FROM_FILE,
     MISSING,
     PRESUMED,
     SHARED,
@@ -34,6 +35,7 @@ from torchlint.domain.values import (
     Value,
     Wrapped,
     content,
+    pairs,
 )
 from torchlint.interp import names, streams
 from torchlint.interp.state import Run
@@ -73,7 +75,10 @@ def forget(
     fills = not _FILLING.isdisjoint(reach.mentions)
     effects = [effect for name, effect in run.library.on_mention.items() if name in reach.mentions]
     for each in reach.values.values():
-        if isinstance(each, Container):
+        if isinstance(each, Container) and FROM_FILE in each.slots:
+            if rewrites_tensors:
+                _forget_settings(run, each)
+        elif isinstance(each, Container):
             _loosen(run, each)
         elif isinstance(each, Instance):
             settings = _settings_of(run, each) if rewrites_tensors else set()
@@ -150,6 +155,13 @@ def _loosen(run: Run, holder: Cell) -> None:
     if kind != "iterator" and items.exact:
         more = () if kind == "dict" else (Symbol(Reason.CALL),)
         run.store.write(holder, CONTENT, Items((*items.values, *more), exact=False))
+
+
+def _forget_settings(run: Run, holder: Container) -> None:
+    unknown = Symbol(Reason.OPTION)
+    entries = [Items((key, replacement(old, ""))) for key, old in pairs(holder)]
+    values = tuple(entries) if holder.kind == "dict" else (unknown,)
+    run.store.write(holder, CONTENT, Items(values, exact=False))
 
 
 def _settings_of(run: Run, instance: Instance) -> set[str]:

@@ -12,12 +12,13 @@ from torchlint.domain import guards
 from torchlint.domain.assumptions import Assumption
 from torchlint.domain.events import Loop
 from torchlint.domain.tensors import Tensor
-from torchlint.domain.values import MISSING, NONE, Const, Consumer, Items, Stream, Value
+from torchlint.domain.values import MISSING, NONE, Const, Consumer, Items, Stream, Value, as_text
 from torchlint.interp import branches, expressions, objects, statements, streams, targets, widening
 from torchlint.interp.state import MAX_UNROLLED, MAX_UNROLLED_NESTED, Exits, Frame, Run
 from torchlint.syntax import ir
 
 _MAX_TURNS = 3  # how far a generator unrolls its own loops, with a consumer's body at each `yield`
+_MAX_TABLE, _TABLE_LOOP_CHARACTERS = 2000, 400
 _MAX_PASSES = 6  # then all that has not settled is forgotten
 
 
@@ -106,7 +107,7 @@ def _for_each(frame: Frame, node: ir.For, iterable: Value, body: Consumer) -> bo
     if isinstance(items, Stream) and items.interleaves:
         return _take_turns(_Passes(frame, Loop(node, iterable, False)), items, body, node)
     items = objects.iterate(run, items, node.iterable)
-    unrolled = unrolls(run, items)
+    unrolled = unrolls(run, items) or _copies_a_table(run, items, node)
     unrolled = unrolled and (not widening.is_counting(items) or _builds_or_indexes(run, node))
     passes = _Passes(frame, Loop(node, iterable, unrolled))
     run.unrolled *= len(items.values) if unrolled else 1
@@ -186,6 +187,16 @@ def _assume_it_ran(run: Run, position: int, iterable: ir.Node) -> None:
 def unrolls(run: Run, items: Items) -> bool:
     count = len(items.values)
     return items.exact and count <= MAX_UNROLLED and count * run.unrolled <= MAX_UNROLLED_NESTED
+
+
+def _copies_a_table(run: Run, items: Items, node: ir.For) -> bool:
+    """As `for key, value in settings.items(): setattr(args, key, value)` does."""
+    is_table = items.exact and all(
+        isinstance(each, Items) and each.count == 2 and as_text(each.values[0])
+        for each in items.values
+    )
+    is_short = node.end - node.start <= _TABLE_LOOP_CHARACTERS
+    return is_table and is_short and len(items.values) * run.unrolled <= _MAX_TABLE
 
 
 def _builds_or_indexes(run: Run, node: ir.For) -> bool:

@@ -21,7 +21,7 @@ from torchlint.domain.values import (
     kind_of,
 )
 from torchlint.interp import statements
-from torchlint.interp.state import IMPORTED_CHARACTERS, Frame, Run
+from torchlint.interp.state import CHARACTERS_OF_ONE_IMPORT, IMPORTED_CHARACTERS, Frame, Run
 from torchlint.syntax import ir
 
 _BUILTINS = frozenset(dir(builtins))
@@ -194,6 +194,17 @@ def _deferred_import(frame: Frame, dotted: str, level: int, name: str | None = N
     return Deferred(resolve)
 
 
+def imported(run: Run, dotted: str) -> Value:
+    first, *others = dotted.split(".")
+    found = _top_level(run, first, run.host.script)
+    for part in others:
+        if isinstance(found, (ProjectModule, Api)):
+            found = _submodule(run, found, part) or _member_of(run, found, part)
+        else:
+            found = run.host.attribute(found, part, run.module)
+    return found
+
+
 def _top_level(run: Run, name: str, importer: Path) -> Value:
     is_outside = name in run.library.packages or name in sys.stdlib_module_names
     path = None if is_outside else run.project.locate(name, importer)
@@ -250,7 +261,7 @@ def scope_of(run: Run, module: ProjectModule) -> Scope | None:
     if module.scope is None and module.path.suffix == ".py" and run.imported < IMPORTED_CHARACTERS:
         parsed = run.project.load(module.path)
         if parsed is not None:
-            run.imported += parsed.end
+            run.imported += min(parsed.end, CHARACTERS_OF_ONE_IMPORT)
             scope = module.scope = module_scope(run, parsed, module.path.stem)
             at_import_time(run, lambda: Const(statements.block(Frame(run, scope), parsed.body)))
     return module.scope
@@ -260,7 +271,7 @@ def module_scope(run: Run, module: ir.Module, name: str) -> Scope:
     scope = run.store.new(Scope(None, module))
     run.files[module.source] = module
     scope.slots.update(__name__=Const(name), __doc__=NONE)
-    scope.slots["__file__"] = Symbol(Reason.COMPUTED, "str")
+    scope.slots["__file__"] = Const(str(module.source.path.absolute()))
     return scope
 
 

@@ -1,14 +1,19 @@
 """Attributes, operators and iteration: Python's object model over abstract values."""
 
+from dataclasses import replace
+
 from torchlint.domain import guards
 from torchlint.domain.join import any_of, members, replacement
 from torchlint.domain.library import type_name
 from torchlint.domain.tensors import Array, Tensor, presumed
 from torchlint.domain.values import (
+    BY_ATTRIBUTE,
+    CONTENT,
     FOREIGN,
     MISSING,
     NONE,
     OWNER,
+    PATH,
     Api,
     Arguments,
     Bound,
@@ -28,6 +33,7 @@ from torchlint.domain.values import (
     Value,
     Wrapped,
     content,
+    mapping_of,
     pairs,
 )
 from torchlint.interp import branches, calls, names, streams, widening
@@ -61,10 +67,20 @@ def attribute(run: Run, owner: Value, name: str, node: ir.Node) -> Value:
             return owner.cls
         case Instance() if name == "__dict__":
             return calls.call(run, Api("vars"), Arguments.of(owner), node)
-        case Class() if name == "__name__":
+        case Class() | Function() if name == "__name__":
             return Const(owner.node.name)
+        case Wrapped(kind="partial") if name == "func":
+            return owner.callee
+        case Wrapped(kind="partial", arguments=Arguments() as given) if name == "keywords":
+            return calls.call(run, Api("dict"), replace(given, positional=[], unplaced=None), node)
+    if entries := _entries_as_attributes(owner):
+        held = (value for key, value in pairs(entries) if key == Const(name))
+        if stored := next(held, None):
+            return run.store.view(stored)
+        if not class_member(run, owner, name):
+            return Symbol(Reason.ATTRIBUTE, name=name)
     found = class_member(run, owner, name)
-    if found is not None and not isinstance(owner, Symbol):
+    if found is not None and (not isinstance(owner, Symbol) or owner.kind == PATH):
         return _described(run, found, owner, node)
     if isinstance(owner, Instance) and (fallback := method(run, owner, "__getattr__")):
         result = calls.call(run, fallback, Arguments.of(Const(name)), node)
@@ -73,6 +89,10 @@ def attribute(run: Run, owner: Value, name: str, node: ir.Node) -> Value:
     if isinstance(owner, (Tensor, Array, Container, Const)):
         return Bound(Api(f"{type_name(owner)}.{name}"), owner)
     return _unknown_attribute(run, owner, name, node, found)
+
+
+def _entries_as_attributes(owner: Value) -> Container | None:
+    return mapping_of(owner) if isinstance(owner, Cell) and BY_ATTRIBUTE in owner.slots else None
 
 
 def _intercepts_reads(owner: Cell) -> bool:
@@ -187,11 +207,21 @@ def set_attribute(run: Run, owner: Value, name: str, value: Value, node: ir.Node
     if setter := method(run, owner, f"{name}="):
         written = node.value if isinstance(node, ir.Attribute) else None
         calls.call(run, setter, Arguments.of(value), node, written)
+    elif entries := _entries_as_attributes(owner):
+        calls.call(run, Api("operator.setitem"), Arguments.of(entries, Const(name), value), node)
+    elif (
+        mapping_of(owner) and isinstance(owner, Instance) and name == "__dict__" and value is owner
+    ):
+        run.store.write(owner, BY_ATTRIBUTE, NONE)
+    elif mapping_of(owner) and (own_setter := method(run, owner, "__setattr__")):
+        calls.call(run, own_setter, Arguments.of(Const(name), value), node)
     elif isinstance(owner, Cell):
         is_converted = isinstance(owner, Instance) and _intercepts(run, owner, name)
         if previous is MISSING and isinstance(owner, Instance):
             _keep_inherited(run, owner, name)
         run.store.write(owner, name, replacement(value, name) if is_converted else value)
+        if isinstance(owner, Instance) and (notice := method(run, owner, "<assigned>")):
+            calls.call(run, notice, Arguments.of(Const(name), value), node)
 
 
 def _keep_inherited(run: Run, owner: Instance, name: str) -> None:
@@ -271,6 +301,10 @@ def open_iterable(run: Run, iterable: Value, node: ir.Node) -> Items | Stream:
             return Items(tuple(key for key, _ in pairs(iterable)), content(iterable).exact)
         if iterable.kind != "iterator":
             return content(iterable)
+    if isinstance(iterable, Class) and CONTENT in iterable.slots:
+        return content(iterable)
+    if isinstance(iterable, Const) and isinstance(iterable.value, str):
+        return Items(tuple(map(Const, iterable.value)))
     if isinstance(iterable, Choice):
         return _iterate_choice(run, iterable, node)
     if isinstance(iterable, Symbol) and not presumed(iterable):

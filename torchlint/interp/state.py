@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path as FilePath
+from typing import TYPE_CHECKING
 
 from torchlint.domain.assumptions import DOUBTED, Assumption
 from torchlint.domain.events import Event, Region
@@ -17,16 +18,21 @@ from torchlint.project.loader import Project
 from torchlint.syntax import ir
 from torchlint.syntax.source import Source
 
+if TYPE_CHECKING:
+    from torchlint.interp.names import ProjectModule
+
 # Budgets count steps, never seconds, so that results repeat.
-SCRIPT_STEPS = 40_000
+SCRIPT_STEPS = 40_000  # for each statement of a script
+WHOLE_SCRIPT_STEPS = 400_000
 ENTRY_STEPS = 4_000
 IMPORT_STEPS = 5_000  # for the calls that all imported files make while they load
-DECORATOR_STEPS = 30  # enough to wrap a function, and too few to write its documentation
+DECORATOR_STEPS = 120  # enough to wrap or register a function, and too few to document it
+CHARACTERS_OF_ONE_IMPORT = 80_000  # the most that one file counts for: it may be a long table
 IMPORTED_CHARACTERS = 400_000  # past these, what a file imports from its project is unknown
 # A function that earlier entry points have spent this much on, in costly calls, has shown what it
 # does. Without this, each of a hundred factories would build the same network again.
 WORN_STEPS, COSTLY_CALL_STEPS = 1_500, 50
-MAX_CALL_DEPTH = 10
+MAX_CALL_DEPTH = 32
 MAX_UNROLLED = 16  # passes of one loop
 MAX_UNROLLED_NESTED = 48  # the product over nested loops
 MAX_NESTED_SPLITS = 2
@@ -67,7 +73,7 @@ class Run:
     store: Store = field(default_factory=Store)
     events: list[Event] = field(default_factory=list)
     regions: list[Region] = field(default_factory=list)
-    modules: dict[FilePath, Value] = field(default_factory=dict)
+    modules: dict[FilePath, ProjectModule] = field(default_factory=dict)
     files: dict[Source, ir.Module] = field(default_factory=dict)  # each one that has been run
     # What the linted file defines, each with the value that its decorators made of it.
     definitions: dict[ir.Node, tuple[Function | Class, Value]] = field(default_factory=dict)
@@ -81,6 +87,7 @@ class Run:
     steps: int = 0
     step_limit: int = SCRIPT_STEPS
     assuming: int = 0  # what every event rests on for now, as a mask
+    registered: set[str] = field(default_factory=set)  # keys that were looked for in registries
     patched: set[str] = field(default_factory=set)  # library names that the program has replaced
     cached: dict[Value, Cell] = field(default_factory=dict)  # the results of each cached function
     discarded: ir.Node | None = None  # the call that is the whole of the current statement

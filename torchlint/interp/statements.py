@@ -109,7 +109,8 @@ def _delete(frame: Frame, node: ir.Delete) -> bool:
             owner = expressions.evaluate(frame, target.value)
             is_whole = target.index.text == ":"
             if remove := objects.method(frame.run, owner, "clear" if is_whole else "__delitem__"):
-                calls.call(frame.run, remove, Arguments([]), target)
+                key = () if is_whole else (expressions.evaluate(frame, target.index),)
+                calls.call(frame.run, remove, Arguments.of(*key), target)
             else:
                 havoc.forget(frame.run, [owner])
         elif isinstance(target, ir.Attribute):

@@ -42,15 +42,5 @@ def _imported(
         if isinstance(statement, ir.ImportFrom):
             level, dotted = statement.level, f"{statement.module}.{alias.name}"
         parts = [part for part in dotted.split(".") if part not in ("", "*")]
-        found: Path | None
-        if level:
-            found = project.package_file(importer.parents[min(level, len(importer.parents)) - 1])
-        else:
-            found = None if parts[0] in outside else project.locate(parts.pop(0), importer)
-        while found:
-            is_file = found.suffix == ".py"
-            if is_file:
-                yield statement, found
-            if not parts or (is_file and found.name != "__init__.py"):
-                break
-            found = project.locate_below(found.parent if is_file else found, parts.pop(0))
+        if level or parts[0] not in outside:
+            yield from ((statement, each) for each in project.along(parts, level, importer))

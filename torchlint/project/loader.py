@@ -1,20 +1,25 @@
 """Find and parse the project files that a file imports."""
 
 import ast
+import os
+import re
 import warnings
 from collections import OrderedDict
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
-from pathlib import Path
+from pathlib import Path, PurePath
 
-from torchlint.project.consulted import Consulted, consult
+from torchlint.project.consulted import consult, digest_of
+from torchlint.project.graph import ImportGraph, Text, text_of
+from torchlint.project.locating import Locator
+from torchlint.project.settings.parsing import MAX_CHARACTERS, parse_settings
+from torchlint.project.settings.tree import Setting
 from torchlint.syntax import ir, limits, parsing, reading
+from torchlint.syntax.encoding import decode, normalize
 from torchlint.syntax.source import Source, SourceError
 
-_ROOT_MARKERS = (".git", "pyproject.toml", "setup.py", "setup.cfg", "torchlint.toml")
-_MAX_LEVELS_UP = 6
+_MAX_SEARCHED = 400
 _MAX_CACHED_CHARACTERS = 6_000_000
 
 _parsed: OrderedDict[Path, ir.Module] = OrderedDict()
@@ -42,37 +47,21 @@ def _is_valid(text: str) -> bool:
 
 
 @dataclass
-class Project:
+class Project(Locator):
     """The view from one linted file. Make a new one for each file."""
 
-    roots: tuple[Path, ...] = ()  # configured source roots, searched after the file's own folder
-    consulted: Consulted = field(default_factory=dict)  # everything that the findings depend on
+    arguments: tuple[str, ...] = ()  # of the command line that the file is run with
+    unsaved: dict[Path, ir.Module] = field(default_factory=dict)  # stand in for files on the disk
     loaded: set[Path] = field(default_factory=set)
     broken: dict[Path, tuple[Source, SourceError]] = field(default_factory=dict)
-    _search_paths: dict[Path, list[Path]] = field(default_factory=dict)
-
-    def locate(self, name: str, importer: Path) -> Path | None:
-        """The file or namespace folder of a top-level module, as a script would find it."""
-        folder = importer.absolute().parent
-        if folder not in self._search_paths:
-            self._search_paths[folder] = list(dict.fromkeys(self._folders_to_search(folder)))
-        candidates = self._search_paths[folder]
-        for root in candidates:
-            found = self._module_file(root / name)
-            if found and found != importer.absolute():
-                return found
-        return next((root / name for root in candidates if (root / name).is_dir()), None)
-
-    def locate_below(self, package: Path, name: str) -> Path | None:
-        """The file or namespace folder of a module in the folder `package`."""
-        stem = package / name
-        return self._module_file(stem) or (stem if stem.is_dir() else None)
-
-    def package_file(self, folder: Path) -> Path:
-        return folder / "__init__.py" if self._exists(folder / "__init__.py") else folder
+    unread_settings: dict[Path, str] = field(default_factory=dict)  # each with the cause
+    _reached: dict[Path, dict[Path, Text]] = field(default_factory=dict)
 
     def load(self, path: Path) -> ir.Module | None:
         """A parsed file. One that is unreadable or does not parse goes to `broken`."""
+        if path in self.unsaved:
+            self.loaded.add(path)
+            return self.unsaved[path]
         source = Source(path, "", "")
         try:
             source = reading.from_bytes(path, consult(path, self.consulted))
@@ -92,22 +81,34 @@ class Project:
                 return
         self.load(path)
 
-    def _exists(self, path: Path) -> bool:
-        found = path.is_file()
-        if not found:
-            self.consulted[path] = None
-        return found
+    def find_file(self, path: PurePath, script: Path) -> Path | None:
+        """A file that a script names. It may be run from its own folder, or from one above."""
+        folders = [Path()] if path.is_absolute() else self.search_path(script)
+        found = (Path(os.path.normpath(folder / path)) for folder in folders)
+        return next(filter(self._exists, found), None)
 
-    def _module_file(self, stem: Path) -> Path | None:
-        candidates = (stem / "__init__.py", stem.with_name(f"{stem.name}.py"))
-        return next(filter(self._exists, candidates), None)
+    def settings(self, path: Path, dialect: str) -> Setting | None:
+        """A settings file. One that cannot be used goes to `unread_settings`."""
+        if not self._exists(path):
+            return None
+        try:
+            if path.stat().st_size > 4 * MAX_CHARACTERS:
+                self.consulted[path] = digest_of(path)
+                raise SourceError(f"it has more than {MAX_CHARACTERS:,} characters")
+            text = normalize(decode(consult(path, self.consulted)).text)
+            return parse_settings(path, text, dialect)
+        except (SourceError, OSError) as error:
+            self.unread_settings[path] = str(error)
+            return None
 
-    def _folders_to_search(self, folder: Path) -> Iterator[Path]:
-        yield folder
-        yield from self.roots
-        for parent in (folder, *folder.parents)[:_MAX_LEVELS_UP]:
-            if parent != parent.parent:
-                yield parent
-            if any((parent / marker).exists() for marker in _ROOT_MARKERS):
-                yield parent / "src"
-                return
+    def files_matching(self, pattern: re.Pattern[str], importer: Path) -> list[Path]:
+        """Those among the files that one imports, however indirectly."""
+        if importer not in self._reached:
+            graph = ImportGraph(Locator(self.roots, self.consulted))
+            files = graph.reached([importer], _MAX_SEARCHED)
+            self._reached[importer] = {each: text_of(each) for each in files if each != importer}
+            texts = self._reached[importer].items()
+            self.consulted.update((each, text.digest) for each, text in texts if text.digest)
+        return [
+            each for each, text in self._reached[importer].items() if pattern.search(text.content)
+        ]

@@ -159,10 +159,12 @@ def _template(nodes: Sequence[cst.BaseFormattedStringContent]) -> str | None:
     for node in nodes:
         if isinstance(node, cst.FormattedStringText) and "\\" not in node.value:
             pieces.append(node.value)
-        elif isinstance(node, cst.FormattedStringExpression) and not (
-            node.equal or node.conversion or node.format_spec
-        ):
-            pieces.append("{}")
+        elif isinstance(node, cst.FormattedStringExpression) and not node.equal:
+            spec = _template(node.format_spec or ())
+            if spec is None or "{" in spec:
+                return None
+            conversion = f"!{node.conversion}" if node.conversion else ""
+            pieces.append(f"{{{conversion}:{spec}}}")
         else:
             return None
     return "".join(pieces)

@@ -8,7 +8,7 @@ from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.join import members
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import (
-    Api,
+    PATH,
     Bound,
     Const,
     Instance,
@@ -34,6 +34,7 @@ from torchlint.libraries.pytorch.checkpoints import (
     STATE_DICT,
 )
 from torchlint.libraries.pytorch.nn.module import MODULE, MODULE_CALL, is_module
+from torchlint.libraries.settings.files import OPENED
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
 
@@ -50,10 +51,7 @@ _REPORT = ("missing_keys", "unexpected_keys")
 
 
 def is_path_object(value: Value) -> bool:
-    made = origin(value)
-    if made and made.op == "operator.truediv":
-        return is_path_object(made.receiver)
-    return bool(made and made.op == UNKNOWN_CALL and made["callee"] == Api("pathlib.Path"))
+    return kind_of(value) == PATH
 
 
 def _spelling(trace: Trace, value: Value, node: ir.Node | None) -> ir.Node | None:
@@ -74,12 +72,12 @@ def _path(trace: Trace, value: Value, node: ir.Node | None) -> Hashable:
     """Equal for two paths that are built alike, whatever numbers they hold."""
     made = origin(value)
     if isinstance(value, Const):
-        return value.value if isinstance(value.value, str) else int
-    if made and made.passed and made.passed.positional:
-        if made.op == UNKNOWN_CALL and made["callee"] == Api("open"):
-            return _path(trace, *made.passed.positional[0])
-        if made.op in _BUILDS_PATHS or is_path_object(value):
-            return tuple(_path(trace, *each) for each in made.passed.positional)
+        return str(value.value) if kind_of(value) in ("str", PATH) else int
+    if isinstance(value, Instance) and OPENED in value.slots:
+        return _path(trace, value.slots[OPENED], None)
+    is_built = made and (made.op in _BUILDS_PATHS or is_path_object(value))
+    if is_built and made and made.passed and made.passed.positional:
+        return tuple(_path(trace, *each) for each in made.passed.positional)
     if kind_of(value) == "str":
         node = _spelling(trace, value, node)
     if isinstance(node, ir.FormattedText):

@@ -6,7 +6,7 @@ from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import NONE, TRUE, Api, Bound, Instance, Items, Reason, Symbol, Value
 from torchlint.libraries.pytorch import optim, schedulers
 from torchlint.libraries.pytorch.gradient_history import record_change
-from torchlint.libraries.stdlib.reflection import write_through
+from torchlint.libraries.stdlib.reflection import update_through
 
 SCALER = "torch.amp.GradScaler"
 # Each of these events has `args["enabled"]`.
@@ -122,7 +122,7 @@ def _unknown_scale(call: Call) -> Value:
 
 @LIBRARY.row("?.update", "self", keeps_choices=True)
 def _unknown_update(call: Call) -> Value:
-    write_through(call, NONE)
+    update_through(call)
     is_scaler = _has_role(call.receiver, "scaler") or _SCALED in call.owner.slots
     return _as(call, UPDATE) if is_scaler else stays_unknown(call)
 

@@ -5,11 +5,15 @@ from torchlint.domain.library import LIBRARY, Call, Host, Transfer
 from torchlint.domain.tensors import Array, current
 from torchlint.domain.values import (
     ALWAYS,
+    BY_ATTRIBUTE,
     CONTENT,
+    DEPENDENTS,
+    FROM_FILE,
     NONE,
     SHARED,
     Api,
     Arguments,
+    Class,
     Const,
     Container,
     Function,
@@ -25,6 +29,7 @@ from torchlint.domain.values import (
     content,
     items_of,
     kind_of,
+    mapping_of,
     pairs,
 )
 from torchlint.libraries.stdlib.reflection import write_through
@@ -92,11 +97,14 @@ def get_item(call: Call) -> Value:
         is_copy = isinstance(owner, Container) and is_slice(index) and isinstance(found, Items)
         return call.container("list", found) if is_copy and isinstance(found, Items) else found
     if isinstance(owner, Container) and owner.kind == "dict":
+        call.host.fill_registry(owner, index)
         return look_up(owner, index)
+    if isinstance(owner, Class) and Api("enum.Enum") in owner.lineage:
+        return call.invoke("enum.Enum.__class_getitem__", owner, index)
     if isinstance(owner, Api) and owner.name in LIBRARY.bases:  # `Dataset[int]`
         return owner
     if kind_of(owner) == "str":
-        return call.unknown("str")
+        return call.invoke("str.<subscript>", owner, index)
     if not isinstance(owner, Symbol):
         return call.unknown()
     is_setting = owner.reason in (Reason.OPTION, Reason.PARAMETER) and kind_of(index) == "str"
@@ -125,10 +133,18 @@ def _with_entry(mapping: Container, key: Value, value: Value) -> Items:
     )
 
 
+def _forget_dependents(call: Call, mapping: Container, key: Value) -> None:
+    for each in getattr(mapping.slots.get(DEPENDENTS), "values", ()):
+        source, holder, dependent = each.values
+        if source == key or not isinstance(key, Const):
+            call.store.write(holder, CONTENT, _with_entry(holder, dependent, Symbol(Reason.OPTION)))
+
+
 @LIBRARY.row("operator.setitem", "self, index, value", keeps_choices=True)
 def _set_item(call: Call) -> Value:
     owner, index, value = call.receiver, call["index"], call["value"]
     if isinstance(owner, Container) and owner.kind == "dict":
+        _forget_dependents(call, owner, index)
         return call.fill(_with_entry(owner, index, value))
     if items := items_of(owner):
         values = list(items.values)
@@ -224,16 +240,18 @@ def _copy(call: Call) -> Value:
     owner = call.receiver
     if not isinstance(owner, Container):
         return call.unknown()
-    return call.container(owner.kind, content(owner), *owner.sources)
+    made = call.container(owner.kind, content(owner), *owner.sources)
+    made.slots.update({each: NONE for each in (BY_ATTRIBUTE, FROM_FILE) if each in owner.slots})
+    return made
 
 
 def _mapping(call: Call) -> Container:
-    owner = call.receiver
-    return owner if isinstance(owner, Container) else call.container("dict", inexact(()))
+    return mapping_of(call.receiver) or call.container("dict", inexact(()))
 
 
 @LIBRARY.row("dict.get", "self, key, default=None")
 def _get(call: Call) -> Value:
+    call.host.fill_registry(_mapping(call), call["key"])
     return call.store.view(look_up(_mapping(call), call["key"], call["default"]))
 
 
@@ -255,10 +273,9 @@ def _set_default(call: Call) -> Value:
 def _update(call: Call, mapping: Container, passed: Arguments) -> None:
     entries, exact = [], not passed.open
     for source, _ in passed.positional:
-        is_dict = isinstance(source, Container) and source.kind == "dict"
-        items = (
-            content(source) if is_dict and isinstance(source, Container) else call.iterate(source)
-        )
+        items = content(other) if (other := mapping_of(source)) else call.iterate(source)
+        if other and FROM_FILE in other.slots:
+            mapping.slots[FROM_FILE] = NONE
         exact &= items.exact
         for pair in map(items_of, items.values):
             if pair and pair.count == 2:
@@ -270,6 +287,7 @@ def _update(call: Call, mapping: Container, passed: Arguments) -> None:
         blurred = (Items((key, Symbol(Reason.ELEMENT))) for key, _ in pairs(mapping))
         call.store.write(mapping, CONTENT, Items(tuple(blurred), exact=False))
     for key, value in entries:
+        _forget_dependents(call, mapping, key)
         call.store.write(mapping, CONTENT, _with_entry(mapping, key, value))
 
 

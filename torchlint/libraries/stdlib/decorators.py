@@ -1,7 +1,7 @@
 """Decorators and context managers."""
 
 from torchlint.domain.library import LIBRARY, Call, Transfer
-from torchlint.domain.values import NONE, Api, Class, Function, Reason, Symbol, Value, Wrapped
+from torchlint.domain.values import NONE, Api, Class, Function, Value, Wrapped
 
 _UNCHANGED = "<unchanged>"  # a decorator that returns what it gets
 _TRANSPARENT = """
@@ -33,20 +33,6 @@ def _cache(call: Call) -> Value:
 @LIBRARY.row("functools.cached_property", "function")
 def _cached_property(call: Call) -> Value:
     return Wrapped("property", Wrapped("cached", call["function"]))
-
-
-@LIBRARY.row("dataclasses.dataclass attr.s attrs.define", "cls=None")
-def _dataclass(call: Call) -> Value:
-    cls = call["cls"]
-    if not isinstance(cls, Class):
-        return Api("dataclasses.dataclass")
-    cls.record_fields = cls.declared_fields()
-    return cls
-
-
-@LIBRARY.row("dataclasses.field", "*, default, default_factory=None")
-def _field(call: Call) -> Value:
-    return call["default"] if "default" in call.event.given else Symbol(Reason.PARAMETER)
 
 
 def add_context(name: str, entered: Value | None = None) -> None:

@@ -3,12 +3,16 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
+from typing import Any
 
+from torchlint.domain import guards
 from torchlint.domain.join import any_of, inexact
 from torchlint.domain.library import LIBRARY, Call, Transfer
 from torchlint.domain.values import (
     CONTENT,
+    FALSE,
     NONE,
+    TRUE,
     Api,
     Arguments,
     Bound,
@@ -23,9 +27,11 @@ from torchlint.domain.values import (
     Value,
     as_int,
     content,
+    items_of,
     number_kind,
 )
 from torchlint.libraries.stdlib.containers import extended
+from torchlint.libraries.stdlib.exact import exactly
 from torchlint.libraries.stdlib.operators import computed
 
 ITERATE = "iterator.__iter__"  # one event for each time that an iterator is drawn from
@@ -128,6 +134,17 @@ def _some_of(parameter: str, kind: str = "iterator") -> Transfer:
         return call.container(kind, items, call[parameter])
 
     return transfer
+
+
+def _sliced(call: Call) -> Value:
+    items, bounds = items_of(call["iterable"]), call.rest.values()
+    numbers: list[Any] = [each.value for each in bounds if isinstance(each, Const)]
+    is_plain = all(
+        each is None or (type(each) is int and each > 0) or each == 0 for each in numbers
+    )
+    if items and items.exact and is_plain and 0 < len(numbers) == len(bounds) < 3:
+        return call.container("iterator", Items(items.values[slice(*numbers)]), call["iterable"])
+    return _some_of("iterable")(call)
 
 
 @LIBRARY.row("reversed", "iterable")
@@ -251,20 +268,23 @@ def _iterate_bar(call: Call) -> Value:
     return call.host.open(call.owner.slots.get("iterable", NONE), call.node)
 
 
-def _consuming(parameter: str, kind: str) -> Transfer:
+def _all_or_any(is_all: bool) -> Transfer:
     def transfer(call: Call) -> Value:
-        if isinstance(stream := call[parameter], Stream):
-            call.iterate(stream)
-        return call.unknown(kind)
+        given = call["iterable"]
+        items = call.iterate(given) if isinstance(given, (Container, Items)) else None
+        if not items or not items.exact or not all(type(each) is Const for each in items.values):
+            return call.unknown("bool")
+        truths = [guards.condition(each) == TRUE for each in items.values]
+        return TRUE if (all(truths) if is_all else any(truths)) else FALSE
 
     return transfer
 
 
 LIBRARY.add(ITERATE, "self", lambda call: content(call.owner))
 LIBRARY.add("filter", "function, iterable", _some_of("iterable"))
-LIBRARY.add("sorted", "iterable", _some_of("iterable", "list"))
-for _name in ("islice", "cycle"):
-    LIBRARY.add(f"itertools.{_name}", "iterable", _some_of("iterable"))
+LIBRARY.add("sorted", "iterable", exactly(sorted, _some_of("iterable", "list")))
+LIBRARY.add("itertools.cycle", "iterable", _some_of("iterable"))
+LIBRARY.add("itertools.islice", "iterable", _sliced)
 LIBRARY.add("itertools.count", "", lambda call: Items((call.unknown("int"),), False, endless=True))
 for _name in ("list", "tuple", "set"):
     LIBRARY.add(_name, "iterable=()", _collect(_name))
@@ -274,6 +294,5 @@ LIBRARY.add_class(PROGRESS_BAR, "iterable=None")
 LIBRARY.add(f"{PROGRESS_BAR}.__enter__ {PROGRESS_BAR}.__exit__", "self", lambda call: call.receiver)
 LIBRARY.aliases.update(dict.fromkeys(("tqdm.auto", "tqdm.notebook", "tqdm.autonotebook"), "tqdm"))
 LIBRARY.aliases.update(dict.fromkeys(("tqdm.tqdm_notebook", "rich.progress.track"), PROGRESS_BAR))
-LIBRARY.add("any", "iterable", _consuming("iterable", "bool"))
-LIBRARY.add("all", "iterable", _consuming("iterable", "bool"))
-LIBRARY.add("str.join", "self, iterable", _consuming("iterable", "str"))
+LIBRARY.add("any", "iterable", _all_or_any(is_all=False))
+LIBRARY.add("all", "iterable", _all_or_any(is_all=True))

@@ -13,6 +13,7 @@ from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import (
     FALSE,
     NONE,
+    PATH,
     PREFIX,
     TRUE,
     Api,
@@ -26,14 +27,16 @@ from torchlint.domain.values import (
     Symbol,
     Value,
     as_int,
-    as_number,
     as_text,
+    by_default,
     content,
     items_of,
     kind_of,
+    mapping_of,
     number_kind,
     pairs,
 )
+from torchlint.libraries.stdlib.enums import compare_members, is_member
 from torchlint.libraries.stdlib.reflection import type_test
 
 _MAX_REPEATED = 64
@@ -68,9 +71,9 @@ def computed(call: Call, function: Callable[..., Any], kind: str | None, *operan
         result.node = call.node
         return result
     symbol = call.unknown(kind)
-    numbers = [as_number(each) for each in operands]
-    if None not in numbers:
-        symbol.default = folded(function, *numbers)
+    usual = [each.value for each in map(by_default, operands) if each and each != NONE]
+    if len(usual) == len(operands):
+        symbol.default = folded(function, *usual)
     return symbol
 
 
@@ -84,6 +87,8 @@ def text_after(call: Call, prefix: str) -> Symbol:
 def _result_kind(name: str, left: Value, right: Value) -> str | None:
     if kind_of(left) == "str" and name in ("add", "mul", "mod"):
         return "str"
+    if name == "truediv" and kind_of(left) == PATH:
+        return PATH
     kinds = {number_kind(left), number_kind(right)}
     if None in kinds:
         return None
@@ -98,6 +103,8 @@ def _may_be_data(items: Items) -> bool:
 
 
 def _sequence_operation(call: Call, name: str, left: Value, right: Value) -> Value | None:
+    if name == "or" and mapping_of(left) and mapping_of(right):
+        return call.invoke("dict", left, right)
     if name == "mul" and number_kind(left):
         left, right = right, left
     first, second = items_of(left), items_of(right)
@@ -125,7 +132,7 @@ def _arithmetic(name: str, function: Callable[[Any, Any], Any]) -> Transfer:
             return sequence
         result = computed(call, function, _result_kind(name, left, right), left, right)
         if isinstance(result, Symbol) and name in ("add", "mod") and (start := as_text(left)):
-            return text_after(call, start.partition("%")[0])
+            result.slots[PREFIX] = Const(start.partition("%")[0])
         if name == "mul" and isinstance(result, Symbol) and result.kind == "int":
             result.factors = factors([product([as_dim(left), as_dim(right)])])
         return result
@@ -169,6 +176,8 @@ def equal(call: Call, left: Value, right: Value) -> Value:
         return TRUE
     if _are_distinct(left, right):
         return FALSE
+    if (same_member := compare_members(left, right)) is not None:
+        return TRUE if same_member else FALSE
     if kind_of(left) is None and kind_of(right) is None:
         return call.unknown()
     return Predicate("==", (left, right))
@@ -190,7 +199,8 @@ def _identical(call: Call) -> Value:
     if not isinstance(right, Const):
         if left == right:
             return TRUE
-        return FALSE if _are_distinct(left, right) else call.unknown("bool")
+        are_apart = _are_distinct(left, right) or (is_member(left) and is_member(right))
+        return FALSE if are_apart else call.unknown("bool")
     if isinstance(left, Const):
         return TRUE if left == right else FALSE
     if isinstance(left, Symbol) and left.kind and left.reason is Reason.COMPUTED and right == NONE:
@@ -205,15 +215,17 @@ def _contains(call: Call) -> Value:
     subject, holder = call["left"], call["right"]
     if isinstance(subject, Const) and isinstance(holder, Const):
         return folded(operator.contains, holder.value, subject.value) or call.unknown("bool")
-    if isinstance(holder, Container) and holder.kind == "dict":
-        items = Items(tuple(key for key, _ in pairs(holder)), content(holder).exact)
+    if mapping := mapping_of(holder):
+        call.host.fill_registry(mapping, subject)
+        items = Items(tuple(key for key, _ in pairs(mapping)), content(mapping).exact)
     elif isinstance(holder, (Items, Container)):
         items = holder if isinstance(holder, Items) else content(holder)
     else:
         return Predicate("contains", (holder, subject))
     if test := type_test(subject, items):
         return test
-    if items.exact and _are_distinct(subject, *items.values):
+    are_members = all(map(is_member, (subject, *items.values)))
+    if items.exact and (are_members or _are_distinct(subject, *items.values)):
         return TRUE if subject in items.values else FALSE
     if not items.exact or not all(isinstance(each, Const) for each in items.values):
         return call.unknown("bool")

@@ -8,11 +8,14 @@ from torchlint.domain.join import members, replacement
 from torchlint.domain.library import LIBRARY, Call, type_name
 from torchlint.domain.tensors import Tensor, current
 from torchlint.domain.values import (
+    BY_ATTRIBUTE,
     FALSE,
+    FROM_FILE,
     NONE,
     OWNER,
     PREFIX,
     TRUE,
+    VIEWED,
     Api,
     Bound,
     Cell,
@@ -29,15 +32,23 @@ from torchlint.domain.values import (
     Value,
     Wrapped,
     as_text,
+    content,
     kind_of,
+    mapping_of,
     number_kind,
+    pairs,
 )
+from torchlint.libraries.stdlib.exact import entry
 
-VIEWED = "<viewed>"  # on the result of `vars`: the object whose attributes it holds
 TYPE_OF = "<type of>"  # on the result of `type`: the value that was asked about
 _PLAIN_TYPES = frozenset({"list", "tuple", "dict", "set", "str", "int", "float", "bool"})
 _DATA_TYPES = _PLAIN_TYPES | {"torch.Tensor", "numpy.ndarray", "torch.device"}
 _HOLD_THEIR_OWN_TYPES = ("PIL.", "pandas.", "scipy.", "pathlib.")
+_PROTOCOLS = {
+    "Iterable": ("list", "tuple", "dict", "set", "str"),
+    "Sequence": ("list", "tuple", "str"),
+    "Mapping": ("dict",),
+}
 _SUPERTYPES = {"bool": "int"}
 
 
@@ -48,6 +59,13 @@ def instance_test(value: Value, cls: Value) -> Value:
             outcome = guards.either(outcome, instance_test(value, each))
         return outcome
     name = LIBRARY.stands_for.get(cls.name, cls.name) if isinstance(cls, Api) else None
+    protocol = _PROTOCOLS.get((name or "").removeprefix("collections.abc.").removeprefix("typing."))
+    own_type = "dict" if mapping_of(value) else type_name(value)
+    if protocol and (own_type in _PLAIN_TYPES or value == NONE or number_kind(value)):
+        return TRUE if own_type in protocol else FALSE
+    if name == "dict" and isinstance(value, Cell) and mapping_of(value):
+        is_plain = isinstance(value, Instance) or BY_ATTRIBUTE not in value.slots
+        return TRUE if is_plain else Predicate("isinstance", (value, cls))
     if isinstance(value, Instance):
         if cls in value.lineage:
             return TRUE
@@ -72,6 +90,33 @@ def instance_test(value: Value, cls: Value) -> Value:
 
 
 LIBRARY.add("isinstance", "value, cls", lambda call: instance_test(call["value"], call["cls"]))
+
+
+@LIBRARY.row("callable", "value")
+def _callable(call: Call) -> Value:
+    if isinstance(call.receiver, (Function, Class, Bound, Const)):
+        return FALSE if isinstance(call.receiver, Const) else TRUE
+    return call.unknown("bool")
+
+
+@LIBRARY.row("inspect.isclass", "value")
+def _is_class(call: Call) -> Value:
+    if isinstance(call.receiver, (Function, Class, Const, Instance)):
+        return TRUE if isinstance(call.receiver, Class) else FALSE
+    return call.unknown("bool")
+
+
+@LIBRARY.row("issubclass", "cls, base")
+def _is_subclass(call: Call) -> Value:
+    cls = call["cls"]
+    is_derived = isinstance(cls, Class) and call["base"] in (cls, *cls.lineage)
+    return TRUE if is_derived else call.unknown("bool")
+
+
+@LIBRARY.row("importlib.import_module", "name")
+def _import_module(call: Call) -> Value:
+    name = call.text("name")
+    return call.host.imported(name) if name and name[0] != "." else call.unknown()
 
 
 @LIBRARY.row("type", "value")
@@ -102,7 +147,10 @@ def _has(call: Call, owner: Value, name: str) -> Value:
             return TRUE
     if isinstance(owner, (Instance, Tensor)) and call.host.method(owner, name):
         return TRUE
-    if isinstance(owner, Const):
+    if isinstance(owner, Cell) and BY_ATTRIBUTE in owner.slots and (keys := mapping_of(owner)):
+        if entry(keys, name):
+            return TRUE
+    elif isinstance(owner, Const):
         return TRUE if hasattr(owner.value, name) else FALSE
     if number_kind(owner) and not any(hasattr(each, name) for each in (int, float)):
         return FALSE
@@ -125,6 +173,8 @@ def _getattr(call: Call) -> Value:
     name = key.value if isinstance(key, Const) else None
     if not isinstance(name, str):
         return _some_attribute(call, owner)
+    if "default" in call.event.given and _has(call, owner, name) == TRUE:
+        return call.host.attribute(owner, name, call.node)
     if "default" in call.event.given and not isinstance(owner, (Instance, Symbol)):
         return Symbol(Reason.ATTRIBUTE, name=name)
     return call.host.attribute(owner, name, call.node)
@@ -188,6 +238,19 @@ def write_through(call: Call, name: Value) -> None:
             forget_attributes(call, owner, name)
 
 
+def update_through(call: Call) -> None:
+    """As `write_through`, for `vars(x).update(...)`."""
+    owner = call.owner.slots.get(VIEWED)
+    if not isinstance(owner, Instance):
+        return
+    given = call.host.call(Api("dict"), call.rest, call.node)
+    if not isinstance(given, Container) or not content(given).exact:
+        forget_attributes(call, owner, NONE)
+        return
+    for key, value in pairs(given):
+        call.store.write(owner, as_text(key) or "?", value)
+
+
 @LIBRARY.row("unittest.mock.patch.object mock.patch.object", "target, attribute")
 def _patch_object(call: Call) -> Value:
     target, name = call["target"], call["attribute"]
@@ -219,7 +282,9 @@ def _blank_copy(call: Call, value: Value) -> Value:
     if isinstance(value, Instance):
         return call.store.new(Instance(value.lineage, call.node))
     if isinstance(value, Container):
-        return call.container(value.kind, Items(()))
+        made = call.container(value.kind, Items(()))
+        made.node = value.node if FROM_FILE in value.slots else made.node
+        return made
     if isinstance(value, Symbol) and value.kind in (None, "module") and not value.default:
         return Symbol(value.reason, value.kind, origin=call.event)
     return value

@@ -1,14 +1,14 @@
-"""Functions that give numbers and text."""
+"""Functions that give numbers."""
 
 import math
 from collections.abc import Callable
 from typing import Any
 
 from torchlint.domain import guards
-from torchlint.domain.join import inexact
 from torchlint.domain.library import LIBRARY, Call, Transfer
-from torchlint.domain.values import Const, Items, Predicate, Symbol, Value, kind_of, number_kind
-from torchlint.libraries.stdlib.operators import computed, text_after
+from torchlint.domain.values import Const, Items, Value, kind_of, number_kind
+from torchlint.libraries.stdlib.exact import exactly, giving, with_small_numbers
+from torchlint.libraries.stdlib.operators import computed
 
 
 def _conversion(function: Callable[..., Any], kind: str) -> Transfer:
@@ -31,30 +31,12 @@ def _like_operand(function: Callable[..., Any]) -> Transfer:
     return transfer
 
 
-def _gives(kind: str) -> Transfer:
-    return lambda call: call.unknown(kind)
-
-
-def _text_method(name: str, kind: str) -> Transfer:
-    def transfer(call: Call) -> Value:
-        text, operands = call.receiver, call.iterate(call["operands"]).values
-        if isinstance(text, Symbol) and name in ("lower", "strip"):
-            return text  # so that tests of an option still agree
-        if isinstance(text, Symbol) and kind == "bool":
-            return Predicate(name, (text, *operands))
-        return computed(call, getattr(str, name), kind, text, *operands)
-
-    return transfer
-
-
-@LIBRARY.row("str.split", "self")
-def _split(call: Call) -> Value:
-    return call.container("list", inexact([call.unknown("str")]))
-
-
-@LIBRARY.row("str.format", "self")
-def _format(call: Call) -> Value:
-    return text_after(call, (call.text("self") or "").partition("{")[0])
+@LIBRARY.row("math.prod", "iterable, *, start=1")
+def _product(call: Call) -> Value:
+    items, total = call.iterate(call["iterable"]), call["start"]
+    for each in items.values if items.exact else ():
+        total = call.host.operate("*", total, each, call.node)
+    return total if items.exact else call.unknown()
 
 
 @LIBRARY.row("divmod", "left, right")
@@ -74,18 +56,23 @@ LIBRARY.add("round", "operand, *others", _like_operand(round))
 for _name in ("sqrt", "log", "log2", "log10", "exp", "pow", "cos", "sin", "tanh", "floor", "ceil"):
     _kind = "int" if _name in ("floor", "ceil") else "float"
     LIBRARY.add(f"math.{_name}", "*operands", _conversion(getattr(math, _name), _kind))
-for _name in ("lower", "upper", "strip", "replace", "startswith", "endswith"):
-    _kind = "bool" if _name.endswith("with") else "str"
-    LIBRARY.add(f"str.{_name}", "self, *operands", _text_method(_name, _kind))
+for _name in ("gcd", "lcm", "trunc", "isqrt"):
+    LIBRARY.add(f"math.{_name}", "", exactly(getattr(math, _name), giving("int")))
+for _name in ("comb", "factorial"):
+    _bounded = with_small_numbers(getattr(math, _name))
+    LIBRARY.add(f"math.{_name}", "", exactly(_bounded, giving("int")))
+LIBRARY.add("int.bit_length", "self", exactly(int.bit_length, giving("int")))
+for _name in ("list.index", "list.count", "tuple.index", "tuple.count"):
+    _method = getattr(list if _name.startswith("list") else tuple, _name.partition(".")[2])
+    LIBRARY.add(_name, "self", exactly(_method, giving("int")))
 for _kind, _names in {
-    "str": "repr format input os.path.join os.path.dirname os.path.abspath "
-    "os.path.basename os.path.expanduser os.getcwd",
+    "str": "format input",
     "float": "time.time time.perf_counter time.monotonic random.random random.uniform random.gauss",
-    "int": "random.randint random.randrange ord id hash list.count list.index str.count",
-    "bool": "callable issubclass os.path.exists os.path.isfile os.path.isdir",
+    "int": "random.randint random.randrange ord id hash",
+    "bool": "os.path.exists os.path.isfile os.path.isdir",
 }.items():
     for _name in _names.split():
-        LIBRARY.add(_name, "self" if _name.startswith(("str.", "list.")) else "", _gives(_kind))
+        LIBRARY.add(_name, "", giving(_kind))
 LIBRARY.constants.update(
     {f"math.{name}": Const(getattr(math, name)) for name in ("pi", "e", "inf")}
 )

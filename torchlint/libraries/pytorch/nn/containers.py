@@ -2,6 +2,7 @@
 
 from torchlint.domain.join import inexact, members
 from torchlint.domain.library import LIBRARY, Call, Transfer
+from torchlint.domain.shapes import same
 from torchlint.domain.tensors import Place, presumed
 from torchlint.domain.values import (
     CONTENT,
@@ -28,6 +29,7 @@ from torchlint.libraries.pytorch.nn.module import (
 )
 from torchlint.libraries.pytorch.results import derive
 from torchlint.libraries.stdlib.containers import extended, is_slice, select
+from torchlint.libraries.stdlib.exact import entry
 from torchlint.syntax import ir
 
 SEQUENTIAL, MODULE_LIST = "torch.nn.Sequential", "torch.nn.ModuleList"
@@ -82,12 +84,29 @@ def _list(call: Call) -> Value:
 def _forward(call: Call) -> Value:
     items, value = _members(call.owner), call["input"]
     passed, ordered = Passed(value, call.event.given.get("input")), items.values
+    if not items.exact and len(items.values) == 1 and isinstance(items.values[0], Instance):
+        return _forward_through_copies(call, items.values[0], passed)
     if not items.exact:
         ordered = _tail(call.owner, items)
         passed = Passed(_forward_in_any_order(call, items.values[: -len(ordered) or None]))
     for each in ordered:
         passed = Passed(call.host.call(call.store.view(each), Arguments([passed]), call.node))
     return passed.value
+
+
+def _forward_through_copies(call: Call, block: Instance, given: Passed) -> Value:
+    """A block that keeps the shape of its input keeps it however often it runs."""
+    call.event.inputs = (*call.event.inputs, *parameters(call.owner))
+    result = call.host.call(block, Arguments([given]), call.node)
+    before, after = presumed(given.value), presumed(result)
+    if before and after and before.shape.rank is not None and before.shape.rank == after.shape.rank:
+        pairs_of_sizes = zip(before.shape.dims, after.shape.dims, strict=True)
+        if all(same(*each) for each in pairs_of_sizes):
+            return result
+    unknown, like = call.unknown(), derive(call)
+    like.device = after.device if after else None
+    unknown.slots[PRESUMED] = like
+    return unknown
 
 
 def _tail(owner: Cell, items: Items) -> tuple[Value, ...]:
@@ -233,6 +252,17 @@ def _set_entry(call: Call) -> Value:
     else:
         call.invoke("operator.setitem", entries, key, call["module"])
     return _hold(call, entries)
+
+
+@LIBRARY.row(_method((*_LISTS, *_DICTS), "<assigned>"), "self, name, value", keeps_choices=True)
+def _replace_member(call: Call) -> Value:
+    """Members are attributes too, under their keys or positions."""
+    name, entries = call.text("name") or "", call.owner.slots.get(_ENTRIES)
+    key = Const(int(name)) if name.isdecimal() and not entries else call["name"]
+    is_member = entry(entries, name) if isinstance(entries, Container) else name.isdecimal()
+    if is_member and (setter := call.host.method(call.receiver, "__setitem__")):
+        call.invoke(setter, key, call["value"])
+    return NONE
 
 
 LIBRARY.add_class(SEQUENTIAL, "*modules", _sequential, MODULE)

@@ -2,7 +2,7 @@
 
 from torchlint.domain.join import blur, inexact, replacement
 from torchlint.domain.library import LIBRARY, Call
-from torchlint.domain.values import ALWAYS, CONTENT, NONE, Cell, Value, content
+from torchlint.domain.values import ALWAYS, CONTENT, NONE, Cell, Instance, Value, content
 from torchlint.libraries.pytorch.nn.module import MODULE, is_module, modules
 
 
@@ -27,6 +27,11 @@ def _set_submodule(call: Call) -> Value:
 def _get_submodule(call: Call) -> Value:
     """It may be any part, so a write to it may change any."""
     parts = (*modules(call.owner), call.unknown("module"))
+    found = call.receiver
+    for name in (call.text("target") or "?").split("."):
+        found = found.slots.get(name, NONE) if isinstance(found, Instance) else NONE
+    if isinstance(found, Instance):
+        return found
     return blur(tuple((ALWAYS, each) for each in parts))
 
 

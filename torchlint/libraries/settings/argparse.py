@@ -1,9 +1,13 @@
 """`argparse` and the environment: values that the user picks."""
 
+from pathlib import PurePath
+
+from torchlint.domain import guards
 from torchlint.domain.library import LIBRARY, Call
 from torchlint.domain.values import (
     FALSE,
     NONE,
+    PATH,
     TRUE,
     Api,
     Cell,
@@ -15,9 +19,11 @@ from torchlint.domain.values import (
     Symbol,
     Value,
     as_text,
+    by_default,
     items_of,
     kind_of,
 )
+from torchlint.libraries.settings.command_line import converted, given_for
 from torchlint.libraries.stdlib.reflection import forget_attributes
 
 PARSER, NAMESPACE = "argparse.ArgumentParser", "argparse.Namespace"
@@ -56,6 +62,10 @@ def _add_argument(call: Call) -> Value:
     converts = kind_of(default) == "str" and kind != "str"  # argparse parses a default that is text
     if name:
         known = default if isinstance(default, Const) and not converts else None
+        if converts and cast == Api("pathlib.Path"):
+            kind, known = PATH, Const(PurePath(as_text(default) or ""))
+        elif converts and kind in ("int", "float"):
+            known = converted(by_default(default), kind)
         option = Symbol(Reason.OPTION, kind, name=name, origin=call.event, default=known)
         call.owner.slots[_OPTION + name] = call.store.make_option(option, _spelling(call) or name)
     return call.unknown()
@@ -66,8 +76,15 @@ def _set_defaults(call: Call) -> Value:
     if call.rest.more_keywords:
         _forget_defaults(call.owner)
     for name, (value, _) in call.rest.keywords.items():
-        option = Symbol(Reason.OPTION, name=name, default=value if type(value) is Const else None)
-        call.owner.slots[_OPTION + name] = call.store.make_option(option)
+        old = call.owner.slots.get(_OPTION + name)
+        kind, origin = (old.kind, old.origin) if isinstance(old, Symbol) else (None, None)
+        default = converted(by_default(value), kind)
+        kind = kind if default and kind_of(default) == kind else None
+        option = Symbol(Reason.OPTION, kind, name=name, origin=origin, default=default)
+        option.assumes = value.assumes
+        call.owner.slots[_OPTION + name] = (
+            option if value.assumes else call.store.make_option(option)
+        )
     return NONE
 
 
@@ -86,6 +103,36 @@ def _options(parser: Cell) -> dict[str, Value]:
     return {key.removeprefix(_OPTION): value for key, value in slots if key.startswith(_OPTION)}
 
 
+def _from_command_line(call: Call, option: Value) -> Value | None:
+    """What the key `runs` gives an option, if anything."""
+    words = call.host.project.arguments
+    added = option.origin if isinstance(option, Symbol) and words else None
+    if not added or not isinstance(option, Symbol):
+        return None
+    flags = [text for each in call.iterate(added["flags"]).values if (text := as_text(each))]
+    if flags and not flags[0].startswith("-"):
+        is_first = not words[0].startswith("-") and option is _first_positional(call)
+        text = words[0] if is_first else None
+    else:
+        text = given_for(words, flags)
+    if text is None:
+        return None
+    if switch := _SWITCHES.get(as_text(added["action"]) or ""):
+        return guards.negation(switch)
+    is_plain = added["action"] == added["nargs"] == NONE and (option.kind or added["type"] == NONE)
+    value = converted(Const(text), option.kind) if is_plain and option.kind != "bool" else None
+    return value or _without_default(option)
+
+
+def _first_positional(call: Call) -> Value | None:
+    for option in _options(call.owner).values():
+        added = option.origin if isinstance(option, Symbol) else None
+        flags = map(as_text, call.iterate(added["flags"]).values) if added else ()
+        if not (next(iter(flags), None) or "-").startswith("-"):
+            return option
+    return None
+
+
 @LIBRARY.row(f"{PARSER}.parse_args", "self, args=None, namespace=None")
 def _parse(call: Call) -> Value:
     """Arguments that the program spells out, and a namespace that it fills, replace defaults."""
@@ -98,6 +145,8 @@ def _parse(call: Call) -> Value:
     is_open = is_open or (bool(words) and _OWN_ACTION in call.owner.slots)
     for name, option in _options(call.owner).items():
         namespace.slots[name] = _without_default(option) if is_open or name in given else option
+        if call.is_none("args") and (chosen := _from_command_line(call, option)):
+            namespace.slots[name] = chosen
     return namespace
 
 

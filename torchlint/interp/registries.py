@@ -1,0 +1,34 @@
+"""Dicts that decorators fill. Imports and definitions wait, so a missing key sets them off."""
+
+import re
+
+from torchlint.domain.values import Class, Container, Function, Value, Wrapped, as_text, pairs
+from torchlint.interp import names
+from torchlint.interp.state import Run
+from torchlint.syntax import ir
+
+_MAX_FILES = 4
+
+
+def fill(run: Run, mapping: Container, key: Value) -> None:
+    word, entries = as_text(key), dict(pairs(mapping))
+    if not word or key in entries or mapping.node is None or word in run.registered:
+        return
+    is_imported = mapping.node.source is not run.module.source and mapping.node.source in run.files
+    if not is_imported or not all(
+        isinstance(e, (Class, Function, Wrapped)) for e in entries.values()
+    ):
+        return
+    run.registered.add(word)
+    named, quoted = rf"(?:class|def)\s+{re.escape(word)}\b", rf"[\"']{re.escape(word)}[\"']"
+    pattern = re.compile(rf"^@.*(?:{quoted}|\n{named})", re.MULTILINE | re.IGNORECASE)
+    for path in run.project.files_matching(pattern, run.host.script)[:_MAX_FILES]:
+        scope = names.scope_of(run, run.modules.setdefault(path, names.ProjectModule(path)))
+        for node in scope.module.body if scope else ():
+            if scope and isinstance(node, (ir.Class, ir.Function)) and _may_register(node, word):
+                names.forced(scope.slots.get(node.name, key))
+
+
+def _may_register(node: ir.Class | ir.Function, word: str) -> bool:
+    is_named = node.name.lower() == word.lower()
+    return any(is_named or word in each.text for each in node.decorators)

@@ -1,0 +1,1 @@
+"""Libraries that read settings from files and from the command line."""

@@ -1,0 +1,62 @@
+"""Paths, as constants. What only the run knows, such as its folder, has a default."""
+
+import os
+from operator import attrgetter
+from pathlib import PurePath
+
+from torchlint.domain.library import LIBRARY, Call, Transfer
+from torchlint.domain.values import PATH, Const, Symbol, Value, by_default
+from torchlint.libraries.stdlib.exact import exactly, giving
+
+_PROPERTIES = "parent name stem suffix parts"
+_METHODS = "with_name with_suffix with_stem joinpath as_posix is_absolute"
+
+
+def path_named(value: Value) -> PurePath | None:
+    found = by_default(value)
+    return PurePath(found.value) if found and isinstance(found.value, (str, PurePath)) else None
+
+
+def _unknown_path(call: Call) -> Symbol:
+    return call.unknown(PATH)
+
+
+def _resolved(call: Call) -> Value:
+    """A relative path stays one by default, and is looked for as any other."""
+    given, known = by_default(call.receiver), path_named(call.receiver)
+    is_text = call.event.op.startswith("os.")
+    result = call.unknown("str" if is_text else PATH)
+    if known:
+        normal = os.path.normpath(known)
+        result.default = Const(normal if is_text else PurePath(normal), call.node)
+    is_certain = known and known.is_absolute() and given is call.receiver
+    return result.default if is_certain and result.default else result
+
+
+def _working_folder(kind: str, name: object) -> Transfer:
+    def transfer(call: Call) -> Value:
+        folder = call.unknown(kind)
+        folder.default = Const(name)
+        return folder
+
+    return transfer
+
+
+LIBRARY.add("pathlib.Path pathlib.PurePath", "", exactly(PurePath, _unknown_path))
+for _name in _PROPERTIES.split():
+    _otherwise = _unknown_path if _name == "parent" else giving(None)
+    LIBRARY.add(f"{PATH}.{_name}", "self", exactly(attrgetter(_name), _otherwise), is_property=True)
+LIBRARY.add(f"{PATH}.parents", "self", exactly(lambda it: tuple(it.parents)), is_property=True)
+for _name in _METHODS.split():
+    _otherwise = _unknown_path if _name.startswith(("with", "join")) else giving(None)
+    LIBRARY.add(f"{PATH}.{_name}", "self", exactly(getattr(PurePath, _name), _otherwise))
+LIBRARY.add(f"{PATH}.resolve {PATH}.absolute {PATH}.expanduser", "self", _resolved)
+LIBRARY.add("os.path.abspath os.path.realpath os.path.expanduser", "path", _resolved)
+for _name in ("join", "dirname", "basename", "normpath"):
+    LIBRARY.add(f"os.path.{_name}", "", exactly(getattr(os.path, _name), giving("str")))
+for _name in ("split", "splitext"):
+    LIBRARY.add(f"os.path.{_name}", "", exactly(getattr(os.path, _name)))
+LIBRARY.add("os.fspath", "", exactly(os.fspath, giving("str")))
+LIBRARY.add("os.getcwd", "", _working_folder("str", "."))
+LIBRARY.add("pathlib.Path.cwd", "", _working_folder(PATH, PurePath()))
+LIBRARY.harmless.add(PATH)

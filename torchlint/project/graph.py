@@ -1,0 +1,88 @@
+"""Which project files import which, from their text alone: parsing them all would be slow."""
+
+import hashlib
+import os
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from torchlint.project.locating import Locator
+
+_MAX_BYTES = 5_000_000
+# In a notebook's JSON, a line of code starts with a quote and ends with an escaped line end.
+_IMPORT = re.compile(
+    r"""^[ \t"]*(?:from[ \t]+([.\w]+)[ \t]+)?import[ \t]+(\([^)]*|[\w, .*]+)""", re.MULTILINE
+)
+_NEVER_LOCAL = frozenset({"torch", "numpy", *sys.stdlib_module_names})
+
+
+class Text(NamedTuple):
+    content: str
+    digest: str | None
+
+
+def text_of(path: Path) -> Text:
+    """Empty for a file that cannot be read, or that is too large to be code."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return Text("", None)
+    return _read(path, status.st_mtime_ns, status.st_size)
+
+
+@lru_cache(maxsize=512)
+def _read(path: Path, _changed: int, size: int) -> Text:
+    try:
+        data = path.read_bytes() if size <= _MAX_BYTES and path.is_file() else None
+    except OSError:
+        data = None
+    if data is None:
+        return Text("", None)
+    text = data.decode("utf-8-sig", "ignore").replace("\0", "").replace("\r", "\n")
+    return Text(text, hashlib.sha256(data).hexdigest())
+
+
+@dataclass
+class ImportGraph:
+    locator: Locator
+    _edges: dict[Path, list[Path]] = field(default_factory=dict)
+    _found: dict[tuple[Path, str], list[Path]] = field(default_factory=dict)
+
+    def imports(self, path: Path) -> list[Path]:
+        if path not in self._edges:
+            names = dict.fromkeys(_imported_names(text_of(path).content))
+            files = (file for name in names for file in self.files_of(name, path))
+            self._edges[path] = [each for each in dict.fromkeys(files) if each != path]
+        return self._edges[path]
+
+    def files_of(self, dotted: str, importer: Path) -> list[Path]:
+        """The files that run when a dotted name is imported. It may be relative."""
+        key = importer.parent, dotted
+        if key not in self._found:
+            level = len(dotted) - len(dotted.lstrip("."))
+            parts = [each for each in dotted.split(".") if each]
+            is_outside = not level and (not parts or parts[0] in _NEVER_LOCAL)
+            found = () if is_outside else self.locator.along(parts, level, importer)
+            self._found[key] = list(found)
+        return self._found[key]
+
+    def reached(self, starts: list[Path], limit: int) -> dict[Path, int]:
+        """The files that these import, however indirectly, each with its distance."""
+        distances, pending = dict.fromkeys(starts, 0), starts[:]
+        for path in pending:
+            for each in self.imports(path):
+                if each not in distances and len(distances) < limit:
+                    distances[each] = distances[path] + 1
+                    pending.append(each)
+        return distances
+
+
+def _imported_names(text: str) -> Iterator[str]:
+    for module, listed in _IMPORT.findall(text):
+        for part in listed.lstrip("(").split(","):
+            name = next(iter(re.findall(r"[\w.]+", part)), "")
+            yield f"{module}.{name}" if module.strip(".") else module + name

@@ -1,0 +1,83 @@
+"""Find the file of a module, as a script would."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from torchlint.project.consulted import Consulted
+
+_ROOT_MARKERS = (".git", "pyproject.toml", "setup.py", "setup.cfg", "torchlint.toml")
+_MAX_LEVELS_UP = 6
+
+
+def root_above(folder: Path) -> Path | None:
+    """The nearest folder that is marked as the root of a project."""
+    parents = (folder, *folder.parents)[:_MAX_LEVELS_UP]
+    return next((p for p in parents if any((p / each).exists() for each in _ROOT_MARKERS)), None)
+
+
+@dataclass
+class Locator:
+    roots: tuple[Path, ...] = ()  # configured source roots, searched after the file's own folder
+    consulted: Consulted = field(default_factory=dict)  # everything that the findings depend on
+    _search_paths: dict[Path, list[Path]] = field(default_factory=dict)
+
+    def locate(self, name: str, importer: Path) -> Path | None:
+        """The file or namespace folder of a top-level module, as a script would find it."""
+        candidates = self.search_path(importer)
+        for root in candidates:
+            found = self._module_file(root / name)
+            if found and found != importer.absolute():
+                return found
+        return next((root / name for root in candidates if (root / name).is_dir()), None)
+
+    def locate_below(self, package: Path, name: str) -> Path | None:
+        """The file or namespace folder of a module in the folder `package`."""
+        stem = package / name
+        return self._module_file(stem) or (stem if stem.is_dir() else None)
+
+    def package_file(self, folder: Path) -> Path:
+        return folder / "__init__.py" if self._exists(folder / "__init__.py") else folder
+
+    def search_path(self, importer: Path) -> list[Path]:
+        folder = importer.absolute().parent
+        if folder not in self._search_paths:
+            self._search_paths[folder] = list(dict.fromkeys(self._folders_to_search(folder)))
+        return self._search_paths[folder]
+
+    def along(self, parts: list[str], level: int, importer: Path) -> Iterator[Path]:
+        """Each file that an import runs: its packages' and the module's."""
+        found: Path | None
+        if level:
+            folders = importer.absolute().parents
+            found = self.package_file(folders[min(level, len(folders)) - 1])
+        else:
+            found, parts = self.locate(parts[0], importer), parts[1:]
+        for part in (*parts, None):
+            is_file = found is not None and found.suffix == ".py"
+            if found and is_file:
+                yield found
+            if not found or not part or (is_file and found.name != "__init__.py"):
+                return
+            found = self.locate_below(found.parent if is_file else found, part)
+
+    def _exists(self, path: Path) -> bool:
+        found = os.path.isfile(path)
+        if not found:
+            self.consulted[path] = None
+        return found
+
+    def _module_file(self, stem: Path) -> Path | None:
+        candidates = (stem / "__init__.py", stem.with_name(f"{stem.name}.py"))
+        return next(filter(self._exists, candidates), None)
+
+    def _folders_to_search(self, folder: Path) -> Iterator[Path]:
+        yield folder
+        yield from self.roots
+        for parent in (folder, *folder.parents)[:_MAX_LEVELS_UP]:
+            if parent != parent.parent:
+                yield parent
+            if any((parent / marker).exists() for marker in _ROOT_MARKERS):
+                yield parent / "src"
+                return

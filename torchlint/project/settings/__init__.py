@@ -1,0 +1,1 @@
+"""Settings files, read as their loaders read them. No tag, resolver or target is ever run."""
