@@ -5,7 +5,7 @@
   description: Find bugs in PyTorch code.
   entry: torchlint --force-exclude
   language: python
-  types_or: [python, jupyter]
+  types_or: [python, jupyter, yaml, json, toml]
   require_serial: true
   verbose: true
   minimum_pre_commit_version: "2.9.2"
@@ -15,7 +15,7 @@
   description: Make the safe fixes in PyTorch code, and report what is left.
   entry: torchlint --force-exclude --fix
   language: python
-  types_or: [python, jupyter]
+  types_or: [python, jupyter, yaml, json, toml]
   require_serial: true
   verbose: true
   minimum_pre_commit_version: "2.9.2"

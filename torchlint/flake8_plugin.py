@@ -25,6 +25,7 @@ from torchlint.syntax.source import Source, SourceError
 
 class Plugin:
     _workspace: ClassVar[Workspace] = Workspace()
+    _paths: ClassVar[list[Path]] = []
     _noticed: ClassVar[set[Notice]] = set()
 
     def __init__(self, tree: ast.AST, lines: Sequence[str], filename: str) -> None:
@@ -45,6 +46,10 @@ class Plugin:
         codes = tuple(code for code in chosen if re.fullmatch(r"TL\d{3}", code))
         selection = Selection("flake8's options", extend_select=codes)
         cls._workspace = Workspace(selection=selection, respect_noqa=not options.disable_noqa)
+        cls._paths = [absolute(each) for each in options.filenames or ["."]]
+
+    def _is_checked(self, path: Path) -> bool:
+        return any(map(path.is_relative_to, self._paths))
 
     def run(self) -> Iterator[tuple[int, int, str, type[Plugin]]]:
         # An exception from a plugin would lose the whole run.
@@ -75,7 +80,7 @@ class Plugin:
             outcome = lint(source, settings)
         except SourceError as error:
             outcome = unreadable(self._path, error, settings)
-        settle_imports([outcome], self._workspace)
+        settle_imports([outcome], self._workspace, self._is_checked)
         for notice in outcome.notices:
             if notice not in self._noticed:
                 self._noticed.add(notice)

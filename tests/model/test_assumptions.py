@@ -6,8 +6,9 @@ import pytest
 
 from tests.linting import FIXTURES, findings
 from torchlint.domain.assumptions import TRUSTED, Assumption
-from torchlint.engine.analysis import findings_in, trace_of
+from torchlint.engine.analysis import trace_of
 from torchlint.engine.catalog import catalog
+from torchlint.engine.placement import findings_in
 from torchlint.project.loader import Project
 from torchlint.syntax import parsing, reading
 

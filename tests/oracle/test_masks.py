@@ -5,7 +5,8 @@ import pytest
 from tests.expected import expecting_failures
 from tests.linting import FIXTURES
 from torchlint.domain.assumptions import TRUSTED
-from torchlint.engine.analysis import findings_in, trace_of
+from torchlint.engine.analysis import trace_of
+from torchlint.engine.placement import findings_in
 from torchlint.project.loader import Project
 from torchlint.rules.registry import all_rules
 from torchlint.syntax import parsing, reading

@@ -6,7 +6,8 @@ import warnings
 import pytest
 
 from tests.linting import FIXTURES, fixed
-from torchlint.engine.analysis import findings_in, trace_of
+from torchlint.engine.analysis import trace_of
+from torchlint.engine.placement import findings_in
 from torchlint.project.loader import Project, parsed
 from torchlint.rules.registry import all_rules
 from torchlint.syntax.reading import from_bytes

@@ -158,6 +158,7 @@ def _configuration(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("configuration").add_argument
     add("--config", type=absolute, metavar="FILE", help="use this configuration for every file")
     add("--show-settings", action="store_true", help="print the settings for the first file")
+    add("--show-unknowns", action="store_true", help="say where the analysis went dark, and why")
     add("--isolated", action="store_true", help="look for no configuration and no baseline")
     add(
         "--baseline",

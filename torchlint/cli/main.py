@@ -130,6 +130,7 @@ def _workspace(options: Namespace) -> Workspace:
         per_file_ignores=tuple(options.per_file_ignores),
         extend_per_file_ignores=tuple(options.extend_per_file_ignores),
         fail_on=options.fail_on,
+        shows_unknowns=options.show_unknowns,
     )
 
 

@@ -70,10 +70,11 @@ def show_findings(outcomes: Sequence[Outcome], options: Namespace, stdin: bytes 
         stream.flush()
     if options.fix_only:
         _show_aside([each for each in _diagnostics(outcomes) if each.code in NOT_CHECKED])
-    if options.quiet or not outcomes:
-        return
     is_full = options.output_format == "full" and not (options.statistics or options.output_file)
     stream = stream if is_full else sys.stderr
+    stream.write(summary.unknowns(outcomes))
+    if options.quiet or not outcomes:
+        return
     if options.add_noqa:
         added = sum(len(outcome.changed) for outcome in outcomes)
         print(f"Added noqa for {counted(added, 'finding')}.", file=stream)

@@ -1,6 +1,7 @@
 """`--show-settings`: what is in force for one file, and where each setting came from."""
 
 import os
+import shlex
 from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
@@ -72,6 +73,8 @@ def _settings(file: Path, workspace: Workspace, options: Namespace) -> Iterator[
     respected = config.respect_gitignore and not unheeded
     yield Setting("respect-gitignore", respected, origin("respect-gitignore", unheeded))
     yield Setting("src", [shown_path(each) for each in config.src], origin("src"))
+    lines = [shlex.join([shown_path(each.script), *each.arguments]) for each in settings.launches]
+    yield Setting("runs", lines, origin("runs", otherwise="the scripts that reach the file"))
     yield from _target(file, settings, origin("torch-version", options.torch_version))
     baseline = workspace.baseline_for(file) if workspace.use_baseline else None
     flagged = options.baseline or options.no_baseline

@@ -8,10 +8,12 @@ from pathlib import Path
 from torchlint.confirm.child.plan import EVENT, FLAGGED, STEP
 from torchlint.domain.events import Event
 from torchlint.domain.guards import implies
-from torchlint.engine import analysis
 from torchlint.engine.catalog import catalog
 from torchlint.engine.diagnostic import Diagnostic
+from torchlint.engine.examination import traced
 from torchlint.engine.outcome import Job
+from torchlint.engine.placement import findings_in
+from torchlint.engine.settings import Launch
 from torchlint.engine.target import target_for
 from torchlint.facts.trace import Trace
 from torchlint.project.loader import Project
@@ -34,10 +36,7 @@ class Subject:
     @cached_property
     def node(self) -> ir.Node:
         """The flagged code. For a finding that was moved to a call, the code that it leads to."""
-        finding = self.finding
-        inner = finding.steps[-1].node if finding.steps else finding.node
-        was_moved = finding.message.endswith(f"({inner.source.path.name}:{inner.line})")
-        return inner if was_moved and inner.source is not finding.node.source else finding.node
+        return (self.finding.inner or self.finding).node
 
     @cached_property
     def places(self) -> list[tuple[ir.Node, str]]:
@@ -87,14 +86,23 @@ def subjects_in(
 ) -> Iterator[Subject]:
     """Analyse a file again: the cache and the workers keep no traces. Raises `SourceError`."""
     source = from_bytes(job.path, read_bytes(job.path) if job.data is None else job.data)
-    project = Project(job.settings.roots)
-    version = target_for(source.path, job.settings, project.consulted).version
-    trace = analysis.trace_of(parse(source), project, version)
+    version = target_for(source.path, job.settings, {}).version
     rules = [catalog()[code] for code in sorted({each.code for each in diagnostics})]
     wanted = {
         (each.code, each.location.offset_in(source), each.message): each for each in diagnostics
     }
-    for rule, finding in analysis.findings_in(trace, project, rules):
-        diagnostic = wanted.get((rule.code, finding.node.start, finding.message))
-        if diagnostic and (symptom := finding.symptom or rule.symptom):
-            yield Subject(diagnostic, symptom, finding, trace, project, importers)
+    # A snippet gets no command line, so what only a line of `runs` shows is left alone.
+    launches = {each.script: each for each in job.settings.launches if not each.arguments}
+    for launch in (launches.pop(job.path, Launch(job.path)), *launches.values()):
+        project, is_own = Project(job.settings.roots), launch.script == job.path
+        module = (parse(source) if is_own else project.load(launch.script)) if wanted else None
+        if module is None:
+            continue
+        trace = traced(module, launch, project, version)
+        for rule, finding in findings_in(trace, project, rules):
+            shown = finding if is_own else finding.inner
+            if shown is None or shown.node.source.path != job.path:
+                continue
+            diagnostic = wanted.pop((rule.code, shown.node.start, shown.message), None)
+            if diagnostic and (symptom := finding.symptom or rule.symptom):
+                yield Subject(diagnostic, symptom, finding, trace, project, importers)

@@ -24,7 +24,7 @@ from torchlint.engine.diagnostic import (
     Related,
     Repair,
 )
-from torchlint.engine.outcome import Job, Notice, Outcome
+from torchlint.engine.outcome import Job, Notice, Outcome, Seen, Unknown
 from torchlint.engine.workspace import Workspace
 from torchlint.project.consulted import digest_of
 from torchlint.syntax.reading import read_bytes
@@ -79,6 +79,11 @@ class Cache:
         diagnostics = [_diagnostic(each, stored["docs"]) for each in stored["diagnostics"]]
         outcome = Outcome(job.path, diagnostics, stored["known"], stored["consulted"], digest)
         outcome.notices = [Notice(**each) for each in stored["notices"]]
+        unknowns = [Unknown(**_located(each)) for each in stored["seen"]["unknowns"]]
+        outcome.seen, outcome.sites = (
+            Seen(**stored["seen"] | {"unknowns": unknowns}),
+            stored["sites"],
+        )
         return outcome
 
     def store(self, job: Job, outcome: Outcome) -> None:
@@ -92,6 +97,8 @@ class Cache:
                 "known": outcome.known,
                 "notices": [asdict(each) for each in outcome.notices],
                 "consulted": outcome.consulted,
+                "seen": asdict(outcome.seen),
+                "sites": outcome.sites,
             }
         )
         entry = self._entry(job)

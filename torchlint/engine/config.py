@@ -2,13 +2,14 @@
 
 import difflib
 import os
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from torchlint.engine.diagnostic import SEVERITIES
 from torchlint.engine.patterns import Pattern
-from torchlint.engine.settings import Selection, UsageError
+from torchlint.engine.settings import Launch, Selection, UsageError
 from torchlint.libraries.pytorch.target import parse_version
 from torchlint.project.toml import parse_toml
 from torchlint.syntax.encoding import decode, normalize
@@ -28,6 +29,7 @@ KEYS = (
     "torch-version",
     "baseline",
     "fail-on",
+    "runs",
 )
 # What people write for a key that is spelt quite differently.
 _OTHER_NAMES = {"source-roots": "src", "roots": "src", "target-version": "torch-version"}
@@ -59,6 +61,7 @@ class Config:
     torch_version: tuple[int, int] | None = None
     baseline: Path | None = None
     fail_on: str | None = None
+    runs: tuple[Launch, ...] = ()
     file: Path | None = None
     keys: tuple[str, ...] = ()  # those that the file sets
 
@@ -113,6 +116,7 @@ class _Table:
             self._torch_version(),
             Path(os.path.abspath(root / baseline)) if baseline else None,
             self._fail_on(),
+            tuple(self._launch(each) for each in self._strings("runs")),
             self.path,
             tuple(self.values),
         )
@@ -152,6 +156,20 @@ class _Table:
         if not os.path.isdir(folder):
             raise self._error(f"`src` names {name}, which is not a folder")
         return folder
+
+    def _launch(self, line: str) -> Launch:
+        """What stands before the script, such as `python` or `torchrun`, is left out."""
+        try:
+            words = shlex.split(line)
+        except ValueError as error:
+            raise self._error(f"`runs` has a line that cannot be split: {error}") from None
+        for number, word in enumerate(words):
+            is_module = words[number - 1 : number] == ["-m"]
+            name = f"{word.replace('.', '/')}.py" if is_module else word
+            script = Path(os.path.abspath(self.path.parent / name))
+            if name.endswith((".py", ".ipynb")) and os.path.isfile(script):
+                return Launch(script, tuple(words[number + 1 :]))
+        raise self._error(f"`runs` has a line that names no script that exists: {line}")
 
     def _fail_on(self) -> str | None:
         severity: str | None = self.values.get("fail-on")

@@ -104,6 +104,13 @@ class Diagnostic:
     confirmation: Confirmation | None = None
     doc: str = ""  # the rule's page, so that no format has to load the rules
     assumptions: tuple[Assumed, ...] = ()
+    is_relayed: bool = False  # it stands at a call, and its last related place is the real one
+
+    @property
+    def site(self) -> str:
+        """The same for a finding and for each copy of it at a call."""
+        at = self.related[-1].location if self.is_relayed else self.location
+        return f"{self.code} {at.line}:{at.column}"
 
     @property
     def assumption_names(self) -> list[str]:

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from torchlint.engine.gitignore import Ignores
-from torchlint.engine.workspace import Workspace, absolute
+from torchlint.engine.programs import SETTINGS_SUFFIXES
+from torchlint.engine.workspace import SUFFIXES, Workspace, absolute
 
-SUFFIXES = (".py", ".pyw", ".ipynb")
 USUAL_EXCLUDES = frozenset({
     ".bzr", ".direnv", ".eggs", ".git", ".hg", ".ipynb_checkpoints", ".mypy_cache", ".nox", ".pixi",
     ".pyenv", ".pytest_cache", ".ruff_cache", ".svn", ".torchlint_cache", ".tox", ".venv",
@@ -23,6 +24,7 @@ class Discovery:
     workspace: Workspace
     force_exclude: bool = False
     respect_gitignore: bool = True
+    suffixes: tuple[str, ...] = SUFFIXES
     errors: list[str] = field(default_factory=list)  # paths that are missing or cannot be listed
     warnings: list[str] = field(default_factory=list)
 
@@ -36,13 +38,25 @@ class Discovery:
             elif self.is_forced_out(path):
                 continue
             elif os.path.isdir(path):
-                found.update(self._walk(path, Ignores(self.warnings).above(path)))
+                found.update(self.below(path))
+            elif path.suffix in SETTINGS_SUFFIXES:
+                found.update(self.workspace.readers_of(path))
             else:
                 found.add(path)
         unique: dict[str, Path] = {}
         for path in sorted(found, key=lambda path: (os.path.islink(path), path)):
             unique.setdefault(os.path.realpath(path), path)
         return sorted(unique.values())
+
+    def below(self, folder: Path) -> Iterator[Path]:
+        return self._walk(folder, Ignores(self.warnings).above(folder))
+
+    def beside(self, folder: Path) -> list[Path]:
+        """The files in a folder itself."""
+        with suppress(OSError):
+            files = (folder / name for name in os.listdir(folder) if name.endswith(self.suffixes))
+            return [each for each in files if not self.workspace.excludes(each)]
+        return []
 
     def is_forced_out(self, path: Path) -> bool:
         """A path that is given by name is checked, unless exclusions are forced."""
@@ -70,7 +84,9 @@ class Discovery:
             ignores = ignores.inside(folder)
             exclusions = self.workspace.exclusions(folder)
             for name, is_folder in entries.items():
-                if name in USUAL_EXCLUDES or not (is_folder or name.lower().endswith(SUFFIXES)):
+                if name in USUAL_EXCLUDES or not (
+                    is_folder or name.lower().endswith(self.suffixes)
+                ):
                     continue
                 path = folder / name
                 if any(pattern.matches(path) for pattern in exclusions):

@@ -1,9 +1,8 @@
 """Lint one source: the model, the rules, `noqa` and the baseline."""
 
-import os
-import traceback
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,28 +12,20 @@ from torchlint.engine.diagnostic import (
     ANALYSIS_FAILED,
     UNREADABLE,
     UNUSED_NOQA,
-    Assumed,
-    Change,
     Diagnostic,
     Location,
-    Related,
     Repair,
 )
+from torchlint.engine.examination import Examination, Placed, change_of, examination_of, failure_of
 from torchlint.engine.noqa import Suppressions
 from torchlint.engine.outcome import Notice, Outcome
-from torchlint.engine.portability import unportable
+from torchlint.engine.placement import REACHED
 from torchlint.engine.runtime import with_room
 from torchlint.engine.selection import enabled_codes
-from torchlint.engine.settings import Settings
-from torchlint.engine.target import Target, target_for
-from torchlint.engine.unchecked import imports_not_checked, not_checked
-from torchlint.facts.trace import Trace
-from torchlint.project.consulted import digest_of
+from torchlint.engine.settings import Launch, Settings
+from torchlint.engine.unchecked import not_checked
 from torchlint.project.loader import Project, parsed
-from torchlint.rules.finding import Finding
-from torchlint.rules.rule import Rule
 from torchlint.syntax import ir
-from torchlint.syntax.encoding import Replacement
 from torchlint.syntax.notebook import OtherLanguage
 from torchlint.syntax.source import Source, SourceError
 
@@ -60,44 +51,74 @@ def unreadable(path: Path, error: SourceError, settings: Settings) -> Outcome:
 
 
 def _lint(source: Source, settings: Settings) -> Outcome:
-    enabled = enabled_codes(settings.selections)
-    project = Project(settings.roots)
-    found: list[tuple[Diagnostic, int]] = []
-    failures: list[Diagnostic] = []
-    target = Target(None)
+    enabled, whole = enabled_codes(settings.selections), Examination()
     try:
-        target = target_for(source.path, settings, project.consulted)
-        trace = analysis.trace_of(parsed(source), project, target.version)
-        source = trace.module.source
-        rules = [rule for code, rule in catalog().items() if code in enabled]
-        found, failures = _run_rules(trace, project, rules)
-        problems = [not_checked(source, error) for error in (*source.broken_cells, *source.skipped)]
-        problems += imports_not_checked(trace.module, project)
-        if target.floor:
-            unsafe = unportable([each.fix for each, _ in found], source, project, target.floor)
-            found = [(replace(each, fix=unsafe.get(each.fix, each.fix)), at) for each, at in found]
+        module = parsed(source)
+        source = module.source
+        whole = _from_all_runs(module, settings, enabled)
     except SourceError as error:
-        problems = [not_checked(source, error)]
+        whole.problems = [Placed(*not_checked(source, error))]
     except Exception as error:
-        problems, failures = [], [_failure(source, "the analysis", error)]
-    found = [(each, offset) for each, offset in found + problems if each.code in enabled]
+        whole.failures = [failure_of(source, "the analysis", error)]
+    found = [each for each in whole.found + whole.problems if each.diagnostic.code in enabled]
+    sites = [each.site for each, _ in found if not each.is_relayed]
     if settings.respect_noqa:
         noqa = Suppressions(source)
-        found = [(_respecting(noqa, d), at) for d, at in found if not noqa.hides(d.code, at)]
-        if UNUSED_NOQA in enabled and not (problems or failures):
+        found = [Placed(_respecting(noqa, d), at) for d, at in found if not noqa.hides(d.code, at)]
+        if UNUSED_NOQA in enabled and not (whole.problems or whole.failures):
             found += _unused_noqa(noqa, enabled)
-    outcome = _outcome(source.path, [each for each, _ in found] + failures, settings)
-    outcome.consulted, outcome.notices = _consulted(project), list(target.notices)
+    outcome = _outcome(source.path, [each for each, _ in found] + whole.failures, settings)
+    outcome.consulted, outcome.notices = whole.consulted, list(dict.fromkeys(whole.notices))
+    outcome.seen, outcome.sites = whole.seen, sites
     return outcome
 
 
-def _consulted(project: Project) -> dict[str, str | None]:
-    consulted = {str(path): digest for path, digest in project.consulted.items()}
-    for path, digest in project.consulted.items():
-        # Without an `__init__.py`, it is the folder that decides whether there is a package.
-        if digest is None and path.name == "__init__.py":
-            consulted[str(path.parent)] = digest_of(path.parent)
-    return consulted
+def _from_all_runs(module: ir.Module, settings: Settings, codes: frozenset[str]) -> Examination:
+    """The file's own runs, then those of the scripts that reach it. A finding comes once."""
+    path, whole = module.source.path, Examination()
+    launches = settings.launches or (Launch(path),)
+    found: dict[object, Placed] = {}
+    for launch in sorted(launches, key=lambda each: each.script != path):
+        if launch.script == path:
+            part = examination_of(module, launch, settings, codes)
+            own = part.found
+            whole.problems, whole.failures = part.problems, whole.failures + part.failures
+        else:
+            part = _examined_script(module, launch, settings, codes)
+            own = [each for each in part.elsewhere if each.diagnostic.location.path == str(path)]
+        for each in own:
+            at = each.diagnostic
+            key = at.code, at.location, at.related[-1].location if at.is_relayed else None
+            found[key] = _with_callers(found[key], at) if key in found else each
+        whole.seen.add(part.seen)
+        whole.notices += part.notices
+        whole.consulted |= part.consulted
+    whole.found = list(found.values())
+    whole.consulted.pop(str(path), None)
+    return whole
+
+
+def _examined_script(
+    module: ir.Module, launch: Launch, settings: Settings, codes: frozenset[str]
+) -> Examination:
+    """What goes wrong in the script itself is left to its own check."""
+    reader = Project()
+    script, saved = reader.load(launch.script), Project().load(module.source.path)
+    consulted = {str(path): digest for path, digest in reader.consulted.items()}
+    is_saved = saved is not None and saved.source.text == module.source.text
+    with suppress(Exception):
+        if script:
+            part = examination_of(script, launch, settings, codes, None if is_saved else module)
+            return replace(part, consulted=part.consulted | consulted)
+    return Examination(consulted=consulted)
+
+
+def _with_callers(first: Placed, again: Diagnostic) -> Placed:
+    known = first.diagnostic
+    more = [each for each in again.related if each.message == REACHED and each not in known.related]
+    is_run_by_others = any(each.message == REACHED for each in known.related)
+    related = (*more, *known.related) if is_run_by_others else known.related
+    return Placed(replace(known, related=related), first.offset)
 
 
 def _outcome(path: Path, found: list[Diagnostic], settings: Settings) -> Outcome:
@@ -111,52 +132,6 @@ def _outcome(path: Path, found: list[Diagnostic], settings: Settings) -> Outcome
     return outcome
 
 
-def _run_rules(
-    trace: Trace, project: Project, rules: list[Rule]
-) -> tuple[list[tuple[Diagnostic, int]], list[Diagnostic]]:
-    """Each finding with its offset, and a failure for each rule that raised."""
-    source, failures = trace.module.source, []
-
-    def note(rule: Rule, error: Exception) -> None:
-        failures.append(_failure(source, f"rule {rule.code}", error))
-
-    findings = analysis.findings_in(trace, project, rules, note)
-    return [(_diagnostic(rule, each), each.node.start) for rule, each in findings], failures
-
-
-def _diagnostic(rule: Rule, finding: Finding) -> Diagnostic:
-    node, fix = finding.node, finding.fix
-    related = tuple(
-        Related(Location.of(step.node.source, step.node.start, step.node.end), step.message)
-        for step in finding.steps
-    )
-    repair = None
-    if fix and fix.edits and all(edit.source is node.source for edit in fix.edits):
-        changes = (_change(node.source, (edit.start, edit.end, edit.text)) for edit in fix.edits)
-        repair = Repair(fix.title, fix.safe, tuple(changes))
-    plain = diagnose(rule.code, finding.message, Location.of(node.source, node.start, node.end))
-    return replace(
-        plain,
-        related=related,
-        fix=repair,
-        remedy=finding.remedy or plain.remedy,
-        assumptions=tuple(Assumed(name, text) for name, text in finding.assumptions),
-    )
-
-
-def _change(source: Source, replacement: Replacement) -> Change:
-    start, end, text = replacement
-    return Change(Location.of(source, start, end), start, end, text)
-
-
-def _failure(source: Source, what: str, error: Exception) -> Diagnostic:
-    if os.environ.get("TORCHLINT_TRACEBACK"):
-        traceback.print_exception(error)
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    cause = f"{type(error).__name__}: {error} ({Path(frame.filename).name}:{frame.lineno})"
-    return diagnose(ANALYSIS_FAILED, f"{what} failed: {cause}", Location(str(source.path)))
-
-
 def _respecting(noqa: Suppressions, found: Diagnostic) -> Diagnostic:
     """Withhold a fix that would edit another line, on which its rule is turned off."""
     if found.fix and any(noqa.names(found.code, change.start) for change in found.fix.changes):
@@ -164,7 +139,7 @@ def _respecting(noqa: Suppressions, found: Diagnostic) -> Diagnostic:
     return found
 
 
-def _unused_noqa(noqa: Suppressions, enabled: frozenset[str]) -> Iterator[tuple[Diagnostic, int]]:
+def _unused_noqa(noqa: Suppressions, enabled: frozenset[str]) -> Iterator[Placed]:
     # A code that is turned off had no chance to be used.
     off = catalog().keys() - enabled
     for directive, codes in noqa.unused():
@@ -176,6 +151,8 @@ def _unused_noqa(noqa: Suppressions, enabled: frozenset[str]) -> Iterator[tuple[
         ]
         if stale and not noqa.hides(UNUSED_NOQA, start):
             message = f"`noqa` names {', '.join(stale)}, which is not reported here"
-            change = _change(noqa.source, noqa.removal(directive, stale))
+            change = change_of(noqa.source, noqa.removal(directive, stale))
             found = diagnose(UNUSED_NOQA, message, Location.of(noqa.source, start, end))
-            yield replace(found, fix=Repair("remove the unused `noqa`", True, (change,))), start
+            yield Placed(
+                replace(found, fix=Repair("remove the unused `noqa`", True, (change,))), start
+            )

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
 
-from torchlint.engine.diagnostic import Diagnostic
+from torchlint.engine.diagnostic import Diagnostic, Location
 from torchlint.engine.settings import Settings
 
 
@@ -36,6 +36,31 @@ class Notice:
         return f"{self.path}: {self.message}"
 
 
+@dataclass(frozen=True)
+class Unknown:
+    """A place where the analysis went dark."""
+
+    location: Location
+    cause: str
+    remedy: str
+    layer_calls: int = 0  # those that it leaves without a known size
+
+
+@dataclass
+class Seen:
+    """How much the analysis saw."""
+
+    layer_calls: dict[str, bool] = field(default_factory=dict)  # by place: whether a size is known
+    budgets: list[str] = field(default_factory=list)  # those that ran out
+    unknowns: list[Unknown] = field(default_factory=list)  # only if they were asked for
+
+    def add(self, other: "Seen") -> None:
+        for place, is_known in other.layer_calls.items():
+            self.layer_calls[place] = is_known or self.layer_calls.get(place, False)
+        self.budgets += (each for each in other.budgets if each not in self.budgets)
+        self.unknowns += (each for each in other.unknowns if each not in self.unknowns)
+
+
 @dataclass
 class Outcome:
     path: Path
@@ -48,3 +73,6 @@ class Outcome:
     rewrite: tuple[bytes, bytes] | None = None  # before and after, when not saved
     errors: list[str] = field(default_factory=list)  # why a change was not saved
     notices: list[Notice] = field(default_factory=list)
+    seen: Seen = field(default_factory=Seen)
+    # The `site` of each finding in the file, also of those that are suppressed.
+    sites: list[str] = field(default_factory=list)

@@ -7,6 +7,7 @@ from pathlib import Path
 from torchlint.engine import analysis
 from torchlint.engine.catalog import catalog
 from torchlint.engine.diagnostic import Repair
+from torchlint.engine.placement import findings_in
 from torchlint.fixes.apply import compatible
 from torchlint.libraries.pytorch.target import Version
 from torchlint.libraries.pytorch.versions.keywords import is_too_new
@@ -50,7 +51,7 @@ def _refused(
     except SourceError:
         return  # making the fix will fail, and say so
     trace = analysis.trace_of(module, project, version)
-    findings = analysis.findings_in(trace, project, [catalog()[code] for code in _REFUSALS])
+    findings = findings_in(trace, project, [catalog()[code] for code in _REFUSALS])
     refused = [finding.node for _, finding in findings]
     for _, dotted, call in names_in(module).references:
         arguments = call.arguments if call else ()

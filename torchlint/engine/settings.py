@@ -19,6 +19,16 @@ class Selection:
 
 
 @dataclass(frozen=True)
+class Launch:
+    """A run of a script or a notebook."""
+
+    script: Path
+    arguments: tuple[str, ...] = ()
+    baseline: tuple[str, ...] = ()  # the script's own
+    writers: tuple[Path, ...] = ()  # other scripts that may save a file which this one loads
+
+
+@dataclass(frozen=True)
 class Settings:
     selections: tuple[Selection, ...] = ()
     dormant: tuple[Selection, ...] = ()  # meant for other files: validated, but not applied
@@ -26,3 +36,5 @@ class Settings:
     torch_version: tuple[int, int] | None = None  # None to detect it
     respect_noqa: bool = True
     baseline: tuple[str, ...] = ()  # the fingerprint of each finding that is already known
+    launches: tuple[Launch, ...] = ()  # the runs that reach the file, its own among them
+    shows_unknowns: bool = False

@@ -1,13 +1,20 @@
 """Which configuration governs a file. Every entrance asks here, so that they agree."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 
 from torchlint.engine.baseline import DEFAULT_NAME, Baseline, read_baseline
 from torchlint.engine.config import Config, FileIgnore, config_in, read_config
 from torchlint.engine.patterns import Pattern
-from torchlint.engine.settings import Selection, Settings, UsageError
+from torchlint.engine.programs import Programs
+from torchlint.engine.settings import Launch, Selection, Settings, UsageError
+from torchlint.project.graph import ImportGraph
+from torchlint.project.locating import Locator, root_above
+
+SUFFIXES = (".py", ".pyw", ".ipynb")
+_MOST_FILES = 10_000  # that are searched for scripts
 
 
 def absolute(path: str | Path) -> Path:
@@ -33,6 +40,8 @@ class Workspace:
     per_file_ignores: tuple[FileIgnore, ...] = ()  # in place of the configuration's
     extend_per_file_ignores: tuple[FileIgnore, ...] = ()
     fail_on: str | None = None
+    shows_unknowns: bool = False
+    _programs: dict[object, Programs] = field(default_factory=dict, init=False)
     _configs: dict[Path, Config] = field(default_factory=dict, init=False)
     _nearest_baselines: dict[Path, Path | None] = field(default_factory=dict, init=False)
     _baselines: dict[Path, Baseline] = field(default_factory=dict, init=False)
@@ -98,4 +107,45 @@ class Workspace:
             torch_version=self.torch_version or config.torch_version,
             respect_noqa=self.respect_noqa,
             baseline=self._known_in(file),
+            launches=self._launches_for(file),
+            shows_unknowns=self.shows_unknowns,
         )
+
+    def programs_around(self, file: Path) -> Programs:
+        """Those of its project. Outside any, those in its folder and the two above."""
+        from torchlint.engine.discovery import Discovery  # it needs this class
+
+        config, folder = self.config_for(file.parent), file.parent
+        root = (
+            config.root
+            if config.file and folder.is_relative_to(config.root)
+            else root_above(folder)
+        )
+        if (key := (root or folder, config.src)) not in self._programs:
+            discovery = Discovery(self, suffixes=(*SUFFIXES, ".yaml", ".yml"))
+            near = (each for one in (folder, *folder.parents)[:3] for each in discovery.beside(one))
+            files = list(islice(discovery.below(root) if root else near, _MOST_FILES))
+            self._programs[key] = Programs(ImportGraph(Locator(config.src)), files)
+        return self._programs[key]
+
+    def _launches_for(self, file: Path) -> tuple[Launch, ...]:
+        programs, listed = self.programs_around(file), self.config_for(file.parent).runs
+        reaching = {file, *programs.reaching(file)} if listed else set()
+        chosen = [each for each in listed if each.script in reaching]
+        named = {each.script for each in chosen}
+        chosen += (
+            Launch(each) for each in (file, *programs.scripts_for(file)) if each not in named
+        )
+        return tuple(
+            replace(
+                each,
+                baseline=self._known_in(each.script),
+                writers=tuple(programs.writers_for(each.script)),
+            )
+            for each in chosen
+        )
+
+    def readers_of(self, settings: Path) -> list[Path]:
+        """The files to check again when a settings file has changed."""
+        listed = (each.script for each in self.config_for(settings.parent).runs)
+        return [*self.programs_around(settings).readers_of(settings), *listed]

@@ -31,7 +31,12 @@ def title(event: Event, trace: Trace) -> str:
     if is_assigned:
         return f"`{trace.name_of(layer)}`"
     text = layer.node.text
-    is_short = len(text) <= _MAX_QUOTED and "\n" not in text and not isinstance(layer.cls, Class)
+    is_short = (
+        isinstance(layer.node, ir.Call)
+        and len(text) <= _MAX_QUOTED
+        and "\n" not in text
+        and not isinstance(layer.cls, Class)
+    )
     return f"`{text if is_short else layer.class_name}`"
 
 

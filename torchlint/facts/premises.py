@@ -1,5 +1,6 @@
 """What a finding rests on."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
@@ -14,6 +15,7 @@ from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.nn.module import TRAINING
 from torchlint.syntax import ir
 
+_MOST_NAMED = 3
 _OF_CALLERS = frozenset({"device", "graph", "value"})  # what an invented caller is taken to set up
 
 
@@ -30,6 +32,14 @@ def premises_of(trace: Trace, event: Event, facts: Collection[str]) -> list[Prem
     if event.fault and any(type(each) is int for each in event.fault.facts.values()):
         found = [each for each in found if each.assumption is not Assumption.BATCH_ABOVE_ONE]
     return [each for each in dict.fromkeys(found) if not each.assumption.facts.isdisjoint(facts)]
+
+
+def settings_named(trace: Trace, event: Event, message: str) -> list[Premise]:
+    """The settings behind an event whose values a message quotes."""
+    known, words = trace.premises.settings, set(re.findall(r"[\w.+-]*\w", message))
+    behind = (each for each in trace.premises.listed(event.assumes) if each in known)
+    quoted = [each for each in behind if str(known[each][0]) in words and known[each][0] != 1]
+    return quoted[:_MOST_NAMED]
 
 
 def _is_left_to_an_unseen_caller(event: Event) -> bool:

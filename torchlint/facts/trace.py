@@ -12,6 +12,7 @@ from torchlint.domain.events import ASSIGN, Event, Region
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import Guard, Value, as_text
 from torchlint.syntax import ir
+from torchlint.syntax.source import Source
 
 MUTATION = "<mutation>"  # for `find`: any operation that works in place
 T = TypeVar("T")
@@ -28,6 +29,9 @@ class Trace:
     gpu_world: Guard = field(default_factory=dict)  # the options that put the program on a GPU
     receivers: dict[ir.Call, list[Value]] = field(default_factory=dict)  # of each method call
     premises: Premises = field(default_factory=Premises)
+    files: dict[Source, ir.Module] = field(default_factory=dict)  # the user's, that have been run
+    exhausted: dict[str, ir.Node] = field(default_factory=dict)  # each budget, where it ran out
+    writers: list["Trace"] = field(default_factory=list)  # other scripts, that save what it loads
     answers: dict[object, Any] = field(default_factory=dict)  # see `once`
     _merged: dict[tuple[str, ...], list[Event]] = field(default_factory=dict)
 

@@ -329,12 +329,11 @@ def call_function(
     definition, store = function.node, run.store
     # Networks spend the budget. The file's own logic around them is followed a while longer.
     is_logic = definition.source is run.module.source and not function.owner
-    if (
-        run.steps > run.step_limit * (1 + is_logic)
-        or (definition in run.worn and run.stack)
-        or len(run.stack) >= MAX_CALL_DEPTH
-        or run.stack.count(definition) >= 2
-    ):
+    is_spent = run.steps > run.step_limit * (1 + is_logic) or (definition in run.worn and run.stack)
+    is_deep = len(run.stack) >= MAX_CALL_DEPTH
+    if is_spent or is_deep or run.stack.count(definition) >= 2:
+        if (is_spent or is_deep) and run.region.entry.node is run.module and not run.is_importing:
+            run.exhausted.setdefault("steps" if is_spent else "nested calls", node)
         return call_unknown(run, function, arguments, node, Reason.BUDGET)
     if not _fits(definition, arguments):
         return call_unknown(run, function, arguments, node)

@@ -22,6 +22,7 @@ from torchlint.domain.values import (
 )
 from torchlint.interp import statements
 from torchlint.interp.state import CHARACTERS_OF_ONE_IMPORT, IMPORTED_CHARACTERS, Frame, Run
+from torchlint.libraries import summaries
 from torchlint.syntax import ir
 
 _BUILTINS = frozenset(dir(builtins))
@@ -258,7 +259,10 @@ def _from_stars(run: Run, scope: Scope, name: str, seen: set[Value]) -> Value | 
 
 
 def scope_of(run: Run, module: ProjectModule) -> Scope | None:
-    if module.scope is None and module.path.suffix == ".py" and run.imported < IMPORTED_CHARACTERS:
+    if module.scope is None and module.path.suffix == ".py":
+        if run.imported >= IMPORTED_CHARACTERS and module.path.parent != summaries.FOLDER:
+            run.exhausted.setdefault("imported code", run.region.node)
+            return None
         parsed = run.project.load(module.path)
         if parsed is not None:
             run.imported += min(parsed.end, CHARACTERS_OF_ONE_IMPORT)
@@ -280,8 +284,10 @@ def at_import_time(run: Run, action: Callable[[], Value]) -> Value:
     saved = run.events, run.regions, run.stack, run.steps, run.step_limit, run.splits, run.steady
     run.events, run.regions, run.stack = [], [], []
     run.steps, run.step_limit, run.splits, run.steady = 0, run.import_steps, 0, False
+    was_importing, run.is_importing = run.is_importing, True
     with run.store.apart(), run.inside(run.module, None) as region:
         result = action()
+    run.is_importing = was_importing
     run.import_steps -= run.steps
     for event in run.events:
         event.index = event.stop = -1  # before everything

@@ -88,12 +88,14 @@ class Run:
     step_limit: int = SCRIPT_STEPS
     assuming: int = 0  # what every event rests on for now, as a mask
     registered: set[str] = field(default_factory=set)  # keys that were looked for in registries
+    exhausted: dict[str, ir.Node] = field(default_factory=dict)  # each budget, where it ran out
     patched: set[str] = field(default_factory=set)  # library names that the program has replaced
     cached: dict[Value, Cell] = field(default_factory=dict)  # the results of each cached function
     discarded: ir.Node | None = None  # the call that is the whole of the current statement
     awaited: ir.Node | None = None  # the operand of the innermost `await`
     splits: int = 0
     unrolled: int = 1
+    is_importing: bool = False
     steady: bool = False  # inside the steady pass of some loop
     catching: int = 0  # above zero, a handler would catch a fault
     # Told the value of each expression in the linted file, for hovers and tests.

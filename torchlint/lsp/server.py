@@ -12,6 +12,7 @@ from torchlint import __version__
 from torchlint.engine import baseline
 from torchlint.engine.diagnostic import Diagnostic
 from torchlint.engine.outcome import Notice
+from torchlint.engine.programs import SETTINGS_SUFFIXES
 from torchlint.lsp import answers
 from torchlint.lsp.documents import Protocol
 from torchlint.lsp.snapshot import Snapshot
@@ -20,12 +21,9 @@ from torchlint.project.pins.formats import FORMATS
 T = TypeVar("T")
 
 _PAUSE_IN_TYPING = 0.2  # seconds
-_OTHER_FILES = [
-    name
-    for name in (baseline.DEFAULT_NAME, *FORMATS)
-    if not name.endswith((".py", ".toml", ".txt"))
-]
-_WATCHED = ("**/*.py", "**/*.toml", "**/*.txt", *(f"**/{name}" for name in _OTHER_FILES))
+_SUFFIXES = (".py", ".txt", *SETTINGS_SUFFIXES)
+_OTHER_FILES = [name for name in (baseline.DEFAULT_NAME, *FORMATS) if not name.endswith(_SUFFIXES)]
+_WATCHED = (*(f"**/*{each}" for each in _SUFFIXES), *(f"**/{name}" for name in _OTHER_FILES))
 _PYTHON_CELLS = types.NotebookDocumentFilterWithCells([types.NotebookCellLanguage("python")])
 
 

@@ -17,6 +17,7 @@ _MAX_BYTES = 5_000_000
 _IMPORT = re.compile(
     r"""^[ \t"]*(?:from[ \t]+([.\w]+)[ \t]+)?import[ \t]+(\([^)]*|[\w, .*]+)""", re.MULTILINE
 )
+_CHECKPOINT = re.compile(r"""(?<=["'/])[\w.-]{1,80}\.(?:pth?|ckpt|bin|tar)(?=["'])""")
 _NEVER_LOCAL = frozenset({"torch", "numpy", *sys.stdlib_module_names})
 
 
@@ -27,11 +28,15 @@ class Text(NamedTuple):
 
 def text_of(path: Path) -> Text:
     """Empty for a file that cannot be read, or that is too large to be code."""
+    return _read(path, *_stamp(path))
+
+
+def _stamp(path: Path) -> tuple[int, int]:
     try:
         status = os.stat(path)
     except OSError:
-        return Text("", None)
-    return _read(path, status.st_mtime_ns, status.st_size)
+        return 0, 0
+    return status.st_mtime_ns, status.st_size
 
 
 @lru_cache(maxsize=512)
@@ -46,6 +51,36 @@ def _read(path: Path, _changed: int, size: int) -> Text:
     return Text(text, hashlib.sha256(data).hexdigest())
 
 
+class Outline(NamedTuple):
+    """What the text of a file suggests about it."""
+
+    imports: tuple[str, ...]
+    has_main: bool
+    composes: bool  # it builds objects that settings files name
+    trains: bool
+    saves: bool
+    loads: bool
+    checkpoints: frozenset[str]  # the file names in it that look like those of checkpoints
+
+
+def outline_of(path: Path) -> Outline:
+    return _outline(path, *_stamp(path))
+
+
+@lru_cache(maxsize=20_000)
+def _outline(path: Path, _changed: int, _size: int) -> Outline:
+    text = text_of(path).content
+    return Outline(
+        tuple(dict.fromkeys(_imported_names(text))),
+        "__main__" in text or path.suffix == ".ipynb",
+        any(word in text for word in ("hydra", "OmegaConf", "LightningCLI")),
+        any(word in text for word in ("backward(", ".fit(", ".train(")),
+        "save(" in text,
+        "torch.load(" in text,
+        frozenset(_CHECKPOINT.findall(text) if "save(" in text or "torch.load(" in text else ()),
+    )
+
+
 @dataclass
 class ImportGraph:
     locator: Locator
@@ -54,7 +89,7 @@ class ImportGraph:
 
     def imports(self, path: Path) -> list[Path]:
         if path not in self._edges:
-            names = dict.fromkeys(_imported_names(text_of(path).content))
+            names = outline_of(path).imports
             files = (file for name in names for file in self.files_of(name, path))
             self._edges[path] = [each for each in dict.fromkeys(files) if each != path]
         return self._edges[path]

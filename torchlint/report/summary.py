@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from torchlint.engine.diagnostic import NOT_CHECKED, SEVERITIES, Diagnostic
-from torchlint.engine.outcome import Outcome
+from torchlint.engine.outcome import Outcome, Seen
 from torchlint.report.text import Palette, counted, printable, shown_path
 
 _VERDICTS = ("confirmed", "refuted", "inconclusive")
@@ -22,6 +22,7 @@ def summary(outcomes: Sequence[Outcome], paint: Palette, *, by_rule: bool = Fals
         lines.append(f"Running the code: {', '.join(listed)}.")
     if unchecked := {each.location.path for each in found if each.code in NOT_CHECKED}:
         lines.append(f"{counted(len(unchecked), 'file')} could not be checked in full.")
+    lines += _seen(outcomes)
     if known := sum(outcome.known for outcome in outcomes):
         lines.append(f"The baseline hides {counted(known, 'known finding')}.")
     if any(outcome.changed for outcome in outcomes):
@@ -31,6 +32,38 @@ def summary(outcomes: Sequence[Outcome], paint: Palette, *, by_rule: bool = Fals
         first = min(found, key=lambda each: SEVERITIES.index(each.severity))
         lines.append(f"To read about a rule: torchlint --explain {first.code}")
     return "".join(f"{line}\n" for line in lines)
+
+
+def _together(outcomes: Sequence[Outcome]) -> Seen:
+    whole = Seen()
+    for each in outcomes:
+        whole.add(each.seen)
+    return whole
+
+
+def _seen(outcomes: Sequence[Outcome]) -> list[str]:
+    whole, lines = _together(outcomes), []
+    known, total = sum(whole.layer_calls.values()), len(whole.layer_calls)
+    if total:
+        why = "; --show-unknowns says why" if known < total and not whole.unknowns else ""
+        share = f"{known:,} of {counted(total, 'layer call')} ({known * 100 // total}%)"
+        lines.append(f"Input sizes were known at {share}{why}.")
+    for name in whole.budgets:
+        files = counted(sum(name in each.seen.budgets for each in outcomes), "file")
+        lines.append(f"The budget for {name} ran out in {files}, so less is known there.")
+    return lines
+
+
+def unknowns(outcomes: Sequence[Outcome]) -> str:
+    """`--show-unknowns`: what darkens the most comes first."""
+    listed = _together(outcomes).unknowns
+    lines: list[str] = []
+    for each in sorted(listed, key=lambda each: (each.layer_calls > 0, -each.layer_calls)):
+        at = each.location
+        place = f"{shown_path(at.path)}:{f'cell {at.cell}:' if at.cell else ''}{at.line}"
+        effect = f" ({counted(each.layer_calls, 'layer call')})" if each.layer_calls else ""
+        lines += (f"{place}: {each.cause}{effect}", f"    help: {each.remedy}")
+    return "".join(f"{printable(line)}\n" for line in lines)
 
 
 def fixed(outcomes: Sequence[Outcome]) -> str:

@@ -19,6 +19,7 @@ def is_optional(taken: Event, load: Event) -> bool:
 def prefix_of(trace: Trace, event: Event) -> str | None:
     """What the receiver's keys start with. A compiled model is told apart by its name."""
     module, written = event.receiver, event.given.get("self")
+    trace = next((e for e in trace.writers if e.events[event.index :][:1] == [event]), trace)
     if not isinstance(module, Instance) or "prefix" in event.given:
         return None
     compiled = [e for e in trace.find(COMPILE) if e.result is module and e.index < event.index]
@@ -26,6 +27,7 @@ def prefix_of(trace: Trace, event: Event) -> str | None:
         return "module." if is_parallel(module) else None if "module" in module.slots else ""
     named = [each for each in trace.assignments(module) if each.index == compiled[-1].stop]
     is_compiled = written and named and named[0].node.text == written.text
+    is_compiled = is_compiled or written is compiled[-1].node
     is_certain = not is_parallel(module) and not compiled[-1].guard
     return "_orig_mod." if is_compiled and is_certain else None
 

@@ -1,4 +1,4 @@
-"""Pair what is loaded with what the same file saves under the same path."""
+"""Pair what is loaded with what this script, or another, saves under the same path."""
 
 import re
 from collections import OrderedDict
@@ -35,6 +35,7 @@ from torchlint.libraries.pytorch.checkpoints import (
 )
 from torchlint.libraries.pytorch.nn.module import MODULE, MODULE_CALL, is_module
 from torchlint.libraries.settings.files import OPENED
+from torchlint.libraries.stdlib.paths import path_named
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
 
@@ -93,9 +94,12 @@ def saves_for(trace: Trace, load: Event) -> list[Event]:
 
 def saves_under(trace: Trace, file: Value, written: ir.Node | None) -> list[Event]:
     path = _path(trace, file, written)
-    return [
-        each for each in trace.find(SAVE) if _path(trace, each["f"], each.given.get("f")) == path
-    ]
+    own = [e for e in trace.find(SAVE) if _path(trace, e["f"], e.given.get("f")) == path]
+    usual = path_named(file)
+    if own or usual is None:
+        return own
+    others = (each for writer in trace.writers for each in writer.find(SAVE))
+    return [each for each in others if path_named(each["f"]) == usual]
 
 
 def _returned_by(value: Value) -> Event | None:

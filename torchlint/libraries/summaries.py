@@ -1,0 +1,11 @@
+"""Where the summaries are: short Python sources of ours that stand in for a library's code."""
+
+from pathlib import Path
+
+from torchlint.syntax.source import Source
+
+FOLDER = Path(__file__).absolute().parent.parent / "summaries"
+
+
+def is_summary(source: Source) -> bool:
+    return source.path.parent == FOLDER
