@@ -54,3 +54,9 @@ def expectations(text):
         if (comment := re.search(r"  # (TL\d{3}.*)", line))
         for code, part in re.findall(r'(TL\d{3})(?: "([^"]*)")?', comment[1])
     ]
+
+
+def write_settings(doc, folder):
+    """The files that a rule's examples read. Each is a YAML block that starts with its name."""
+    for name, text in re.findall(r"```yaml\n# (\S+)\n(.*?)```", doc, re.DOTALL):
+        (folder / name).write_text(text)

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from tests.confirm.subjects import edits_between, found_in
+from tests.linting import write_settings
 from torchlint.engine.catalog import catalog
 from torchlint.rules.symptom import ANY_EXCEPTION
 
@@ -56,6 +57,7 @@ def test_every_error_names_its_exception():
 def test_symptom_shows_on_the_bad_example_only(rule, trials, tmp_path):
     path = tmp_path / "main.py"
     path.write_text(example(rule, "Bad"))
+    write_settings(rule.doc, tmp_path)
     subject = found_in(tmp_path, rule.code)[0]
     answer = trials.best(subject).answer
     assert answer["verdict"] == "confirmed", answer["evidence"]

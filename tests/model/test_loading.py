@@ -7,7 +7,7 @@ import pytest
 
 from tests.differential import check
 from torchlint.domain.tensors import Tensor
-from torchlint.libraries.pytorch.pretrained import SEGMENTERS
+from torchlint.libraries.frameworks.pretrained import SEGMENTERS
 from torchlint.libraries.pytorch.vision.models import MODELS
 
 pytest.importorskip("numpy")

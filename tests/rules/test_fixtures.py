@@ -6,7 +6,7 @@ import warnings
 
 import pytest
 
-from tests.linting import FIXTURES, expectations, findings, fixed, printed
+from tests.linting import FIXTURES, expectations, findings, fixed, printed, write_settings
 from torchlint.rules.registry import all_rules
 
 RULE_FIXTURES = sorted((FIXTURES / "rules").glob("TL*"))
@@ -35,6 +35,7 @@ def test_rule_has_a_fixture(code):
 @pytest.mark.parametrize("code", all_rules())
 def test_bad_example_is_reported_and_good_one_is_not(code, tmp_path):
     doc = all_rules()[code].doc
+    write_settings(doc, tmp_path)
     for heading, is_reported in (("Bad", True), ("Good", False)):
         example = re.search(rf"## {heading}\s+```python\n(.*?)```", doc, re.DOTALL)
         assert bool(findings(tmp_path / "example.py", example[1], [code])) is is_reported, heading

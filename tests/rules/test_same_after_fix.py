@@ -22,13 +22,6 @@ PROGRAMS = [
     for pattern in ("working/*", "*/*/*/fixed", "*/look-alikes/*")
     for main in sorted(FIXTURES.glob(f"{pattern}/main.py"))
 ] + [each for each in sorted(FIXTURES.glob("fixes/*.py")) if "prints the same" in each.read_text()]
-STILL_CHANGED = {
-    "tl503-annotated-int",
-    "tl503-int",
-    "tl503-list",
-    "tl503-state",
-    "tl503-lengths-first",
-}
 
 
 def _run(folder):
@@ -69,8 +62,6 @@ def apply_safe_fixes(folder):
 
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: str(path.relative_to(FIXTURES)))
 def test_safe_fixes_keep_what_a_program_prints(program, tmp_path):
-    if program.name in STILL_CHANGED:
-        pytest.xfail("its fix is not mended yet")
     after = copied(program, tmp_path / "after")
     if apply_safe_fixes(after):
         assert printed_in(after) == printed_in(copied(program, tmp_path / "before"))

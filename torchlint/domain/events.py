@@ -15,6 +15,7 @@ from torchlint.domain.values import (
     Function,
     Guard,
     Instance,
+    Scope,
     Value,
 )
 from torchlint.syntax import ir
@@ -26,6 +27,9 @@ UNKNOWN_CALL = "<unknown call>"  # `callee`; also a project function past the bu
 UNUSED = "<unused>"  # `value`, of an attribute that is a whole statement
 TEST = "<test>"  # `value`, whose truth picks a branch
 
+UNFIT_CALL = "<unfit call>"  # `callee`, a function of the project
+# Its fault. Facts: the name of the `callee`, a `parameter`, and if it `is_missing`.
+BAD_ARGUMENTS = "bad arguments"
 NOT_CALLABLE = "not callable"  # a fault of UNKNOWN_CALL
 
 
@@ -53,6 +57,7 @@ class Region:
     function: Function | None = None
     parameters: dict[str, Value] = field(default_factory=dict)
     loop: Loop | None = None
+    scope: Scope | None = None  # the variables of a call
 
     def outward(self) -> Iterator[Region]:
         """This region and those around it."""

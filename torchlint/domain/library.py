@@ -71,6 +71,9 @@ class Host(Protocol):
     def fill_registry(self, mapping: Container, key: Value) -> None:
         """Run the decorators, in files that are imported, that may enter this key in a dict."""
 
+    def summary(self, file: str, name: str) -> Value:
+        """A function of `torchlint/summaries`."""
+
     def imported(self, dotted: str) -> Value:
         """What a dotted name means that the program imports by its text."""
 
@@ -255,8 +258,12 @@ class Library:
 
     # A row named "Class.attribute=" runs when the attribute is assigned.
     rows: dict[str, Row] = field(default_factory=dict)
+    row_makers: dict[str, Callable[[str], Row | None]] = field(default_factory=dict)  # by prefix
     packages: set[str] = field(default_factory=set)  # never looked for in the project
     bases: dict[str, str | None] = field(default_factory=dict)  # of every known class
+    partly_known: set[str] = field(default_factory=set)  # classes with methods that have no row
+    # For a base class, the function that calls the methods of its subclasses.
+    drivers: dict[str, str] = field(default_factory=dict)
     aliases: dict[str, str] = field(default_factory=dict)  # to the canonical dotted name
     as_base: dict[str, str] = field(default_factory=dict)  # what a subclass derives from instead
     constants: dict[str, Value] = field(default_factory=dict)
@@ -318,6 +325,11 @@ class Library:
         row = Row(name, f"self, {signature}", transfer)
         self.rows[f"{name}.__init__"] = row
 
+    def row_by_pattern(self, name: str) -> Row | None:
+        """For the families of names that are too many to list."""
+        rows = (make(name) for prefix, make in self.row_makers.items() if name.startswith(prefix))
+        return next(filter(None, rows), None)
+
     def resolve(self, name: str) -> Value:
         if name not in self._resolved:
             canonical = self.aliases.get(name, name)
@@ -330,7 +342,12 @@ class Library:
     def knows_all(self, lineage: tuple[Value, ...]) -> bool:
         """Whether each of these classes is the project's own, or described here."""
         return all(
-            isinstance(each, Class) or (isinstance(each, Api) and each.name in self.bases)
+            isinstance(each, Class)
+            or (
+                isinstance(each, Api)
+                and each.name in self.bases
+                and each.name not in self.partly_known
+            )
             for each in lineage
         )
 

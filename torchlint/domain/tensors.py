@@ -134,6 +134,9 @@ def data_in(values: Iterable[Value]) -> tuple[Traced, ...]:
     return tuple(found)
 
 
+_MAX_SIZES = 8
+
+
 def assumed_of(values: Iterable[Value]) -> int:
     """All that the facts of some values rest on."""
     mask = 0
@@ -141,6 +144,9 @@ def assumed_of(values: Iterable[Value]) -> int:
         mask |= value.assumes
         if type(value) is Tensor:
             mask |= value.identity.assumes
+        elif type(value) is Items and len(value.values) <= _MAX_SIZES:
+            for size in value.values:
+                mask |= size.assumes if type(size) is Const else 0
     return mask
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 
 from torchlint.domain.assumptions import TRUSTED, Assumption
-from torchlint.domain.values import Value
+from torchlint.domain.values import Class, Value
 from torchlint.facts.describe import describe
 from torchlint.facts.premises import doubt_sorted_values
 from torchlint.facts.trace import Trace
@@ -33,6 +33,7 @@ def trace_of(
         store.premises,
         {source: each for source, each in run.files.items() if not is_summary(source)},
         run.exhausted,
+        [each for each, _ in run.definitions.values() if isinstance(each, Class)],
     )
     doubt_sorted_values(trace)
     return trace

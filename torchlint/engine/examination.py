@@ -24,7 +24,7 @@ from torchlint.engine.outcome import Notice, Seen, Unknown
 from torchlint.engine.placement import findings_in
 from torchlint.engine.portability import unportable
 from torchlint.engine.settings import Launch, Settings
-from torchlint.engine.target import target_for
+from torchlint.engine.target import release_of, target_for
 from torchlint.engine.unchecked import imports_not_checked, not_checked
 from torchlint.facts.coverage import gaps_in, layer_calls
 from torchlint.facts.trace import Trace
@@ -58,6 +58,10 @@ class Examination:
 _remembered: OrderedDict[object, Examination] = OrderedDict()
 
 
+def forget_runs() -> None:
+    _remembered.clear()
+
+
 def examination_of(
     module: ir.Module,
     launch: Launch,
@@ -89,6 +93,7 @@ def traced(
     module: ir.Module, launch: Launch, project: Project, version: tuple[int, int] | None
 ) -> Trace:
     trace = analysis.trace_of(module, project, version)
+    trace.release_of = lambda package: release_of(package, module.source.path, project.consulted)
     others = replace(project, arguments=(), broken={}, unread_settings={})
     for writer in filter(None, map(others.load, launch.writers)):
         trace.writers.append(analysis.trace_of(writer, others, version))

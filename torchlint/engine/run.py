@@ -52,9 +52,11 @@ def _performed(jobs: list[Job], processes: int | None) -> Iterator[tuple[Job, Ou
         return
     # These load libcst, the model and the rules. A run that is served from the cache needs none
     # of them, not even to validate its settings: only valid ones can have been stored.
+    from torchlint.engine.examination import forget_runs
     from torchlint.engine.perform import perform
     from torchlint.engine.selection import validate
 
+    forget_runs()
     for job in jobs:
         validate(job.settings)
     if processes is None:

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from torchlint.engine.outcome import Notice
 from torchlint.engine.settings import Settings
-from torchlint.libraries.pytorch.target import Version, parse_version
+from torchlint.libraries.pytorch.target import Version
 from torchlint.libraries.pytorch.versions.table import newest, releases
 from torchlint.project.consulted import Consulted, digest_of
-from torchlint.project.pins.search import pins_for
+from torchlint.project.pins.bounds import clause
+from torchlint.project.pins.search import bounds_for, pins_for
 
 _BEFORE_THE_TABLE = ((0, 1), (0, 2), (0, 3), (0, 4))
 
@@ -36,7 +37,7 @@ def target_for(file: Path, settings: Settings, consulted: Consulted) -> Target:
     if not pins.bounds.is_exact:
         allowed = (each for each in (*_BEFORE_THE_TABLE, *releases()) if each in pins.bounds)
         version = None if newest() in pins.bounds else max(allowed, default=pins.bounds.oldest)
-        if installed := _installed():
+        if installed := _installed("torch"):
             metadata, digest, present = installed
             consulted[metadata] = digest
             if is_installed := present in pins.bounds:
@@ -49,12 +50,23 @@ def target_for(file: Path, settings: Settings, consulted: Consulted) -> Target:
     return Target(version, tuple(pins.files), pins.bounds.is_exact, is_installed, floor, notices)
 
 
+def release_of(package: str, file: Path, consulted: Consulted) -> Version:
+    """Of another library: the installed one if the pins allow it, else the newest that they do."""
+    bounds = bounds_for(package, file, consulted)
+    if (installed := _installed(package)) and not bounds.is_exact:
+        metadata, digest, present = installed
+        consulted[metadata] = digest
+        if present in bounds:
+            return present
+    return bounds.newest
+
+
 @cache
-def _installed() -> tuple[Path, str | None, Version] | None:
+def _installed(package: str) -> tuple[Path, str | None, Version] | None:
     """Found by folder name, since `importlib.metadata` is slow to import."""
     for entry in sys.path:
-        for metadata in sorted(Path(entry).glob("torch-[0-9]*.dist-info/METADATA")):
+        for metadata in sorted(Path(entry).glob(f"{package}-[0-9]*.dist-info/METADATA")):
             with suppress(ValueError):
-                version = parse_version(metadata.parent.stem.removeprefix("torch-"))
+                version = clause("==", metadata.parent.stem.removeprefix(f"{package}-")).oldest
                 return metadata, digest_of(metadata), version
     return None

@@ -4,7 +4,7 @@ from torchlint.domain.events import Event
 from torchlint.domain.values import Const
 from torchlint.facts.control import calls_around
 from torchlint.facts.trace import Trace
-from torchlint.libraries.pytorch.frameworks import ACCELERATOR
+from torchlint.libraries.frameworks.engines import ACCELERATOR
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
 

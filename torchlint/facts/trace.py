@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 from torchlint.domain.assumptions import Premises
 from torchlint.domain.events import ASSIGN, Event, Region
 from torchlint.domain.tensors import Tensor
-from torchlint.domain.values import Guard, Value, as_text
+from torchlint.domain.values import Class, Guard, Value, as_text
+from torchlint.project.pins.bounds import ANY
 from torchlint.syntax import ir
 from torchlint.syntax.source import Source
 
@@ -31,7 +32,9 @@ class Trace:
     premises: Premises = field(default_factory=Premises)
     files: dict[Source, ir.Module] = field(default_factory=dict)  # the user's, that have been run
     exhausted: dict[str, ir.Node] = field(default_factory=dict)  # each budget, where it ran out
+    classes: list[Class] = field(default_factory=list)  # those that the file defines
     writers: list["Trace"] = field(default_factory=list)  # other scripts, that save what it loads
+    release_of: Callable[[str], tuple[int, int]] = lambda _: ANY.newest  # of another package
     answers: dict[object, Any] = field(default_factory=dict)  # see `once`
     _merged: dict[tuple[str, ...], list[Event]] = field(default_factory=dict)
 

@@ -4,7 +4,14 @@ from dataclasses import replace
 from functools import lru_cache
 
 from torchlint.domain.assumptions import Assumption
-from torchlint.domain.events import NOT_CALLABLE, UNKNOWN_CALL, Event, Fault
+from torchlint.domain.events import (
+    BAD_ARGUMENTS,
+    NOT_CALLABLE,
+    UNFIT_CALL,
+    UNKNOWN_CALL,
+    Event,
+    Fault,
+)
 from torchlint.domain.join import replacement
 from torchlint.domain.library import Call, Row, Violation, type_name
 from torchlint.domain.signature import signature
@@ -37,6 +44,7 @@ from torchlint.domain.values import (
 )
 from torchlint.interp import branches, contexts, definitions, havoc, objects, statements, streams
 from torchlint.interp.state import COSTLY_CALL_STEPS, MAX_CALL_DEPTH, Exits, Frame, Run
+from torchlint.libraries.summaries import is_summary
 from torchlint.syntax import ir
 
 
@@ -262,7 +270,7 @@ def _call_cached(run: Run, callee: Value, arguments: Arguments, node: ir.Node) -
 
 def _call_library(run: Run, callee: Api, arguments: Arguments, node: ir.Node) -> Value:
     library = run.library
-    row = library.rows.get(callee.name)
+    row = library.rows.get(callee.name) or library.row_by_pattern(callee.name)
     if row is not None:
         return _apply_row(run, row, arguments, node)
     if callee.name in library.bases:
@@ -329,6 +337,7 @@ def call_function(
     definition, store = function.node, run.store
     # Networks spend the budget. The file's own logic around them is followed a while longer.
     is_logic = definition.source is run.module.source and not function.owner
+    is_logic = is_logic or is_summary(definition.source)
     is_spent = run.steps > run.step_limit * (1 + is_logic) or (definition in run.worn and run.stack)
     is_deep = len(run.stack) >= MAX_CALL_DEPTH
     if is_spent or is_deep or run.stack.count(definition) >= 2:
@@ -337,23 +346,32 @@ def call_function(
         return call_unknown(run, function, arguments, node, Reason.BUDGET)
     if not _fits(definition, arguments):
         return call_unknown(run, function, arguments, node)
+    if misfit := _misfit(definition, arguments):
+        event = run.record(UNFIT_CALL, node, {"callee": function})
+        owner = function.owner if definition.name == "__init__" else None
+        facts = {"callee": (owner.node if owner else definition).name, **misfit}
+        event.passed, event.fault = arguments, Fault(BAD_ARGUMENTS, None, facts)
+        _note_handler(run, event)
     scope = store.new(Scope(function.scope, function.scope.module))
     _bind_parameters(run, function, arguments, scope, node)
     frame = Frame(run, scope, function, Exits(store.position), on_yield=on_yield)
     limit, guard, start = run.step_limit, store.guard, run.steps
-    if definition.source is not node.source:  # one huge import must leave steps for the rest
+    is_import = not (is_summary(definition.source) or is_summary(node.source))
+    if (
+        definition.source is not node.source and is_import
+    ):  # one huge import must leave steps for the rest
         run.step_limit = (run.steps + 2 * limit) // 3
     if not run.is_guessing:  # a guess makes no finding, so it must be run again
         run.entered.add(definition)
     run.stack.append(definition)
     with run.inside(node, run.region) as region:
-        region.function, region.parameters = function, dict(scope.slots)
+        region.function, region.parameters, region.scope = function, dict(scope.slots), scope
         arriving = Const(None, definition) if statements.block(frame, definition.body) else None
         assert frame.returns is not None
         result = branches.gather(run, frame.returns, guard, frame.returned or arriving)
     run.stack.pop()
     run.step_limit = limit
-    if run.steps - start > COSTLY_CALL_STEPS:
+    if run.steps - start > COSTLY_CALL_STEPS and not is_summary(definition.source):
         run.spent[definition] += run.steps - start
     # A function that only raises is abstract, or a check; its caller goes on.
     is_placeholder = function.owner and result == NONE and all(map(_does_nothing, definition.body))
@@ -365,6 +383,20 @@ def _fits(definition: ir.Function, arguments: Arguments) -> bool:
     kinds = [each.kind for each in definition.parameters]
     binds_none = len(kinds) == 1 and definition.name == "__init__"
     return binds_none or "*" in kinds or len(arguments.positional) <= kinds.count("positional")
+
+
+def _misfit(definition: ir.Function, arguments: Arguments) -> dict[str, object] | None:
+    """A keyword that a function does not take, or a parameter that it does not get."""
+    if not arguments.keywords and len(arguments.positional) >= len(definition.parameters):
+        return None
+    named = [each for each in definition.parameters if not each.kind.startswith("*")]
+    takes_any = any(each.kind == "**" for each in definition.parameters)
+    extra = [] if takes_any else sorted(arguments.keywords.keys() - {e.name for e in named})
+    left = named[sum(e.kind == "positional" for e in named[: len(arguments.positional)]) :]
+    missing = [e.name for e in left if not e.default and e.name not in arguments.keywords]
+    if extra or (missing and not arguments.open):
+        return {"parameter": (extra or missing)[0], "is_missing": not extra}
+    return None
 
 
 def _does_nothing(statement: ir.Node) -> bool:

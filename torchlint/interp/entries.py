@@ -171,6 +171,10 @@ def _enter_class(run: Run, cls: Class) -> None:
         for driver in _inherited_drivers(run, cls, {each.name for each in methods}):
             with _entry(run, driver.node):
                 _enter_function(run, driver, driver, instance)
+        for base, name in run.library.drivers.items():
+            if isinstance(instance, Instance) and instance.is_a(base):
+                with _entry(run, cls.node):
+                    calls.call(run, Api(name), Arguments.of(instance), cls.node)
         methods.sort(key=lambda each: each.name.startswith("_"))
         usual = run.library.called_as  # a helper that calls it may take only one way through it
         for node in sorted(_callers_first(list(methods)), key=lambda n: _name(n) not in usual):

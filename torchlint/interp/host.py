@@ -6,6 +6,7 @@ from torchlint.domain.events import Event
 from torchlint.domain.values import Arguments, Consumer, Container, Items, Passed, Stream, Value
 from torchlint.interp import calls, havoc, names, objects, registries, streams
 from torchlint.interp.state import Run
+from torchlint.libraries import summaries
 from torchlint.syntax import ir
 
 
@@ -44,6 +45,10 @@ class RunHost:
 
     def fill_registry(self, mapping: Container, key: Value) -> None:
         registries.fill(self._run, mapping, key)
+
+    def summary(self, file: str, name: str) -> Value:
+        path = summaries.FOLDER / f"{file}.py"
+        return names.member(self._run, names.module_at(self._run, path), name)
 
     def imported(self, dotted: str) -> Value:
         return names.imported(self._run, dotted)

@@ -185,7 +185,7 @@ def _deferred_import(frame: Frame, dotted: str, level: int, name: str | None = N
         if level:
             folders = importer.absolute().parents
             folder = folders[min(level, len(folders)) - 1]
-            module: Value = _module_at(run, run.project.package_file(folder))
+            module: Value = module_at(run, run.project.package_file(folder))
         else:
             module = _top_level(run, parts.pop(0), importer)
         for part in parts:
@@ -209,10 +209,10 @@ def imported(run: Run, dotted: str) -> Value:
 def _top_level(run: Run, name: str, importer: Path) -> Value:
     is_outside = name in run.library.packages or name in sys.stdlib_module_names
     path = None if is_outside else run.project.locate(name, importer)
-    return _module_at(run, path) if path else run.library.resolve(name)
+    return module_at(run, path) if path else run.library.resolve(name)
 
 
-def _module_at(run: Run, path: Path) -> Value:
+def module_at(run: Run, path: Path) -> ProjectModule:
     return run.modules.setdefault(path, ProjectModule(path))
 
 
@@ -223,7 +223,7 @@ def _submodule(run: Run, package: Value, name: str) -> Value | None:
     if path.suffix == ".py" and path.name != "__init__.py":
         return None
     found = run.project.locate_below(path.parent if path.suffix == ".py" else path, name)
-    return _module_at(run, found) if found else None
+    return module_at(run, found) if found else None
 
 
 def _member_of(run: Run, module: Value, name: str) -> Value:

@@ -23,7 +23,7 @@ def fill(run: Run, mapping: Container, key: Value) -> None:
     named, quoted = rf"(?:class|def)\s+{re.escape(word)}\b", rf"[\"']{re.escape(word)}[\"']"
     pattern = re.compile(rf"^@.*(?:{quoted}|\n{named})", re.MULTILINE | re.IGNORECASE)
     for path in run.project.files_matching(pattern, run.host.script)[:_MAX_FILES]:
-        scope = names.scope_of(run, run.modules.setdefault(path, names.ProjectModule(path)))
+        scope = names.scope_of(run, names.module_at(run, path))
         for node in scope.module.body if scope else ():
             if scope and isinstance(node, (ir.Class, ir.Function)) and _may_register(node, word):
                 names.forced(scope.slots.get(node.name, key))

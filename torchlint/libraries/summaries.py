@@ -4,6 +4,7 @@ from pathlib import Path
 
 from torchlint.syntax.source import Source
 
+PRIMITIVES = "torchlint.summaries.primitives"
 FOLDER = Path(__file__).absolute().parent.parent / "summaries"
 
 

@@ -15,3 +15,8 @@ def where(node: ir.Node) -> str:
     """`model.py:31`, or the cell and line of a notebook."""
     cell, line, _ = node.source.place(node.start)
     return f"{node.source.path.name}:{line}" if cell is None else f"cell {cell}, line {line}"
+
+
+def name_of(function: ir.Function) -> ir.Node:
+    """The start of a definition up to its name, to mark in place of the whole."""
+    return ir.Node(function.source, function.start, function.start + function.text.index("("))

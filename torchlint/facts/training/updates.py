@@ -25,9 +25,9 @@ from torchlint.facts.order import (
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import MUTATION, Trace, once
 from torchlint.facts.training.unseen import gradients_set
+from torchlint.libraries.frameworks.engines import ENGINE
 from torchlint.libraries.pytorch import optim
 from torchlint.libraries.pytorch.autograd import BACKWARD, READ_GRAD
-from torchlint.libraries.pytorch.frameworks import ENGINE
 from torchlint.libraries.pytorch.gradients import UNKNOWN_STEP
 from torchlint.libraries.pytorch.nn.module import MODULE, MODULE_CALL, parameters
 from torchlint.libraries.pytorch.optim import STEP, ZERO_GRAD

@@ -20,6 +20,7 @@ _FLAG = re.compile(
 )
 _PROBES = ("hasattr", "getattr", "dir", "signature", "find_spec")
 _MAY_GUARD = re.compile("version|attr|except|dir\\(|signature|suppress|raises|find_spec")
+_VERSIONED = re.compile(r"(torch(vision)?|(pytorch_)?lightning|transformers|accelerate|peft)\b")
 
 
 def is_guarded(module: ir.Module, node: ir.Node, word: str = "", *, by_try: bool = True) -> bool:
@@ -92,7 +93,7 @@ def _asks_about_torch(module: ir.Module, test: ir.Node, word: str, flags: set[st
 
 
 def _is_torch(name: object) -> bool:
-    return isinstance(name, str) and bool(re.match(r"torch(vision)?\b", name))
+    return isinstance(name, str) and bool(_VERSIONED.match(name))
 
 
 @lru_cache(maxsize=2)

@@ -27,7 +27,6 @@ SIGNATURES = {
     "StepLR": "optimizer, step_size, gamma=0.1, last_epoch=-1",
 }
 CONSTRUCTORS = (SCHEDULER, *(f"{_PACKAGE}.{name}" for name in SIGNATURES))
-_WARMUPS = "constant linear cosine cosine_with_hard_restarts polynomial_decay"
 
 
 def is_scheduler(value: Value) -> bool:
@@ -64,11 +63,4 @@ for _name, _signature in SIGNATURES.items():
 LIBRARY.add_class("torch.optim.swa_utils.SWALR", "optimizer, swa_lr", _construct, SCHEDULER)
 for _name in ("get_last_lr", "get_lr", "state_dict", "load_state_dict"):
     LIBRARY.add(f"{SCHEDULER}.{_name}", "self", Call.unknown)
-for _name in _WARMUPS.split():
-    _function = f"get_{_name}_schedule_with_warmup"
-    LIBRARY.add(
-        f"transformers.{_function} transformers.optimization.{_function}",
-        "optimizer, num_warmup_steps, num_training_steps",
-        lambda call: call.instance(f"{_PACKAGE}.LambdaLR", **call.event.args),
-    )
 add_role("scheduler", "scheduler", SCHEDULER)

@@ -54,6 +54,7 @@ _SHARED_METHODS = """
 _MOVES = "to cuda cpu float double half bfloat16 type"  # of tensors and of modules
 _GIVES_NO_TENSOR = ("size", "dim", "item", "numpy")
 _MODEL_KEYWORDS = ("input_ids", "attention_mask", "token_type_ids", "pixel_values", "labels")
+_OUTPUT_FIELDS = ("loss", "logits", "last_hidden_state")
 _MODULE_METHODS = "parameters named_parameters modules named_modules children train eval"
 
 
@@ -95,11 +96,15 @@ def _as_collection(call: Call, name: str) -> Value | None:
         return NONE
     if name == "__iter__" and is_batch:
         call.event.op = "iterator.__iter__"
-        return Items((collation.unknown_part(call),), exact=False)
+        return Items((collation.unknown_part(call, like),), exact=False)
     if name != "__getitem__" or not (kind_of(key) == "str" or (is_batch and type(key) is Const)):
         return None
     call.event.op = "operator.getitem"
-    return collation.unknown_part(call) if like.device is Place.CPU else call.unknown()
+    return (
+        collation.unknown_part(call, like)
+        if like.device is Place.CPU or (is_batch and like.device)
+        else call.unknown()
+    )
 
 
 def _unsure(call: Call, result: Value) -> Value:
@@ -180,8 +185,12 @@ def _call_unknown_module(call: Call) -> Value:
     result = Symbol(Reason.CALL, origin=event)
     requires_grad = False if event.grad_enabled is False else None
     result.slots[PRESUMED] = call.tensor(device=place, requires_grad=requires_grad)
-    if MAPPING in call.owner.slots and "forward" not in call.owner.slots:
+    is_as_usual = "forward" not in call.owner.slots and "return_dict" not in call.rest.keywords
+    if MAPPING in call.owner.slots and is_as_usual:
         result.slots[MAPPING] = call.owner.slots[MAPPING]
+        for name in _OUTPUT_FIELDS:
+            part = result.slots[name] = Symbol(Reason.CALL, name=name, origin=event)
+            part.slots[PRESUMED] = call.tensor(device=place, requires_grad=requires_grad)
     return result
 
 

@@ -3,12 +3,13 @@
 from dataclasses import replace
 
 from torchlint.domain.library import LIBRARY, Call
-from torchlint.domain.tensors import Place, Tensor, current, presumed
+from torchlint.domain.tensors import Place, Tensor, current, data_in, is_floating, presumed
 from torchlint.domain.values import (
     NONE,
     PRESUMED,
     Arguments,
     Cell,
+    Choice,
     Class,
     Container,
     Instance,
@@ -59,17 +60,30 @@ def _shard(call: Call) -> Value:
     return call["module"]
 
 
-def _scattered(call: Call, value: Value, place: Place | None, depth: int = 0) -> Value:
+def scattered(
+    call: Call, value: Value, place: Place | None, *, forgets_dtype: bool = False, depth: int = 0
+) -> Value:
+    """A value with all its tensors on another device."""
+
+    def sent(tensor: Tensor) -> Tensor:
+        is_cast = forgets_dtype and is_floating(tensor.dtype)
+        return replace(tensor, device=place, dtype=None if is_cast else tensor.dtype)
+
     value = current(value)
-    if isinstance(value, Tensor) and value.device is not place:
-        return replace(value, device=place)
+    if isinstance(value, Tensor) and (value.device is not place or forgets_dtype):
+        return sent(value)
     if isinstance(value, Symbol) and (like := presumed(value)) and like.device is not place:
         moved = Symbol(value.reason, origin=value.origin)
-        moved.slots[PRESUMED] = replace(like, device=place)
+        moved.slots[PRESUMED] = sent(like)
         return moved
+    if isinstance(value, Choice) and data_in([value]):
+        return call.unknown()
     if isinstance(value, (Items, Container)) and depth < 4:
         items = value if isinstance(value, Items) else content(value)
-        parts = tuple(_scattered(call, each, place, depth + 1) for each in items.values)
+        parts = tuple(
+            scattered(call, each, place, forgets_dtype=forgets_dtype, depth=depth + 1)
+            for each in items.values
+        )
         if parts != items.values:
             items = replace(items, values=parts)
             return items if isinstance(value, Items) else call.container(value.kind, items)
@@ -86,7 +100,7 @@ def _forward(call: Call) -> Value:
     place = Place.GPU if is_on_gpu and Place.CPU not in places else None
 
     def sent(passed: Passed) -> Passed:
-        return Passed(_scattered(call, passed.value, place), passed.node)
+        return Passed(scattered(call, passed.value, place), passed.node)
 
     arguments = Arguments(
         list(map(sent, rest.positional)),

@@ -40,7 +40,7 @@ from torchlint.domain.values import (
 )
 from torchlint.libraries.stdlib.exact import entry
 
-TYPE_OF = "<type of>"  # on the result of `type`: the value that was asked about
+TYPE_OF = "type of"  # on the result of `type`: the value that was asked about
 _PLAIN_TYPES = frozenset({"list", "tuple", "dict", "set", "str", "int", "float", "bool"})
 _DATA_TYPES = _PLAIN_TYPES | {"torch.Tensor", "numpy.ndarray", "torch.device"}
 _HOLD_THEIR_OWN_TYPES = ("PIL.", "pandas.", "scipy.", "pathlib.")

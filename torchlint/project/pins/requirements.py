@@ -18,9 +18,12 @@ from torchlint.project.pins.bounds import ANY, Bounds, all_of, any_of, clause, c
 from torchlint.syntax.encoding import lenient_text
 from torchlint.syntax.source import SourceError
 
-_PACKAGES = dict.fromkeys(("torch", "pytorch", "pytorch-cpu", "pytorch-gpu"), "torch") | {
-    "torchvision": "torchvision"
+_PACKAGES = {
+    **dict.fromkeys(("torch", "pytorch", "pytorch-cpu", "pytorch-gpu"), "torch"),
+    **{each: each for each in ("torchvision", "lightning", "transformers", "accelerate", "peft")},
+    "pytorch-lightning": "lightning",
 }
+MENTIONED = re.compile("|".join(set(_PACKAGES.values())), re.IGNORECASE)
 _NAME = re.compile(r"[\w.-]*")
 _COMMENT_OR_OPTION = re.compile(
     r"(?:^|\s)#.*|\s--(?:hash|[\w-]*(?:option|settings|url|links)).*|\s-[fi]\s.*"
@@ -33,7 +36,7 @@ _CONDA_FILE = re.compile(r"(.+)-([^-]+)-[^-]+\.(?:conda|tar\.bz2)")
 
 
 class Need(NamedTuple):
-    package: str  # torch or torchvision
+    package: str
     bounds: Bounds
 
 
@@ -148,9 +151,10 @@ class Reader:
             if include := _INCLUDE.fullmatch(line):
                 if "://" not in line and "${" not in line:
                     needs += self.pip_file(path.parent / include[1].strip("'\""))
-            elif "torch" in line.lower() and not line.startswith("-"):
+            elif MENTIONED.search(line) and not line.startswith("-"):
                 try:
                     needs += from_pip(line)
                 except (ValueError, KeyError):
-                    self.problems.append((path, f"`{line}` is not a requirement"))
+                    if "torch" in line.lower():
+                        self.problems.append((path, f"`{line}` is not a requirement"))
         return needs

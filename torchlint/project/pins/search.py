@@ -9,7 +9,7 @@ from pathlib import Path
 from torchlint.project.consulted import Consulted, digest_of
 from torchlint.project.pins.bounds import ANY, LAST, Bounds, Minor, all_of
 from torchlint.project.pins.formats import FORMATS
-from torchlint.project.pins.requirements import Need, Reader
+from torchlint.project.pins.requirements import MENTIONED, Need, Reader
 
 _REPOSITORY_MARKS = (".git", ".hg")
 
@@ -45,7 +45,7 @@ def pins_for(file: Path, consulted: Consulted) -> Pins:
             for need in reading.needs:
                 if need.package == "torch":
                     pins.narrow(need.bounds, folder / name)
-                else:
+                elif need.package == "torchvision":
                     implied.append((_torch_for_torchvision(need.bounds), folder / name))
             if pins.bounds.is_exact:
                 return pins
@@ -56,6 +56,20 @@ def pins_for(file: Path, consulted: Consulted) -> Pins:
         if pins.bounds.is_exact or any(marks.values()):
             break
     return pins
+
+
+def bounds_for(package: str, file: Path, consulted: Consulted) -> Bounds:
+    """As `pins_for`, for a library that builds on torch."""
+    pins = Pins()
+    for folder in file.absolute().parents:
+        for name in FORMATS:
+            reading = _reading(folder, name)
+            consulted.update(reading.reader.consulted)
+            for need in (each for each in reading.needs if each.package == package):
+                pins.narrow(need.bounds, folder / name)
+        if pins.bounds.is_exact or any(digest_of(folder / each) for each in _REPOSITORY_MARKS):
+            break
+    return pins.bounds
 
 
 def _torch_for_torchvision(bounds: Bounds) -> Bounds:
@@ -103,7 +117,7 @@ def _stamp(path: Path) -> object:
 def _needs(reader: Reader, path: Path, name: str) -> Iterator[Need]:
     text = reader.text(path)
     mentions_torch = "torch" in text.lower()
-    if "lock" in name and not mentions_torch:  # locks are large, and include no other file
+    if "lock" in name and not MENTIONED.search(text):  # locks are large, and include no other file
         return
     try:
         for group in map(list, FORMATS[name](reader, path, text)):

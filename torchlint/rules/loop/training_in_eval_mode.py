@@ -1,12 +1,15 @@
 from collections.abc import Iterator
 
+from torchlint.facts.frameworks.transformers import trained_as_loaded
 from torchlint.facts.trace import Trace
 from torchlint.facts.training.eval_mode import trainings_in_eval_mode
 from torchlint.fixes.modes import train_before
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.loop.wording import layer_name
+from torchlint.rules.quoting import quoted
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import shows
+from torchlint.syntax import ir
 
 
 @file_rule(
@@ -64,3 +67,10 @@ def training_in_eval_mode(trace: Trace) -> Iterator[Finding]:
         yield Finding(
             forward.node, message, forward.first, story, train_before(trace, forward, switch)
         )
+    for call, load in trained_as_loaded(trace):
+        name = quoted(call.node.callee if isinstance(call.node, ir.Call) else None, "this model")
+        message = (
+            f"{name} trains in the eval mode that `from_pretrained` gave it, so dropout is off"
+        )
+        story = (Step(load.node, "it is loaded here, and nothing calls `train()`"),)
+        yield Finding(call.node, message, call, story, remedy="call `train()` before training")

@@ -1,6 +1,16 @@
 """The observers that rules name as their symptoms."""
 
-from . import errors, gradients, losses, modules, shapes, training, values
+from . import errors, frameworks, gradients, losses, modules, shapes, training, values
 from .probe import PROBES
 
-__all__ = ["PROBES", "errors", "gradients", "losses", "modules", "shapes", "training", "values"]
+__all__ = [
+    "PROBES",
+    "errors",
+    "frameworks",
+    "gradients",
+    "losses",
+    "modules",
+    "shapes",
+    "training",
+    "values",
+]

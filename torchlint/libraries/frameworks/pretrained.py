@@ -3,14 +3,15 @@
 What is known of them is where they start out, and whether they return a tensor.
 """
 
+import re
 from dataclasses import replace
-from itertools import product
 
-from torchlint.domain.library import LIBRARY, Call, Transfer
+from torchlint.domain.library import LIBRARY, Call, Row, Transfer
 from torchlint.domain.shapes import UNKNOWN_SHAPE
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import (
     Api,
+    Arguments,
     Bound,
     Const,
     Items,
@@ -24,15 +25,18 @@ from torchlint.domain.values import (
 )
 from torchlint.libraries.pytorch.arrays.values import prepended
 from torchlint.libraries.pytorch.devices import default_place
-from torchlint.libraries.pytorch.nn.module import MODULE, stand_in
+from torchlint.libraries.pytorch.nn.module import MODULE, TRAINING, stand_in
 from torchlint.libraries.pytorch.operands import MAPPING
 
 _TOKENIZER, _GENERATE = "transformers.PreTrainedTokenizer", "transformers.GenerationMixin.generate"
-_FAMILIES = "Albert Bart Bert Deberta DebertaV2 DistilBert Electra GPT2 Roberta T5 ViT XLMRoberta"
-_HEADS = """
-    ForSequenceClassification ForTokenClassification ForQuestionAnswering ForMaskedLM
-    ForMultipleChoice ForImageClassification ForConditionalGeneration ForSeq2SeqLM LMHeadModel
-"""
+LOAD_MODEL, BUILD_MODEL = "transformers.<from_pretrained>", "transformers.<from_config>"
+LOAD_TOKENIZER, TOKENIZE = "transformers.<tokenizer>", f"{_TOKENIZER}.__call__"
+ADD_TOKENS = f"{_TOKENIZER}.add_tokens"
+CLASS_NAME = "<class>"  # a key of `Event.args`, where a model or a tokenizer is made
+_MODEL = re.compile(
+    r"transformers\.([A-Z]\w*(?:Model|For[A-Z]\w+))(\.from_pretrained|\.from_config)?"
+)
+_LOADED_TOKENIZER = re.compile(r"transformers\.\w+Tokenizer(Fast)?\.from_pretrained")
 SEGMENTERS = """
     fcn_resnet50 fcn_resnet101 deeplabv3_resnet50 deeplabv3_resnet101 deeplabv3_mobilenet_v3_large
     lraspp_mobilenet_v3_large
@@ -51,19 +55,48 @@ def _module(call: Call, returns: str | None = None) -> Symbol:
     return made
 
 
-def _transformer(*, starts_on_cpu: bool) -> Transfer:
+def _gives_tuples(call: Call) -> bool:
+    """Whether the call, or the one that made its configuration, may ask for plain tuples."""
+    passed = call.event.passed or Arguments([])
+    configs = (
+        each.origin.passed for each in passed.values() if isinstance(each, Symbol) and each.origin
+    )
+    return any(
+        each.open or not each.keywords.keys().isdisjoint(("return_dict", "torchscript"))
+        for each in (passed, *filter(None, configs))
+    )
+
+
+def _transformer(name: str, *, is_loaded: bool) -> Transfer:
     def transfer(call: Call) -> Value:
         passed = call.event.passed
         if passed is None or passed.open or "trust_remote_code" in passed.keywords:
             return Symbol(Reason.CALL, "module", origin=call.event)
-        made = _module(call, "a `ModelOutput`")
+        call.event.args[CLASS_NAME] = Const(name)
+        made = _module(call, None if _gives_tuples(call) else "a `ModelOutput`")
         made.slots["generate"] = Bound(Api(_GENERATE), made)
         made.slots["parallelize"] = Bound(Api(f"{MODULE}._apply"), made)
-        if not starts_on_cpu:
+        made.slots[TRAINING] = Const(not is_loaded, call.node)
+        # The checkpoints of large language models are often quantised, and those load onto the GPU.
+        if is_loaded and name.endswith("ForCausalLM"):
             stand_in(made).device = None
         return made
 
     return transfer
+
+
+def _row_for(name: str) -> Row | None:
+    if _LOADED_TOKENIZER.fullmatch(name):
+        return Row(LOAD_TOKENIZER, "name", lambda call: call.instance(_TOKENIZER))
+    match = _MODEL.fullmatch(name)
+    if not match or match[1].endswith(
+        ("PreTrainedModel", "Output", "Arguments", "Modeling", "Mask")
+    ):
+        return None
+    is_loaded = match[2] == ".from_pretrained"
+    is_model = not match[1].startswith("DataCollator")
+    transfer = _transformer(match[1], is_loaded=is_loaded)
+    return Row(LOAD_MODEL if is_loaded else BUILD_MODEL, "name", transfer) if is_model else None
 
 
 def _tokens(call: Call) -> Tensor:
@@ -82,7 +115,7 @@ def _encode(call: Call) -> Value:
 
 @LIBRARY.row(
     f"{_TOKENIZER}.__call__ {_TOKENIZER}.encode_plus {_TOKENIZER}.batch_encode_plus",
-    "self, *, return_tensors=None",
+    "self, text=None, *, return_tensors=None, padding=False",
 )
 def _tokenize(call: Call) -> Value:
     """A `BatchEncoding` is a dict whose entries are attributes too."""
@@ -112,20 +145,10 @@ def _move_encoding(call: Call) -> Value:
     return encoding
 
 
-def _add_loader(name: str, transfer: Transfer) -> None:
-    LIBRARY.add(f"transformers.{name}.from_pretrained", "name", transfer)
-
-
 LIBRARY.add(_GENERATE, "self", Call.unknown)  # it moves its inputs to the model's device
 LIBRARY.add_class(_TOKENIZER)
-for _family, _kind in product(("Auto", *_FAMILIES.split()), ("Tokenizer", "TokenizerFast")):
-    _add_loader(_family + _kind, lambda call: call.instance(_TOKENIZER))
-for _family in ("Auto", *_FAMILIES.split()):
-    _add_loader(f"{_family}Model", _transformer(starts_on_cpu=True))
-for _family, _head in product(("AutoModel", *_FAMILIES.split()), _HEADS.split()):
-    _add_loader(_family + _head, _transformer(starts_on_cpu=True))
-# The checkpoints of large language models are often quantised, and those load onto the GPU.
-_add_loader("AutoModelForCausalLM", _transformer(starts_on_cpu=False))
+LIBRARY.add(f"{ADD_TOKENS} {_TOKENIZER}.add_special_tokens", "self, tokens", Call.unknown)
+LIBRARY.row_makers["transformers."] = _row_for
 for _name in SEGMENTERS:
     LIBRARY.add(f"torchvision.models.segmentation.{_name}", "", lambda c: _module(c, "a dict"))
 LIBRARY.add("timm.create_model timm.models.create_model", "model_name", _module)

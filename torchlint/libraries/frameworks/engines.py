@@ -1,28 +1,22 @@
-"""Frameworks that own part of the loop: Accelerate, Fabric, Lightning, DeepSpeed and apex.
+"""Libraries that run a part of the user's own loop: Accelerate, Fabric, DeepSpeed and apex.
 
-Each of their calls becomes the event of the torch call that it stands for. Those that take the
-whole model, as the trainers of Transformers and Ignite do, need no row: a model given to unknown
-code is assumed to have been switched, moved and trained.
+Each of their calls becomes the event of the torch call that it stands for.
 """
 
 from torchlint.domain.library import LIBRARY, Call, Host
-from torchlint.domain.store import GRAD_MODE
 from torchlint.domain.tensors import Device, Tensor, presumed
 from torchlint.domain.values import (
-    FALSE,
     NONE,
-    TRUE,
     Api,
     Arguments,
     Cell,
-    Function,
-    Instance,
     Items,
     Reason,
     Symbol,
     Value,
     items_of,
 )
+from torchlint.libraries.frameworks.placing import configure, moving_loader, place_of_trainer
 from torchlint.libraries.pytorch import gradients, optim, schedulers
 from torchlint.libraries.pytorch import (
     unknowns as unknowns,  # its role and entry hook are refined here
@@ -33,12 +27,10 @@ from torchlint.libraries.pytorch.operands import as_tensor
 from torchlint.libraries.pytorch.results import needs_grad
 
 ACCELERATOR, FABRIC = "accelerate.Accelerator", "lightning.Fabric"
-LIGHTNING_MODULE = "lightning.LightningModule"
 ENGINE = "<engine>"  # marks an unknown value that runs `backward` for its user
-_EVALUATION_HOOKS = frozenset({"validation_step", "test_step", "predict_step"})
 
 
-def _backward(call: Call) -> Value:
+def run_backward(call: Call) -> Value:
     loss, *_ = *call.rest.values(), call.unknown()
     call.invoke(BACKWARD, as_tensor(call.host, loss))
     return NONE
@@ -49,19 +41,32 @@ def _backward_of_unknown(call: Call) -> Value:
     """What gets several losses weighs them in a way of its own, so it stands for no torch call."""
     like = presumed(loss := next(iter(call.rest.values()), NONE))
     is_several = items_of(loss) is not None or (like is not None and bool(like.shape.dims))
-    return gradients.stays_unknown(call) if is_several else _backward(call)
+    return gradients.stays_unknown(call) if is_several else run_backward(call)
 
 
 def _placed(call: Call, value: Value) -> Value:
     """It gets a device and a precision that only the run knows. A loader then moves its batches."""
     if isinstance(value, Cell) and module.is_module(value):
-        module.convert(call.host, value, {"device": None, "dtype": None})
+        module.convert(call.host, value, {"device": place_of_trainer(call.receiver), "dtype": None})
         return value
     is_kept = optim.is_optimizer(value) or schedulers.is_scheduler(value)
-    return value if is_kept else Symbol(Reason.CALL)
+    return value if is_kept else moving_loader(call, call.receiver, value)
+
+
+def _construct(call: Call) -> Value:
+    is_usual = call.flag("cpu") is False and call.flag("device_placement")
+    configure(call, call["accelerator"] if is_usual else call.unknown(), call.unknown())
+    return NONE
+
+
+def _device(call: Call) -> Value:
+    return Device(place_of_trainer(call.receiver))
 
 
 def _prepare(call: Call) -> Value:
+    if not call.rest.keywords.keys().isdisjoint(("device_placement", "move_to_device")):
+        call.escape(*call.rest.values())
+        return Symbol(Reason.CALL)
     prepared = tuple(_placed(call, each.value) for each in call.rest.positional)
     if call.rest.unplaced is not None:
         return Symbol(Reason.CALL)
@@ -106,31 +111,13 @@ def _is_computed(value: Value) -> bool:
     return made is not None and bool(made.inputs) and not is_gradient
 
 
-def _enter_hook(host: Host, function: Function, values: list[Value]) -> None:
-    """Lightning sets the mode before each of its hooks. An optimizer is made with autograd on."""
-    receiver, definition = next(iter(values), None), function.node
-    ambient = host.store.ambient
-    if "optim" in definition.mentions:
-        host.store.write(ambient, GRAD_MODE, TRUE)
-    if not (isinstance(receiver, Instance) and receiver.is_a(LIGHTNING_MODULE)):
-        return
-    module.convert(host, receiver, {"dtype": None})  # the trainer's precision may cast it
-    if definition.name == "training_step" or definition.name in _EVALUATION_HOOKS:
-        mode = FALSE if definition.name in _EVALUATION_HOOKS else TRUE
-        module.set_mode(host, receiver, mode)
-        host.store.write(ambient, GRAD_MODE, mode)
-
-
-def _device_of_module(call: Call) -> Value:
-    return Device(module.parameters(call.owner)[0].device)
-
-
 for _class, _preparers in (
     (ACCELERATOR, "prepare prepare_model prepare_optimizer prepare_data_loader"),
     (FABRIC, "setup setup_module setup_optimizers setup_dataloaders"),
 ):
-    LIBRARY.add_class(_class, transfer=lambda _: NONE)
-    LIBRARY.add(f"{_class}.backward", "self", _backward)
+    LIBRARY.add_class(_class, "*, accelerator='auto', cpu=False, device_placement=True", _construct)
+    LIBRARY.add(f"{_class}.device", "self", _device, is_property=True)
+    LIBRARY.add(f"{_class}.backward", "self", run_backward)
     for _name in _preparers.split():
         LIBRARY.add(f"{_class}.{_name}", "self", _prepare)
     for _name in ("print", "log", "save", "gather", "gather_for_metrics", "all_gather"):
@@ -143,14 +130,6 @@ LIBRARY.add(f"{ACCELERATOR}.clip_grad_norm_", "self", _clip)
 LIBRARY.add(f"{ACCELERATOR}.unwrap_model", "self, model", lambda call: call["model"])
 LIBRARY.add(f"{ACCELERATOR}.wait_for_everyone {FABRIC}.barrier", "self", lambda _: NONE)
 
-LIBRARY.add_class(LIGHTNING_MODULE, "", module.initialise, module.MODULE)
-LIBRARY.add(f"{LIGHTNING_MODULE}.manual_backward", "self", _backward)
-LIBRARY.add(f"{LIGHTNING_MODULE}.device", "self", _device_of_module, is_property=True)
-for _name in ("log", "log_dict", "print", "save_hyperparameters", "optimizers", "lr_schedulers"):
-    LIBRARY.add(f"{LIGHTNING_MODULE}.{_name}", "self", Call.unknown, keeps_choices=True)
-LIBRARY.aliases.update(dict.fromkeys(("lightning.pytorch", "lightning.fabric"), "lightning"))
-LIBRARY.aliases["pytorch_lightning.LightningModule"] = LIGHTNING_MODULE
-
 LIBRARY.add_class("apex.amp.scale_loss", "loss, optimizers")
 LIBRARY.add("apex.amp.scale_loss.__enter__", "self", lambda call: call.owner.slots["loss"])
 LIBRARY.add("apex.amp.scale_loss.__exit__", "self", lambda _: NONE)
@@ -160,4 +139,3 @@ LIBRARY.add(
 
 _as_tensor_role = LIBRARY.roles["backward"]
 LIBRARY.roles["backward"] = _runs_backward
-LIBRARY.on_entry.append(_enter_hook)

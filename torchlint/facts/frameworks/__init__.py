@@ -1,0 +1,1 @@
+"""What a run shows of settings, Lightning and Transformers."""

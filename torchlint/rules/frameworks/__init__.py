@@ -1,0 +1,1 @@
+"""TL8xx: settings, Lightning, Transformers, Accelerate and PEFT."""

@@ -1,0 +1,88 @@
+import difflib
+from collections.abc import Iterator
+
+from torchlint.facts.frameworks.lightning import unlogged_monitors
+from torchlint.facts.trace import Trace
+from torchlint.fixes import build
+from torchlint.rules.finding import Finding
+from torchlint.rules.rule import Severity, file_rule
+from torchlint.rules.symptom import raises_later
+from torchlint.syntax import ir
+
+_MOST_LISTED = 5
+
+
+@file_rule(
+    "TL802",
+    "monitored-metric-never-logged",
+    Severity.WARNING,
+    remedy="log the metric with `self.log`, or monitor a key that is logged",
+    symptom=raises_later("metric `|conditioned on metric|could not find the monitored"),
+)
+def unlogged_monitor(trace: Trace) -> Iterator[Finding]:
+    """A callback or a scheduler monitors a key that the module never logs.
+
+    `EarlyStopping` and a plateau scheduler then raise at the end of the first epoch, and
+    `ModelCheckpoint` may only warn and save nothing. Returning a dict from a step logs nothing.
+
+    ## Bad
+    ```python
+    import lightning as L
+    import torch
+    from torch import nn
+
+    class Task(L.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.net = nn.Linear(4, 1)
+
+        def training_step(self, batch, number):
+            loss = self.net(batch).pow(2).mean()
+            self.log("loss", loss)
+            return loss
+
+        def configure_optimizers(self):
+            optimizer = torch.optim.SGD(self.parameters(), lr=0.1)
+            return optimizer
+
+    loader = torch.utils.data.DataLoader(torch.randn(64, 4), batch_size=8)
+    stop = L.pytorch.callbacks.EarlyStopping("val_loss")
+    L.Trainer(max_epochs=2, callbacks=[stop]).fit(Task(), loader)
+    ```
+
+    ## Good
+    ```python
+    import lightning as L
+    import torch
+    from torch import nn
+
+    class Task(L.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.net = nn.Linear(4, 1)
+
+        def training_step(self, batch, number):
+            loss = self.net(batch).pow(2).mean()
+            self.log("loss", loss)
+            return loss
+
+        def configure_optimizers(self):
+            optimizer = torch.optim.SGD(self.parameters(), lr=0.1)
+            return optimizer
+
+    loader = torch.utils.data.DataLoader(torch.randn(64, 4), batch_size=8)
+    stop = L.pytorch.callbacks.EarlyStopping("loss")
+    L.Trainer(max_epochs=2, callbacks=[stop]).fit(Task(), loader)
+    ```
+    """
+    for fit, (key, watcher), logged in unlogged_monitors(trace):
+        others = ", ".join(f"`{each}`" for each in sorted(logged)[:_MOST_LISTED])
+        message = f"`{watcher.class_name}` monitors `{key.value}`, which is never logged"
+        message += f"; the module logs {others}" if others else ""
+        close = difflib.get_close_matches(str(key.value), logged, n=1)
+        node = key.node or watcher.node
+        edits = (
+            build.replace(node, f'"{close[0]}"') if close and isinstance(node, ir.Literal) else None
+        )
+        fix = build.make_fix(f"monitor `{''.join(close)}`", edits, safe=False)
+        yield Finding(node, message, fit, fix=fix)
