@@ -25,6 +25,7 @@ from torchlint.domain.values import (
     content,
 )
 
+_LARGEST_READ = 24  # a larger condition is only matched as a whole
 _COMPARISONS: dict[str, Callable[[float, float], bool]] = {
     "==": operator.eq,
     "<": operator.lt,
@@ -114,8 +115,11 @@ def decide(test: Value, guard: Guard) -> bool | None:
         outcome = decide(test.operands[0], guard)
         return None if outcome is None else not outcome
     if test.operator == "and":
-        outcomes = {decide(operand, guard) for operand in test.operands}
-        return False if False in outcomes else None if None in outcomes else True
+        if test.size > _LARGEST_READ:
+            return None
+        left = decide(test.operands[0], guard)
+        right = left if left is False else decide(test.operands[1], guard)
+        return False if right is False else left and right
     if test.operator in _OF_TEXT:
         return _decide_text(test, guard)
     if test.operator in _COMPARISONS:
@@ -159,7 +163,12 @@ def _listed(subject: Value, guard: Guard, outcome: bool) -> Iterator[set[object]
 
 
 def _candidates(subject: Value, guard: Guard) -> set[object] | None:
-    allowed = list(_listed(subject, guard, True)) if Predicate in map(type, guard) else None
+    allowed = [
+        _constants(test)
+        for test, held in guard.items()
+        if held and type(test) is Predicate and test.operands[0] is subject
+        if test.operator == "in"
+    ]
     if not allowed:
         return None
     return set.intersection(*allowed).difference(*_listed(subject, guard, False))
@@ -197,9 +206,12 @@ def compatible(first: Guard, second: Guard) -> bool:
     """Whether one run might satisfy both."""
     if not first or not second or first is second:
         return True
-    return all(decide(test, second) is not (not held) for test, held in first.items()) and all(
-        decide(test, first) is not (not held) for test, held in second.items()
-    )
+    if len(first) > len(second):
+        first, second = second, first
+    if any(decide(test, second) is (not held) for test, held in first.items()):
+        return False
+    own = (each for each in second.items() if each[0] not in first)
+    return not any(decide(test, first) is (not held) for test, held in own)
 
 
 def implies(first: Guard, second: Guard) -> bool:

@@ -147,11 +147,12 @@ class Symbol(Cell):
 class Predicate(Value):
     """An undecided test: "not", "and", "or", "in" (a subject, then constants), "<" and so on."""
 
-    __slots__ = ("_hash", "operands", "operator")
+    __slots__ = ("_hash", "operands", "operator", "size")
 
     def __init__(self, operator: str, operands: tuple[Value, ...]) -> None:
         self.operator, self.operands = operator, operands
         self._hash = hash((operator, operands))  # guards look tests up all the time
+        self.size: int = 1 + sum(each.size for each in operands if type(each) is Predicate)
 
     def __eq__(self, other: object) -> bool:
         return (

@@ -36,7 +36,7 @@ from torchlint.syntax import ir
 from torchlint.syntax.encoding import Replacement
 from torchlint.syntax.source import Source
 
-_MOST_REMEMBERED = 64
+_MOST_REMEMBERED = 512
 
 
 class Placed(NamedTuple):
@@ -138,15 +138,21 @@ def _is_suppressed(rule: Rule, node: ir.Node) -> bool:
     return Suppressions(node.source).hides(rule.code, node.start)
 
 
+def _place(node: ir.Node) -> str:
+    return f"{zlib.crc32(os.fsencode(node.source.path)):x}:{node.start}:{node.end}"
+
+
 def _seen(trace: Trace, settings: Settings) -> Seen:
-    places = {
-        f"{zlib.crc32(os.fsencode(node.source.path)):x}:{node.start}:{node.end}": is_known
-        for node, is_known in layer_calls(trace).items()
-    }
+    places = {_place(node): is_known for node, is_known in layer_calls(trace).items()}
     gaps = gaps_in(trace) if settings.shows_unknowns else ()
     unknowns = [
-        Unknown(Location.of(node.source, node.start, node.start), cause, remedy, count)
-        for node, cause, remedy, count in gaps
+        Unknown(
+            Location.of(node.source, node.start, node.start),
+            cause,
+            remedy,
+            list(map(_place, calls)),
+        )
+        for node, cause, remedy, calls in gaps
         if node.source in trace.files
     ]
     return Seen(places, list(trace.exhausted), unknowns)

@@ -33,6 +33,14 @@ def settle_imports(
 
     sites = {str(each.path): each.sites for each in outcomes}
 
+    relayed: set[tuple[str, str]] = set()
+
+    def is_repeated(found: Diagnostic) -> bool:
+        key = found.related[-1].location.path, found.site
+        is_known = key in relayed
+        relayed.add(key)
+        return is_known
+
     def is_reported_there(found: Diagnostic) -> bool:
         from torchlint.engine.selection import enabled_codes  # it loads the rules
 
@@ -53,7 +61,7 @@ def settle_imports(
 
     for outcome in outcomes:
         for found in list(outcome.diagnostics):
-            if found.is_relayed and is_reported_there(found):
+            if found.is_relayed and (is_repeated(found) or is_reported_there(found)):
                 outcome.diagnostics.remove(found)
             if not (path := found.broken_import):
                 continue

@@ -1,5 +1,6 @@
 """What is asked of the engine for one file, and what comes back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
@@ -43,7 +44,7 @@ class Unknown:
     location: Location
     cause: str
     remedy: str
-    layer_calls: int = 0  # those that it leaves without a known size
+    layer_calls: Sequence[str] = ()  # the places of those that it leaves without a known size
 
 
 @dataclass

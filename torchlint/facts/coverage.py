@@ -1,6 +1,6 @@
 """How much of a program the model saw, and where it went dark."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ class Gap(NamedTuple):
     node: ir.Node
     cause: str
     remedy: str
-    layer_calls: int = 0  # those whose input it leaves without a known size
+    layer_calls: tuple[ir.Node, ...] = ()  # those whose input it leaves without a known size
 
 
 def _has_a_size(value: Value) -> bool:
@@ -54,8 +54,10 @@ def gaps_in(trace: Trace) -> Iterator[Gap]:
         remedy = f'if an option names it, add `runs = ["{_script(trace)} --option FILE"]`'
         yield Gap(event.node, "the file that this reads is not known, or is not there", remedy)
     dark = {node: e for (node, _), e in _layer_events(trace).items() if not _has_a_size(e.receiver)}
-    for gap, count in Counter(_first_unknown(trace, each) for each in dark.values()).items():
-        yield gap._replace(layer_calls=count)
+    darkened = defaultdict(list)
+    for node, event in dark.items():
+        darkened[_first_unknown(trace, event)].append(node)
+    yield from (gap._replace(layer_calls=tuple(nodes)) for gap, nodes in darkened.items())
 
 
 def _script(trace: Trace) -> str:

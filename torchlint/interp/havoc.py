@@ -34,6 +34,7 @@ from torchlint.domain.values import (
     Symbol,
     Value,
     Wrapped,
+    as_text,
     content,
     pairs,
 )
@@ -72,12 +73,12 @@ def forget(
     called = event.node.callee if event and isinstance(event.node, ir.Call) else None
     kept = run.premise(Assumption.STATE_KEPT, called.text) if called and is_trusted else 0
     changing = reach.stored.union(*(each.changing_attributes() for each in reach.classes))
+    may_merge = rewrites_tensors and len(values) > 1 and not reach.mentions
     fills = not _FILLING.isdisjoint(reach.mentions)
     effects = [effect for name, effect in run.library.on_mention.items() if name in reach.mentions]
     for each in reach.values.values():
         if isinstance(each, Container) and FROM_FILE in each.slots:
-            if rewrites_tensors:
-                _forget_settings(run, each)
+            _forget_settings(run, each, None if may_merge else reach.stored)
         elif isinstance(each, Container):
             _loosen(run, each)
         elif isinstance(each, Instance):
@@ -157,11 +158,17 @@ def _loosen(run: Run, holder: Cell) -> None:
         run.store.write(holder, CONTENT, Items((*items.values, *more), exact=False))
 
 
-def _forget_settings(run: Run, holder: Container) -> None:
-    unknown = Symbol(Reason.OPTION)
-    entries = [Items((key, replacement(old, ""))) for key, old in pairs(holder)]
-    values = tuple(entries) if holder.kind == "dict" else (unknown,)
-    run.store.write(holder, CONTENT, Items(values, exact=False))
+def _forget_settings(run: Run, holder: Container, names: set[str] | None) -> None:
+    """Those that a function is seen to set. A library that gets them alone only reads them."""
+    if holder.kind != "dict":
+        return
+    old = pairs(holder)
+    new = [
+        (k, v if names is not None and as_text(k) not in names else replacement(v, ""))
+        for k, v in old
+    ]
+    if new != old:
+        run.store.write(holder, CONTENT, Items(tuple(map(Items, new)), content(holder).exact))
 
 
 def _settings_of(run: Run, instance: Instance) -> set[str]:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from torchlint.engine.diagnostic import NOT_CHECKED, SEVERITIES, Diagnostic
+from torchlint.engine.diagnostic import NOT_CHECKED, SEVERITIES, Diagnostic, Location
 from torchlint.engine.outcome import Outcome, Seen
 from torchlint.report.text import Palette, counted, printable, shown_path
 
@@ -56,13 +56,16 @@ def _seen(outcomes: Sequence[Outcome]) -> list[str]:
 
 def unknowns(outcomes: Sequence[Outcome]) -> str:
     """`--show-unknowns`: what darkens the most comes first."""
-    listed = _together(outcomes).unknowns
-    lines: list[str] = []
-    for each in sorted(listed, key=lambda each: (each.layer_calls > 0, -each.layer_calls)):
-        at = each.location
+    whole, lines = _together(outcomes), list[str]()
+    dark: dict[tuple[Location, str, str], set[str]] = {}
+    for each in whole.unknowns:
+        still = {place for place in each.layer_calls if not whole.layer_calls.get(place)}
+        if still or not each.layer_calls:  # else another run has shown them all
+            dark.setdefault((each.location, each.cause, each.remedy), set()).update(still)
+    for (at, cause, remedy), calls in sorted(dark.items(), key=lambda e: (bool(e[1]), -len(e[1]))):
         place = f"{shown_path(at.path)}:{f'cell {at.cell}:' if at.cell else ''}{at.line}"
-        effect = f" ({counted(each.layer_calls, 'layer call')})" if each.layer_calls else ""
-        lines += (f"{place}: {each.cause}{effect}", f"    help: {each.remedy}")
+        effect = f" ({counted(len(calls), 'layer call')})" if calls else ""
+        lines += (f"{place}: {cause}{effect}", f"    help: {remedy}")
     return "".join(f"{printable(line)}\n" for line in lines)
 
 

@@ -31,6 +31,7 @@ from torchlint.libraries.frameworks.placing import PRECISION, configure
 from torchlint.libraries.pytorch import optim
 from torchlint.libraries.pytorch.nn import module
 from torchlint.libraries.pytorch.schedulers import PLATEAU
+from torchlint.libraries.stdlib.decorators import transparent
 from torchlint.libraries.stdlib.exact import entry
 from torchlint.libraries.summaries import PRIMITIVES
 
@@ -115,6 +116,8 @@ def _sources(call: Call, model: Instance, *names: str) -> list[Value]:
     if any(own_member(each, name) for each in (model, data) for name in _OWN_TRANSFERS):
         loaders = [Items((call.unknown(),), exact=False) for _ in loaders]
     call.store.write(model, "trainer", call.receiver)
+    for name in ("model", "lightning_module"):
+        call.store.write(call.owner, name, model)
     call.store.write(call.owner, "datamodule", data if data != NONE else call.unknown())
     return [data, *loaders]
 
@@ -220,7 +223,7 @@ def _optimization(call: Call) -> Value:
     is_plain = is_automatic and not any(own_member(model, each) for each in _OWN_UPDATES)
     if not is_plain or len(optimizers) != 1 or not optim.is_optimizer(optimizers[0]):
         call.escape(*(each.values[0] for each in schedules))
-        is_trained = is_plain and len(optimizers) == 1 and optimizers[0] != NONE
+        is_trained = is_automatic and optimizers != [NONE]
         return Items(
             (Symbol(Reason.COMPUTED, "optimizer") if is_trained else NONE, Items(()), Items(()))
         )
@@ -306,6 +309,12 @@ for _name in (
 for _name in ("early_stopping", "model_checkpoint", "lr_monitor"):
     LIBRARY.aliases[f"lightning.callbacks.{_name}"] = "lightning.callbacks"
 LIBRARY.aliases["lightning.callbacks.Callback"] = _CALLBACK
+for _name in (
+    "lightning.utilities",
+    "lightning.utilities.rank_zero",
+    "lightning_utilities.core.rank_zero",
+):
+    LIBRARY.add(f"{_name}.rank_zero_only", "", transparent)
 LIBRARY.harmless.update(("lightning.loggers", "lightning.seed_everything", "?.log_hyperparams"))
 LIBRARY.packages.update(("lightning", "pytorch_lightning"))
 LIBRARY.on_entry.append(_enter_hook)
