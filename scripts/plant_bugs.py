@@ -1,8 +1,8 @@
 """Plant bugs in real training scripts, one at a time, and count those that torchlint finds.
 
 Each folder in CORPUS is a project, and is edited only in a temporary copy. A bug goes into a script
-that trains, or into a Python or YAML file that the analysis of that script reads. It is found if the
-script or that file gets a new error or warning. Sites are chosen by their spelling, so some plants
+that trains, or into a Python or YAML file that its analysis reads. It is found if the script or
+that file gets a new error or warning. Sites are chosen by their spelling, so some plants
 are harmless (a second `eval`, a layer that is never used), and the shares are lower bounds.
 """
 

@@ -41,7 +41,8 @@ class Programs:
     @cached_property
     def _composing(self) -> list[Path]:
         """The scripts that build objects which settings name."""
-        return [f for f in self._code if outline_of(f).composes and outline_of(f).has_main]
+        composing = (each for each in self._code if outline_of(each).composes)
+        return [f for f in composing if outline_of(f).has_main or _name_of(f) not in self._by_word]
 
     @cached_property
     def _targets(self) -> set[str]:

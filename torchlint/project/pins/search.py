@@ -12,6 +12,8 @@ from torchlint.project.pins.formats import FORMATS
 from torchlint.project.pins.requirements import MENTIONED, Need, Reader
 
 _REPOSITORY_MARKS = (".git", ".hg")
+# A trainer is often pinned apart from what the model needs.
+_FOR_TRAINING = [f"requirements{mark}{use}.txt" for mark in "-_/" for use in ("train", "dev")]
 
 
 @dataclass
@@ -62,7 +64,7 @@ def bounds_for(package: str, file: Path, consulted: Consulted) -> Bounds:
     """As `pins_for`, for a library that builds on torch."""
     pins = Pins()
     for folder in file.absolute().parents:
-        for name in FORMATS:
+        for name in (*FORMATS, *_FOR_TRAINING):
             reading = _reading(folder, name)
             consulted.update(reading.reader.consulted)
             for need in (each for each in reading.needs if each.package == package):
@@ -120,7 +122,7 @@ def _needs(reader: Reader, path: Path, name: str) -> Iterator[Need]:
     if "lock" in name and not MENTIONED.search(text):  # locks are large, and include no other file
         return
     try:
-        for group in map(list, FORMATS[name](reader, path, text)):
+        for group in map(list, FORMATS.get(name, FORMATS["requirements.txt"])(reader, path, text)):
             for package in dict.fromkeys(need.package for need in group):
                 bounds = all_of(need.bounds for need in group if need.package == package)
                 if bounds.is_empty:

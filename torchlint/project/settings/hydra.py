@@ -9,7 +9,7 @@ from pathlib import Path
 from torchlint.project.settings.parsing import from_command_line
 from torchlint.project.settings.tree import Setting, merged, nested, opened
 
-_HEADER = re.compile(r"(?:[ \t]*(?:#.*)?\n)*?[ \t]*#[ \t]*@package[ \t]+(\S+)")
+_HEADER = re.compile(r"\s*#[ \t]*@package[ \t]+(\S+)")  # any other comment ends the header
 _MAX_FILES = 200
 
 Package = tuple[str, ...]

@@ -1,0 +1,1 @@
+from tests.command import torchlint  # noqa: F401
