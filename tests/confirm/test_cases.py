@@ -5,6 +5,7 @@ import pytest
 from tests.confirm.subjects import edits_between, found_in
 from tests.linting import FIXTURES
 
+WITHOUT_SYMPTOM = {"checkpoint-keeps-lowest-accuracy", "next-token-labels-sliced-by-hand"}
 CASES = sorted(path.parent for path in FIXTURES.glob("cases/*/*/bug"))
 # The cases that no run confirms, each with the reason.
 INCONCLUSIVE = {"pasted-fragment-tuple": "the criterion is missing, so nothing real can raise"}
@@ -21,8 +22,16 @@ def test_bug_is_confirmed_and_its_repair_is_not(case, trials):
     ]
     subjects = found_in(case / "bug")
     verdicts = {trials.best(each).answer["verdict"] for each in subjects}
+    if case.name in WITHOUT_SYMPTOM:
+        assert not subjects
+        return
     assert verdicts == {"inconclusive" if case.name in INCONCLUSIVE else "confirmed"}
-    for subject in subjects:
+    is_in_settings = any(
+        path.read_text().replace("  # <- bug", "") != (case / "fixed" / name).read_text()
+        for path in (case / "bug").rglob("*.yaml")
+        for name in [path.relative_to(case / "bug")]
+    )
+    for subject in () if is_in_settings else subjects:  # a control edits only code
         control = trials.best(subject, repair).answer
         assert control["device"], control["evidence"]  # the repaired program did run
         assert control["verdict"] != "confirmed", control["evidence"]

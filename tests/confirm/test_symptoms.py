@@ -17,8 +17,11 @@ USES = {
     "reduction-without-keepdim": "normalise(torch.rand(3, 3))",
     "batch-first-confusion": "import torch\nForecaster()(torch.rand(3, 5, 4))",
 }
-# These need torchvision, pandas, a file or an older torch, or become another rule's once used.
+# These need a package, a file, a trainer or an older torch, or become another rule's once used.
 INCOMPLETE = {
+    "adapter-loaded-frozen",
+    "override-lacks-argument",
+    "tokens-added-without-resize",
     "layer-size-assumed",
     "legacy-constructor-on-element",
     "optimizer-state-on-cpu",

@@ -25,7 +25,9 @@ MISLEADING_COMMENT = (
 )
 MISLEADING_DOCSTRING = f"Ported from\nimport paddle\nfrom mxnet import nd\n{MISLEADING_COMMENT}\n"
 # Names that Python, pytest, torch or a trainer give a meaning.
-_PROTOCOL = re.compile(r"_\w*|self|cls|forward|backward|\w+_step|test_\w+|configure_optimizers")
+_PROTOCOL = re.compile(
+    r"_\w*|self|cls|forward|backward|\w+_step|test_\w+|configure_optimizers|num_items_in_batch"
+)
 _PLAIN_BASES = re.compile(r"(\w+\.)*(Module|Dataset|object)")
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 

@@ -92,7 +92,8 @@ def _weighed(rule: Rule, finding: Finding, trace: Trace) -> Finding | None:
     """Say what a finding assumes, or drop it. A fix that rests on a guess is never safe."""
     if finding.event is None:
         return finding
-    premises = premises_of(trace, finding.event, rule.facts(finding))
+    events, facts = (finding.event, *finding.grounds), rule.facts(finding)
+    premises = list(dict.fromkeys(p for each in events for p in premises_of(trace, each, facts)))
     kinds, fix = {each.assumption for each in premises}, finding.fix
     if Assumption.UNREAD_BRANCH in kinds.difference(trace.premises.trusted):
         return None

@@ -11,9 +11,7 @@ from torchlint.project.graph import ImportGraph, outline_of, text_of
 
 SETTINGS_SUFFIXES = (".yaml", ".yml", ".json", ".toml")
 MOST_SCRIPTS, _MOST_WRITERS, _MOST_IMPORTERS = 4, 2, 500
-_TARGET = re.compile(
-    r"^[ \t-]*(?:_target_|target|class_path)[ \t]*:[ \t\"']*([\w.]+)", re.MULTILINE
-)
+_TARGET = re.compile(r"\b(?:_target_|target|class_path)[ \t]*:[ \t\"']*([\w.]+)")
 
 
 def _name_of(file: Path) -> str:

@@ -71,6 +71,17 @@ class Trace:
         return self.events[first.index + 1 : last.index]
 
     @cached_property
+    def _by_node(self) -> dict[ir.Node, list[Event]]:
+        found = defaultdict(list)
+        for event in self.events:
+            found[event.node].append(event)
+        return found
+
+    def at(self, node: ir.Node) -> list[Event]:
+        """All that happened at one place in the source."""
+        return self._by_node.get(node, [])
+
+    @cached_property
     def _assignments(self) -> dict[int, list[Event]]:
         found = defaultdict(list)
         for event in self.find(ASSIGN):

@@ -16,6 +16,7 @@ from torchlint.domain.values import (
     Stream,
     Symbol,
     Value,
+    as_text,
 )
 from torchlint.interp import branches, expressions, loops, names, objects, targets, widening
 from torchlint.interp.state import Frame
@@ -33,7 +34,9 @@ def evaluate(frame: Frame, node: ir.Comprehension) -> Value:
 
         return run.store.new(Stream(produce, node, (source,), interleaves=False))
     items = _elements(frame, node, source)
-    if node.kind == "set":
+    if node.kind == "set" and items.exact and all(map(as_text, items.values)):
+        items = Items(tuple(dict.fromkeys(items.values)))
+    elif node.kind == "set":
         items = inexact(items.values or [Symbol(Reason.ELEMENT)])
     return run.store.new(Container(node.kind, items, node))
 

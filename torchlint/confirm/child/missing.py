@@ -2,6 +2,8 @@
 
 import argparse
 import sys
+import traceback
+from collections.abc import Container
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -51,12 +53,14 @@ class MissingPackages:
         """It has no code."""
 
 
-def supply_options(chosen: dict[str, Any]) -> None:
+def supply_options(chosen: dict[str, Any], files: Container[str]) -> None:
     """Parse an empty command line, with the options that lead to the finding."""
     parse = argparse.ArgumentParser.parse_known_args
 
     def parse_known_args(parser: Any, args: Any = None, namespace: Any = None) -> Any:
-        needed = [each for each in parser._actions if each.required or each.choices]
+        callers = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe(1)))
+        is_own = next(each for each in callers if each != argparse.__file__) in files  # not Hydra's
+        needed = [each for each in parser._actions if each.required or (each.choices and is_own)]
         for each in (*needed, *parser._mutually_exclusive_groups):
             each.required = False
         options, rest = parse(parser, args, namespace)

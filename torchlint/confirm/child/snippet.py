@@ -45,6 +45,7 @@ def run(snippet: Snippet, scratch: str, report: Callable[[Answer], None]) -> NoR
     session, program = Session(snippet, files, answered), forgiving.Program()
     os.chdir(os.path.dirname(main))
     os.environ["TMPDIR"] = tempfile.tempdir = scratch
+    os.environ["HF_HUB_OFFLINE"] = "1"  # else it retries the blocked network for minutes
     sys.argv, sys.dont_write_bytecode = [main], True
     roots = [os.path.normpath(os.path.join(project, each)) for each in snippet["roots"]]
     sys.path[:0] = roots
@@ -53,7 +54,7 @@ def run(snippet: Snippet, scratch: str, report: Callable[[Answer], None]) -> NoR
     guards.confine(scratch)
     if mirror:
         mirror.install()
-    missing.supply_options(snippet["options"])
+    missing.supply_options(snippet["options"], files)
     missing.collate_stand_ins()
     if snippet["has_launcher"]:
         launcher.supply_variables(files)

@@ -104,6 +104,14 @@ def _plateaus(trace: Trace, fit: Event) -> Iterator[Monitor]:
             yield from (Monitor(key, scheduler),) if isinstance(key, Const) and as_text(key) else ()
 
 
+def plateaus_without_monitor(trace: Trace) -> Iterator[tuple[Event, Instance]]:
+    for fit in (each for each in trace.find(FIT) if not each.speculative):
+        for setup, (scheduler, interval, key) in _schedules(trace, fit):
+            is_bare = key == NONE and as_text(interval) and setup[AUTOMATIC] == TRUE
+            if is_bare and isinstance(scheduler, Instance) and scheduler.is_a(PLATEAU):
+                yield setup, scheduler
+
+
 def _watching(callback: Value) -> Iterator[Monitor]:
     key = setting_of(callback, "monitor")
     is_stock = isinstance(callback, Instance) and not isinstance(callback.cls, Class)

@@ -22,7 +22,7 @@ from torchlint.domain.values import (
 from torchlint.facts.absence import may_be_touched
 from torchlint.facts.control import always_with
 from torchlint.facts.graph import outputs_of, sources
-from torchlint.facts.order import in_same_run
+from torchlint.facts.order import first_after, in_same_run
 from torchlint.facts.provenance import origin, roots
 from torchlint.facts.trace import Trace, identity
 from torchlint.libraries.frameworks.pretrained import (
@@ -125,6 +125,10 @@ def _may_be_frozen(trace: Trace, weight: Tensor) -> bool:
     return any(
         weight.identity in map(identity, (e.receiver, *members(e.receiver))) for e in changes
     )
+
+
+def backward_after(trace: Trace, event: Event) -> tuple[Event, ...]:
+    return tuple(filter(None, [first_after(trace.find(BACKWARD), event, event.region.entry)]))
 
 
 def frozen_adapters(trace: Trace) -> Iterator[tuple[Event, Event]]:

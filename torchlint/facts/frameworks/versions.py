@@ -1,11 +1,13 @@
 """Uses of what the project's release of a framework no longer has, or now needs."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 
 from torchlint.domain.library import LIBRARY
-from torchlint.domain.values import Api, Class
+from torchlint.domain.values import Api, Class, Function
 from torchlint.facts.trace import Trace, once
 from torchlint.facts.versions.guards import is_guarded
+from torchlint.libraries.frameworks.hooks import own_member
 from torchlint.libraries.frameworks.versions import SAME_KEYWORDS, Change, changes
 from torchlint.syntax import ir
 from torchlint.syntax.names import names_in
@@ -26,13 +28,26 @@ def _in_force(trace: Trace, kind: str, owner: str, name: str) -> Change | None:
     return change if change and change.release <= trace.release_of(change.package) else None
 
 
-def removed_keywords(trace: Trace) -> Iterator[tuple[ir.Argument, Change]]:
+def removed_keywords(trace: Trace) -> Iterator[tuple[ir.Node, Change]]:
+    """Each at its argument, or at the call where a dict brings it."""
     for node, dotted, call in names_in(trace.module).references if _uses_any(trace) else ():
         owner = _canonical(dotted)
         for argument in call.arguments if call else ():
             change = _in_force(trace, "keyword", owner, argument.keyword or "")
             if change and not is_guarded(trace.module, node):
                 yield argument, change
+        if call and any(each.star == "**" for each in call.arguments):
+            unpacked = _unpacked_keywords(trace, call)
+            found = filter(None, (_in_force(trace, "keyword", owner, each) for each in unpacked))
+            yield from () if is_guarded(trace.module, node) else ((call, each) for each in found)
+
+
+def _unpacked_keywords(trace: Trace, call: ir.Call) -> list[str]:
+    """Those that it gets on every path."""
+    events = (each for each in trace.at(call) if each.passed and not each.passed.open)
+    names = [set(each.passed.keywords) for each in events if each.passed]
+    written = {each.keyword for each in call.arguments}
+    return sorted(set.intersection(*names) - written) if names else []
 
 
 def removed_names(trace: Trace) -> Iterator[tuple[ir.Node, Change]]:
@@ -55,7 +70,14 @@ def _uses_any(trace: Trace) -> bool:
 @once
 def _methods(trace: Trace) -> list[tuple[Class, ir.Function]]:
     classes = (each for each in trace.classes if any(isinstance(b, Api) for b in each.lineage))
-    return [(c, f) for c in classes for f in c.node.body if isinstance(f, ir.Function)]
+    found = {
+        member.node: cls
+        for cls in classes
+        for owner in (cls, *takewhile(lambda each: isinstance(each, Class), cls.lineage))
+        for name, member in (owner.slots.items() if isinstance(owner, Class) else ())
+        if isinstance(member, Function) and own_member(cls, name) is member
+    }
+    return [(cls, node) for node, cls in found.items() if node.source is trace.module.source]
 
 
 def removed_hooks(trace: Trace) -> Iterator[tuple[ir.Function, Change]]:

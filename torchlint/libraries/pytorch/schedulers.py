@@ -22,7 +22,8 @@ SIGNATURES = {
     "MultiStepLR": "optimizer, milestones, gamma=0.1, last_epoch=-1",
     "OneCycleLR": "optimizer, max_lr, total_steps=None, epochs=None, steps_per_epoch=None",
     "PolynomialLR": "optimizer, total_iters=5, power=1.0, last_epoch=-1",
-    "ReduceLROnPlateau": "optimizer, mode='min', factor=0.1, patience=10",
+    "ReduceLROnPlateau": "optimizer, mode='min', factor=0.1, patience=10, threshold=1e-4, "
+    "threshold_mode='rel', cooldown=0, min_lr=0, eps=1e-8",
     "SequentialLR": "optimizer, schedulers, milestones, last_epoch=-1",
     "StepLR": "optimizer, step_size, gamma=0.1, last_epoch=-1",
 }

@@ -11,6 +11,7 @@ from torchlint.domain.values import (
     TRUE,
     Api,
     Arguments,
+    Class,
     Const,
     Container,
     Items,
@@ -24,6 +25,7 @@ from torchlint.domain.values import (
     mapping_of,
     pairs,
 )
+from torchlint.libraries.settings.command_line import USUAL_RECORD
 from torchlint.libraries.settings.omegaconf import as_config
 from torchlint.libraries.stdlib.exact import entry
 from torchlint.project.settings.hydra import compose
@@ -33,6 +35,7 @@ INSTANTIATE = "hydra.utils.instantiate"
 _RUN, _FOLDER = "hydra.<run>", "<hydra's folder>"  # the second is a slot of `Store.ambient`
 _SPECIAL = ("_target_", "_partial_", "_recursive_", "_convert_", "_args_")
 _FLAGS = {"--config-name": "name", "-cn": "name", "--config-path": "path", "-cp": "path"}
+_STORE = "hydra.core.config_store.ConfigStore"
 _MAX_NESTING = 12
 
 
@@ -68,12 +71,29 @@ def _composed(call: Call, folder: Value, name: Value, words: list[str]) -> Value
         chosen[_FLAGS[flag]] = (
             str(call.host.script.parent / text) if _FLAGS[flag] == "path" else text
         )
+    if stored := call.store.lasting.slots.get(f"{_STORE} {chosen['name']}"):
+        return _from_store(call, stored, overrides)
     if not chosen["path"] or not chosen["name"]:
         return call.unknown()
     tree = compose(
         Path(chosen["path"]), chosen["name"], overrides, lambda p: project.settings(p, OMEGACONF)
     )
     return as_config(call, tree)
+
+
+@LIBRARY.row(f"{_STORE}.store", "self, name, node, group=None")
+def _store(call: Call) -> Value:
+    if call.is_none("group"):
+        call.store.write(call.store.lasting, f"{_STORE} {call.text('name')}", call["node"])
+    return NONE
+
+
+def _from_store(call: Call, node: Value, overrides: list[str]) -> Value:
+    """A dataclass that stands in for the primary file. Its fields are options."""
+    is_plain = isinstance(node, Class) and "defaults" not in (node.record_fields or ("defaults",))
+    if not is_plain or overrides:
+        return call.unknown()
+    return call.invoke("omegaconf.OmegaConf.structured", call.invoke(USUAL_RECORD, node))
 
 
 @LIBRARY.row(_RUN, "folder, name")
@@ -177,5 +197,6 @@ LIBRARY.add(
     "path",
     lambda call: call.invoke("os.path.abspath", call["path"]),
 )
+LIBRARY.add(f"{_STORE}.instance", "", lambda call: call.instance(_STORE))
 LIBRARY.harmless.add("hydra.core")
 LIBRARY.packages.add("hydra")

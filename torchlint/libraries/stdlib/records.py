@@ -104,6 +104,16 @@ def as_dict(call: Call, value: Value, depth: int = 0) -> Value:
     return call.container("dict", Items(tuple(entries)))
 
 
+@LIBRARY.row("dataclasses.fields", "record")
+def _fields(call: Call) -> Value:
+    cls = getattr(call.receiver, "cls", call.receiver)
+    if not isinstance(cls, Class) or cls.record_fields is None:
+        return call.unknown()
+    return Items(
+        tuple(call.instance("dataclasses.Field", name=Const(n)) for n in cls.record_fields)
+    )
+
+
 @LIBRARY.row("dataclasses.asdict", "record")
 def _as_dict(call: Call) -> Value:
     made = as_dict(call, call.receiver)

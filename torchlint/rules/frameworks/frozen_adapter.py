@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from torchlint.facts.frameworks.transformers import frozen_adapters
+from torchlint.facts.frameworks.transformers import backward_after, frozen_adapters
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.rules.finding import Finding, Step
@@ -61,5 +61,10 @@ def frozen_adapter(trace: Trace) -> Iterator[Finding]:
         steps = (Step(step.node, "it is trained here"),)
         fix = build.make_fix("load it for training", edits, safe=False)
         yield Finding(
-            call, "this adapter is loaded frozen, so nothing in it can train", load, steps, fix
+            call,
+            "this adapter is loaded frozen, so nothing in it can train",
+            load,
+            steps,
+            fix,
+            grounds=backward_after(trace, load),
         )

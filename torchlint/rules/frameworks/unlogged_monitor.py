@@ -1,7 +1,7 @@
 import difflib
 from collections.abc import Iterator
 
-from torchlint.facts.frameworks.lightning import unlogged_monitors
+from torchlint.facts.frameworks.lightning import plateaus_without_monitor, unlogged_monitors
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.rules.finding import Finding
@@ -86,3 +86,11 @@ def unlogged_monitor(trace: Trace) -> Iterator[Finding]:
         )
         fix = build.make_fix(f"monitor `{''.join(close)}`", edits, safe=False)
         yield Finding(node, message, fit, fix=fix)
+    for setup, scheduler in plateaus_without_monitor(trace):
+        yield Finding(
+            scheduler.node,
+            "`ReduceLROnPlateau` is given to Lightning with no metric to monitor",
+            setup,
+            remedy='return it as `{"scheduler": scheduler, "monitor": "val_loss"}`',
+            symptom=raises_later("must include a monitor"),
+        )

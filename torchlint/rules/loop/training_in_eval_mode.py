@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from torchlint.facts.frameworks.transformers import trained_as_loaded
+from torchlint.facts.frameworks.transformers import backward_after, trained_as_loaded
 from torchlint.facts.trace import Trace
 from torchlint.facts.training.eval_mode import trainings_in_eval_mode
 from torchlint.fixes.modes import train_before
@@ -73,4 +73,11 @@ def training_in_eval_mode(trace: Trace) -> Iterator[Finding]:
             f"{name} trains in the eval mode that `from_pretrained` gave it, so dropout is off"
         )
         story = (Step(load.node, "it is loaded here, and nothing calls `train()`"),)
-        yield Finding(call.node, message, call, story, remedy="call `train()` before training")
+        yield Finding(
+            call.node,
+            message,
+            call,
+            story,
+            remedy="call `train()` before training",
+            grounds=backward_after(trace, call),
+        )
