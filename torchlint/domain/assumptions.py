@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from torchlint.syntax import ir
 
-_ANY_FACT = "type shape dtype device graph value"
+_ANY_FACT = "type shape dtype device graph value ranks"
 
 
 class Assumption(Enum):
     """Each has its name in reports, the facts that it can sway, and its wording."""
 
     GPU_MACHINE = "gpu-machine", "device", "the program runs on a GPU"
+    SEVERAL_RANKS = "several-ranks", "ranks", "the job has several ranks"
     CHOSEN_DEVICE = "chosen-device", "device", "{} names a GPU"
     OPTION_DEFAULT = "option-default", "shape", "{} keeps its default"
     OPTION_GIVEN = "option-given", _ANY_FACT, "{} is not left at its default"
@@ -38,6 +39,7 @@ class Assumption(Enum):
 TRUSTED = frozenset(
     {
         Assumption.GPU_MACHINE,
+        Assumption.SEVERAL_RANKS,
         Assumption.CHOSEN_DEVICE,
         Assumption.OPTION_DEFAULT,
         Assumption.OPTION_GIVEN,

@@ -81,6 +81,19 @@ class Region:
         return self.start <= event.index < self.stop
 
 
+@dataclass(slots=True, eq=False, repr=False)
+class Turn:
+    """An `if`, a `while` or a jump, at the event numbered `start`. An `if` lasts up to `stop`."""
+
+    node: ir.If | ir.While | ir.Jump | ir.Return
+    test: Value
+    region: Region
+    guard: Guard
+    start: int
+    stop: int
+    ends: tuple[bool, ...] = ()  # the outcomes whose branch does not reach the next statement
+
+
 @dataclass(slots=True)
 class Fault:
     """Why an operation must raise. `parameter` names the argument at fault."""

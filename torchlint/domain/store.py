@@ -21,6 +21,7 @@ from torchlint.domain.values import (
     MISSING,
     NONE,
     NOW,
+    SWITCHED,
     TRUE,
     Cell,
     Choice,
@@ -65,6 +66,8 @@ class Store:
         self.gpu_world: dict[Value, bool] = {}
         if self.trusts(Assumption.GPU_MACHINE):
             self.gpu_world[self.has_gpu] = True
+        # Whether a launcher has started several processes. Each test of that asks this one symbol.
+        self.has_ranks = Symbol(Reason.OPTION, "bool", name="the job is distributed")
         self._outcomes_on_gpu: dict[Value, bool | None] = {}
         self.ambient = Cell()
         self.ambient.slots[GRAD_MODE] = TRUE
@@ -262,7 +265,7 @@ class Store:
         """Learn which options mean "use the GPU", from a path that does where another does not."""
         for path in paths:
             guard = self._own(path)
-            if not guard or not self.on_gpu_path(guard):
+            if not guard or not self.on_gpu_path(guard) or _asks_a_rank(guard):
                 continue
             if not (guards.is_free(guard) or _names_gpu(path) or _is_plain_switch(guard)):
                 continue
@@ -318,6 +321,12 @@ def _is_moved(value: Value, elsewhere: Value) -> bool:
         return True
     made = value.origin
     return made is not None and made.name in ("to", "cuda") and type(elsewhere) is not Const
+
+
+def _asks_a_rank(guard: Guard) -> bool:
+    """Both sides of such a test run, each in its own process."""
+    asked = (each for test in guard for each in guards.subjects(test))
+    return any(isinstance(each, Symbol) and SWITCHED in each.slots for each in asked)
 
 
 def _is_plain_switch(guard: Guard) -> bool:

@@ -40,6 +40,7 @@ class Device(Value):
     place: Place | None
     type: str | None = None
     assumes: int = field(default=0, compare=False)
+    is_current: bool = field(default=False, compare=False)  # a GPU that is named without an index
 
 
 @dataclass(slots=True, eq=False, repr=False)

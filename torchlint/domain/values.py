@@ -27,6 +27,9 @@ BY_ATTRIBUTE = "<by attribute>"  # on a dict whose keys are attributes too
 FROM_FILE = "<from file>"  # on a container that a settings file has filled
 DEPENDENTS = "<dependents>"  # on such a dict: each key, and a dict and key interpolated from it
 VIEWED = "<viewed>"  # on the result of `vars`: the object whose attributes it holds
+AS_INT = "<as int>"  # on an unknown text: the number that it spells
+# On an unknown number: a switch, what the number is while that is off, and its least value if on.
+SWITCHED = "<switched>"
 PATH = type(PurePath()).__name__  # the kind of a path
 FOREIGN = "foreign"  # the kind of what a framework other than torch has made
 

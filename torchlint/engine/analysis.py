@@ -8,6 +8,7 @@ from torchlint.facts.describe import describe
 from torchlint.facts.premises import doubt_sorted_values
 from torchlint.facts.trace import Trace
 from torchlint.interp.entries import interpret
+from torchlint.libraries.pytorch.data import LAST_BATCHES
 from torchlint.libraries.summaries import is_summary
 from torchlint.libraries.tables import library
 from torchlint.project.loader import Project
@@ -20,8 +21,9 @@ def trace_of(
     torch_version: tuple[int, int] | None = None,
     observer: Callable[[ir.Node, Value], None] | None = None,
     trusted: Collection[Assumption] = TRUSTED,
+    switches: Collection[str] = (),
 ) -> Trace:
-    run = interpret(module, project, library(), observer, trusted)
+    run = interpret(module, project, library(), observer, trusted, switches)
     store = run.store
     trace = Trace(
         module,
@@ -34,6 +36,8 @@ def trace_of(
         {source: each for source, each in run.files.items() if not is_summary(source)},
         run.exhausted,
         [each for each, _ in run.definitions.values() if isinstance(each, Class)],
+        run.turns,
+        lambda: trace_of(module, project, torch_version, None, trusted, [LAST_BATCHES]),
     )
     doubt_sorted_values(trace)
     return trace

@@ -4,7 +4,7 @@ from torchlint.domain.events import Event, Region
 from torchlint.domain.values import Bound, Function, Instance, Value
 from torchlint.facts.control import calls_around
 from torchlint.facts.trace import Trace
-from torchlint.libraries.pytorch.wrappers import COMPILE
+from torchlint.libraries.pytorch.compiling import COMPILE
 
 
 def may_be_compiled(trace: Trace, event: Event) -> bool:

@@ -24,6 +24,8 @@ def premises_of(trace: Trace, event: Event, facts: Collection[str]) -> list[Prem
     found = [*trace.premises.listed(event.assumes), *_options_given(event)]
     if "device" in facts:
         found.append(Premise(Assumption.GPU_MACHINE))
+    if "ranks" in facts:
+        found.append(Premise(Assumption.SEVERAL_RANKS))
     entered = event.region.entry.node
     if isinstance(entered, (ir.Function, ir.Class)) and not _OF_CALLERS.isdisjoint(facts):
         found.append(Premise(Assumption.INVENTED_CALLER, entered.name))

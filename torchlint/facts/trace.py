@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import Any, TypeVar
 
 from torchlint.domain.assumptions import Premises
-from torchlint.domain.events import ASSIGN, Event, Region
+from torchlint.domain.events import ASSIGN, Event, Region, Turn
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import Class, Guard, Value, as_text
 from torchlint.project.pins.bounds import ANY
@@ -33,6 +33,8 @@ class Trace:
     files: dict[Source, ir.Module] = field(default_factory=dict)  # the user's, that have been run
     exhausted: dict[str, ir.Node] = field(default_factory=dict)  # each budget, where it ran out
     classes: list[Class] = field(default_factory=list)  # those that the file defines
+    turns: list[Turn] = field(default_factory=list)
+    on_last_batches: "Callable[[], Trace] | None" = None  # the run again, with each batch the last
     writers: list["Trace"] = field(default_factory=list)  # other scripts, that save what it loads
     release_of: Callable[[str], tuple[int, int]] = lambda _: ANY.newest  # of another package
     answers: dict[object, Any] = field(default_factory=dict)  # see `once`

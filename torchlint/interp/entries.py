@@ -42,9 +42,12 @@ def interpret(
     library: Library,
     observer: Callable[[ir.Node, Value], None] | None = None,
     trusted: Collection[Assumption] = TRUSTED,
+    switches: Collection[str] = (),
 ) -> Run:
+    """`switches` are slots of `Store.lasting` to set, by which rows can be asked for a variant."""
     run = Run(module, project, library, store=Store(Premises(trusted)), observer=observer)
     run.host = RunHost(run)
+    run.store.lasting.slots.update(dict.fromkeys(switches, NONE))
     scope = names.module_scope(run, module, "__main__")
     itself = names.ProjectModule(module.source.path.absolute())
     itself.scope = scope  # for an import that comes back here: the editor's text, not the disk's

@@ -160,6 +160,7 @@ def while_statement(frame: Frame, node: ir.While) -> bool:
 
     def body(_: int) -> bool:
         test = expressions.test(frame, node.test)
+        frame.run.turn(node, test)
         outcome = guards.decide(test, store.guard)
         is_assumed = bool(outcomes) and store.trusts(Assumption.LOOP_RUNS)
         if outcome is False or (outcome is None and not is_assumed):

@@ -10,7 +10,7 @@ from pathlib import Path as FilePath
 from typing import TYPE_CHECKING
 
 from torchlint.domain.assumptions import DOUBTED, Assumption
-from torchlint.domain.events import Event, Region
+from torchlint.domain.events import Event, Region, Turn
 from torchlint.domain.library import Host, Library
 from torchlint.domain.store import GRAD_MODE, Path, Store
 from torchlint.domain.values import TRUE, Cell, Class, Consumer, Function, Scope, Value
@@ -73,6 +73,7 @@ class Run:
     store: Store = field(default_factory=Store)
     events: list[Event] = field(default_factory=list)
     regions: list[Region] = field(default_factory=list)
+    turns: list[Turn] = field(default_factory=list)
     modules: dict[FilePath, ProjectModule] = field(default_factory=dict)
     files: dict[Source, ir.Module] = field(default_factory=dict)  # each one that has been run
     # What the linted file defines, each with the value that its decorators made of it.
@@ -110,6 +111,11 @@ class Run:
             event.assume(mask)
         self.events.append(event)
         return event
+
+    def turn(self, node: ir.If | ir.While | ir.Jump | ir.Return, test: Value = TRUE) -> Turn:
+        now = len(self.events)
+        self.turns.append(made := Turn(node, test, self.region, self.store.guard, now, now))
+        return made
 
     @property
     def is_guessing(self) -> bool:

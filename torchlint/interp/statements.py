@@ -89,6 +89,7 @@ def _return(frame: Frame, node: ir.Return) -> bool:
     if function and returns and not returns.paths and node is function.node.body[-1]:
         frame.returned = value  # the common case needs no snapshot
     else:
+        frame.run.turn(node)
         branches.leave(frame.run, returns, value)
     return False
 
@@ -131,6 +132,7 @@ def _unread(frame: Frame, node: ir.Unread) -> bool:
 
 def _jump(frame: Frame, node: ir.Jump) -> bool:
     if node.keyword != "pass":
+        frame.run.turn(node)
         branches.leave(frame.run, frame.breaks if node.keyword == "break" else frame.continues)
     return node.keyword == "pass"
 
@@ -145,8 +147,15 @@ def _if(frame: Frame, node: ir.If) -> bool:
         # Each of forty models in an imported factory gets its own check, in its own file.
         store.guard = {**store.guard, test: False}
         return block(frame, node.otherwise)
-    then, otherwise = lambda: _arm(frame, node.body), lambda: _arm(frame, node.otherwise)
-    return branches.branch(frame.run, test, then, otherwise) is not None
+    turn = run.turn(node, test)
+
+    def arm(outcome: bool) -> Value | None:
+        result = _arm(frame, node.body if outcome else node.otherwise)
+        turn.ends += () if result else (outcome,)
+        turn.stop = len(run.events)
+        return result
+
+    return branches.branch(run, test, lambda: arm(True), lambda: arm(False)) is not None
 
 
 def _match(frame: Frame, node: ir.Match) -> bool:

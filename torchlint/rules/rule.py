@@ -8,7 +8,7 @@ from enum import Enum
 from torchlint.domain.events import Event
 from torchlint.facts.trace import Trace
 from torchlint.rules.finding import Finding
-from torchlint.rules.symptom import ANY_EXCEPTION, Symptom
+from torchlint.rules.symptom import ANY_EXCEPTION, UNOBSERVABLE, Symptom
 
 FileCheck = Callable[[Trace], Iterable[Finding]]
 EventCheck = Callable[[Event, Trace], Iterable[Finding]]
@@ -56,6 +56,8 @@ def file_rule(
     """
     if symptom is None and severity is Severity.ERROR:
         symptom = ANY_EXCEPTION
+    elif symptom is UNOBSERVABLE:
+        symptom = None
 
     def declare(check: FileCheck) -> Rule:
         doc = inspect.cleandoc(check.__doc__ or "")

@@ -8,7 +8,8 @@ class Symptom:
     """`probe` names the observer in `torchlint.confirm.child.probes`, which gets `options`.
 
     `about` lists the facts that the symptom turns on: "type", "shape", "dtype", "device", "graph"
-    or "value". Where a stand-in had to guess one of them, the run proves nothing.
+    or "value". Where a stand-in had to guess one of them, the run proves nothing. "ranks" asks for
+    a job of two processes.
     """
 
     probe: str
@@ -55,6 +56,7 @@ def shows(probe: str, *about: str) -> Symptom:
 
 
 ANY_EXCEPTION = raises("", "type", "shape", "dtype", "graph", "value")
+UNOBSERVABLE = Symptom("")  # for an error that no run under probes can show
 _MIXED_DEVICES = "same device|should be the same|either on cpu"
 DEVICE_ERROR = raises(_MIXED_DEVICES, "device")
 LATER_DEVICE_ERROR = raises_later(_MIXED_DEVICES, "device")

@@ -1,6 +1,7 @@
 """The steps that summaries are made of. The model has a row for each, in place of this code."""
 
 import contextlib
+import os
 from collections.abc import Iterable
 from typing import Any
 
@@ -54,3 +55,7 @@ def optimization(model: Any, configured: Any) -> tuple[Any, Any, Any]:
 
 def loss_in(result: Any) -> Any:
     return result["loss"] if isinstance(result, dict) else result
+
+
+def is_first_rank() -> bool:
+    return os.getenv("RANK", "0") == "0"

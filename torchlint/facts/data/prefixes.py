@@ -5,7 +5,8 @@ from torchlint.domain.events import Event
 from torchlint.domain.values import Bound, Cell, Instance, Value
 from torchlint.facts.absence import called_name, unseen_calls
 from torchlint.facts.trace import Trace
-from torchlint.libraries.pytorch.wrappers import COMPILE, is_parallel
+from torchlint.libraries.pytorch.compiling import COMPILE
+from torchlint.libraries.pytorch.wrappers import is_parallel
 
 INNER_MODULES = {"module.": ".module", "_orig_mod.": "._orig_mod"}
 

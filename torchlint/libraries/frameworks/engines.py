@@ -9,7 +9,10 @@ from torchlint.domain.values import (
     NONE,
     Api,
     Arguments,
+    Bound,
     Cell,
+    Const,
+    Instance,
     Items,
     Reason,
     Symbol,
@@ -22,11 +25,15 @@ from torchlint.libraries.pytorch import (
     unknowns as unknowns,  # its role and entry hook are refined here
 )
 from torchlint.libraries.pytorch.autograd import BACKWARD
+from torchlint.libraries.pytorch.data import held
 from torchlint.libraries.pytorch.nn import module
 from torchlint.libraries.pytorch.operands import as_tensor
 from torchlint.libraries.pytorch.results import needs_grad
+from torchlint.libraries.pytorch.wrappers import DISTRIBUTED, NO_SYNC, is_hidden, is_parallel, wrap
 
 ACCELERATOR, FABRIC = "accelerate.Accelerator", "lightning.Fabric"
+PREPARED = "accelerate.<prepared>"  # the wrapper that a model gets where there are several ranks
+UNWRAP = f"{ACCELERATOR}.unwrap_model"
 ENGINE = "<engine>"  # marks an unknown value that runs `backward` for its user
 
 
@@ -48,9 +55,39 @@ def _placed(call: Call, value: Value) -> Value:
     """It gets a device and a precision that only the run knows. A loader then moves its batches."""
     if isinstance(value, Cell) and module.is_module(value):
         module.convert(call.host, value, {"device": place_of_trainer(call.receiver), "dtype": None})
-        return value
+        is_for_fabric = isinstance(call.receiver, Instance) and call.receiver.is_a(FABRIC)
+        stays = is_for_fabric or is_parallel(value) or _is_frozen(value)
+        return value if stays else call.invoke(PREPARED, value, call.receiver)
     is_kept = optim.is_optimizer(value) or schedulers.is_scheduler(value)
     return value if is_kept else moving_loader(call, call.receiver, value)
+
+
+def _is_frozen(model: Cell) -> bool:
+    return all(each.requires_grad is False for each in module.parameters(model))
+
+
+@LIBRARY.row(f"{PREPARED}.__getattr__", "self, name")
+def _inner_attribute(call: Call) -> Value:
+    """In one process there is no wrapper, so the run goes on with the model's own attribute."""
+    inner, name = held(call, "module"), call.text("name") or "_"
+    call.event.args["is_hidden"] = Const(is_hidden(inner, name))
+    if isinstance(inner, Symbol) and name not in inner.slots and f"?.{name}" in LIBRARY.rows:
+        return (
+            Bound(Api(f"?.{name}"), inner)
+            if not LIBRARY.rows[f"?.{name}"].is_property
+            else call.unknown()
+        )
+    return call.host.attribute(inner, name, call.node)
+
+
+@LIBRARY.row(UNWRAP, "self, model")
+def _unwrap(call: Call) -> Value:
+    model = call["model"]
+    return (
+        call.store.view(model.slots["module"])
+        if isinstance(model, Instance) and is_parallel(model) and "module" in model.slots
+        else model
+    )
 
 
 def _construct(call: Call) -> Value:
@@ -120,15 +157,19 @@ for _class, _preparers in (
     LIBRARY.add(f"{_class}.backward", "self", run_backward)
     for _name in _preparers.split():
         LIBRARY.add(f"{_class}.{_name}", "self", _prepare)
-    for _name in ("print", "log", "save", "gather", "gather_for_metrics", "all_gather"):
+    for _name in ("print", "log"):
         LIBRARY.add(f"{_class}.{_name}", "self", Call.unknown, keeps_choices=True)
-for _name in ("accumulate", "no_sync", "main_process_first"):
+for _name in ("accumulate", "main_process_first"):
     LIBRARY.add(
         f"{ACCELERATOR}.{_name}", "self", lambda call: call.invoke("contextlib.nullcontext")
     )
 LIBRARY.add(f"{ACCELERATOR}.clip_grad_norm_", "self", _clip)
-LIBRARY.add(f"{ACCELERATOR}.unwrap_model", "self, model", lambda call: call["model"])
-LIBRARY.add(f"{ACCELERATOR}.wait_for_everyone {FABRIC}.barrier", "self", lambda _: NONE)
+LIBRARY.add(f"{ACCELERATOR}.save", "self", Call.unknown, keeps_choices=True)
+LIBRARY.add(
+    f"{ACCELERATOR}.no_sync", "self, model", lambda c: c.instance(NO_SYNC, wrapper=c["model"])
+)
+LIBRARY.add(f"{FABRIC}.no_backward_sync", "self", lambda c: c.invoke("contextlib.nullcontext"))
+LIBRARY.add_class(PREPARED, "module, accelerator, device_ids=None", wrap, DISTRIBUTED)
 
 LIBRARY.add_class("apex.amp.scale_loss", "loss, optimizers")
 LIBRARY.add("apex.amp.scale_loss.__enter__", "self", lambda call: call.owner.slots["loss"])

@@ -31,7 +31,6 @@ from torchlint.libraries.frameworks.placing import PRECISION, configure
 from torchlint.libraries.pytorch import optim
 from torchlint.libraries.pytorch.nn import module
 from torchlint.libraries.pytorch.schedulers import PLATEAU
-from torchlint.libraries.stdlib.decorators import transparent
 from torchlint.libraries.stdlib.exact import entry
 from torchlint.libraries.summaries import PRIMITIVES
 
@@ -271,9 +270,12 @@ LIBRARY.add(f"{LIGHTNING_MODULE}.manual_backward", "self", run_backward)
 LIBRARY.add(f"{LIGHTNING_MODULE}.device", "self", _device_of_module, is_property=True)
 LIBRARY.add(f"{LIGHTNING_MODULE}.optimizers", "self", _optimizers)
 LIBRARY.add(
-    LOG, "self, name, value, *, on_step=None, on_epoch=None", Call.unknown, keeps_choices=True
+    LOG,
+    "self, name, value, *, on_step=None, on_epoch=None, sync_dist=False",
+    Call.unknown,
+    keeps_choices=True,
 )
-LIBRARY.add(LOG_DICT, "self, dictionary", Call.unknown, keeps_choices=True)
+LIBRARY.add(LOG_DICT, "self, dictionary, *, sync_dist=False", Call.unknown, keeps_choices=True)
 for _name in ("print", "lr_schedulers"):
     LIBRARY.add(f"{LIGHTNING_MODULE}.{_name}", "self", Call.unknown, keeps_choices=True)
 LIBRARY.drivers[LIGHTNING_MODULE] = f"{LIGHTNING_MODULE}.<drive>"
@@ -282,7 +284,6 @@ LIBRARY.add_class(
     TRAINER, "*, accelerator='auto', precision=None, callbacks=None", _construct_trainer
 )
 LIBRARY.add(STEPPING_BATCHES, "self", lambda call: call.unknown("int"), is_property=True)
-LIBRARY.add(f"{TRAINER}.save_checkpoint", "self", lambda _: NONE)
 LIBRARY.partly_known.add(TRAINER)
 for _stage in ("validate", "test", "predict"):
     _signature = "self, model=None, dataloaders=None, *, datamodule=None"
@@ -309,12 +310,6 @@ for _name in (
 for _name in ("early_stopping", "model_checkpoint", "lr_monitor"):
     LIBRARY.aliases[f"lightning.callbacks.{_name}"] = "lightning.callbacks"
 LIBRARY.aliases["lightning.callbacks.Callback"] = _CALLBACK
-for _name in (
-    "lightning.utilities",
-    "lightning.utilities.rank_zero",
-    "lightning_utilities.core.rank_zero",
-):
-    LIBRARY.add(f"{_name}.rank_zero_only", "", transparent)
 LIBRARY.harmless.update(("lightning.loggers", "lightning.seed_everything", "?.log_hyperparams"))
 LIBRARY.packages.update(("lightning", "pytorch_lightning"))
 LIBRARY.on_entry.append(_enter_hook)

@@ -18,12 +18,13 @@ from torchlint.domain.values import (
 )
 from torchlint.libraries.pytorch.collation import collate
 from torchlint.libraries.pytorch.data import LOADER
+from torchlint.libraries.pytorch.distributed.ranks import may_start_group
 from torchlint.libraries.pytorch.nn.module import convert, is_module
 from torchlint.libraries.pytorch.wrappers import scattered
 from torchlint.libraries.summaries import PRIMITIVES
 
 DEVICE, PRECISION = "<device>", "<precision>"  # slots of a trainer
-_MOVING_LOADER = "<moving_loader>"
+MOVING_LOADER = "<moving_loader>"
 _CASTS = {"16-true": "float16", "bf16-true": "bfloat16", "64-true": "float64", "64": "float64"}
 _MIXED = {"16": "float16", "16-mixed": "float16", "bf16": "bfloat16", "bf16-mixed": "bfloat16"}
 _FULL = ("32", "32-true")
@@ -36,6 +37,7 @@ def configure(call: Call, accelerator: Value, precision: Value) -> None:
         place = Place.GPU if call.store.trusts(Assumption.GPU_MACHINE) else None
     elif accelerator == Const("cpu"):
         place = Place.CPU
+    may_start_group(call)
     chosen = by_default(precision) if isinstance(precision, Const) else None
     call.store.write(call.owner, DEVICE, Device(place))
     call.store.write(call.owner, PRECISION, Const(str(chosen.value or 32)) if chosen else NONE)
@@ -76,12 +78,13 @@ def moving_loader(call: Call, trainer: Value, loader: Value) -> Value:
     """A loader whose batches arrive on the trainer's device."""
     if not (isinstance(loader, Instance) and loader.is_a(LOADER)):
         return Symbol(Reason.CALL)
-    return call.instance(_MOVING_LOADER, **{"<trainer>": trainer, "<loader>": loader})
+    return call.instance(MOVING_LOADER, **{"<trainer>": trainer, "<loader>": loader})
 
 
-@LIBRARY.row(f"{_MOVING_LOADER}.__iter__", "self")
+@LIBRARY.row(f"{MOVING_LOADER}.__iter__", "self")
 def _moving_batches(call: Call) -> Value:
     trainer, loader = call.owner.slots["<trainer>"], call.owner.slots["<loader>"]
+    call.event.args["loader"] = loader
     batch = next(iter(call.iterate(loader).values), NONE)
     return inexact([scattered(call, batch, place_of_trainer(trainer), forgets_dtype=True)])
 
@@ -113,7 +116,7 @@ def _in_precision(call: Call) -> Value:
 LIBRARY.add(
     f"{PRIMITIVES}.epochs", "trainer", lambda call: call.invoke("range", call.unknown("int"))
 )
-LIBRARY.bases[_MOVING_LOADER] = None
+LIBRARY.bases[MOVING_LOADER] = None
 LIBRARY.add(
-    f"{_MOVING_LOADER}.__len__", "self", lambda c: c.invoke("len", c.owner.slots["<loader>"])
+    f"{MOVING_LOADER}.__len__", "self", lambda c: c.invoke("len", c.owner.slots["<loader>"])
 )

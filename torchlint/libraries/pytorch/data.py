@@ -7,6 +7,7 @@ from torchlint.domain.join import any_of, inexact
 from torchlint.domain.library import LIBRARY, Call, Row, Transfer
 from torchlint.domain.shapes import BATCH, Dim, unknown_dim
 from torchlint.domain.values import (
+    FALSE,
     NONE,
     Const,
     Instance,
@@ -26,6 +27,10 @@ SUBSET, _CONCAT, _TENSORS = f"{_DATA}.Subset", f"{_DATA}.ConcatDataset", f"{_DAT
 BATCHES = f"{LOADER}.__iter__"  # its arguments include the loader's `dataset` and `sampler`
 COLLATE = f"{LOADER}.<collate>"  # makes one batch, inside an event of `BATCHES`
 RANDOM_SPLIT = f"{_DATA}.random_split"
+UNEVEN_SPLIT = "sizes do not add up"  # facts: the `sizes`, and the dataset's `total`
+LAST_BATCH = "last batch"  # the key of `Event.args` in `COLLATE` for its size, if it is smaller
+LAST_BATCHES = "<last batches>"  # a switch of the run, under which each batch has that size
+_COUNT = "<count>"
 _LOADER_SIGNATURE = (
     "dataset, batch_size=1, shuffle=None, sampler=None, batch_sampler=None, num_workers=0, "
     "collate_fn=None, pin_memory=False, drop_last=False, timeout=0, worker_init_fn=None"
@@ -89,10 +94,37 @@ def _concatenated_sample(call: Call) -> Value:
     return any_of(_any_sample(call, each) for each in call.iterate(held(call, "datasets")).values)
 
 
+def _split_sizes(call: Call, lengths: Items) -> list[int | None]:
+    """Nothing for fractions, or where a number is not known."""
+    sizes, total = [as_int(each) for each in lengths.values], _length(call, call["dataset"])
+    asked = sum(filter(None, sizes))
+    if total is None or None in sizes or not lengths.exact or asked == 1:
+        return []
+    if asked != total:
+        call.fail_on_sizes(UNEVEN_SPLIT, "lengths", sizes=sizes, total=total)
+    return sizes
+
+
+def _subset_count(call: Call) -> int | None:
+    if _COUNT in call.owner.slots:
+        return as_int(held(call, _COUNT))
+    return _length(call, held(call, "indices"))
+
+
+def _last_batch(call: Call) -> int | None:
+    """How many samples are left for the last batch, where that is fewer than for the others."""
+    size, sampler = as_int(held(call, "batch_size")), held(call, "sampler")
+    is_plain = sampler == held(call, "batch_sampler") == NONE and held(call, "drop_last") == FALSE
+    count = _length(call, held(call, "dataset")) if size and is_plain else None
+    return count % size or None if count and size and count > size else None
+
+
 @LIBRARY.row(RANDOM_SPLIT, "dataset, lengths")
 def _random_split(call: Call) -> Value:
     lengths = items_of(call["lengths"]) or inexact([call.unknown()])
-    parts = (call.instance(SUBSET, dataset=call["dataset"]) for _ in lengths.values)
+    sizes = _split_sizes(call, lengths) or [None] * len(lengths.values)
+    fields = ({"dataset": call["dataset"], _COUNT: Const(each)} for each in sizes)
+    parts = (call.instance(SUBSET, **each) for each in fields)
     return call.container("list", Items(tuple(parts), lengths.exact))
 
 
@@ -106,6 +138,10 @@ def _batch_size(call: Call) -> Dim:
     size = held(call, "batch_size")
     if as_int(size) == 1 and held(call, "batch_sampler") == NONE:
         return 1 if isinstance(size, Const) else unknown_dim()
+    if last := _last_batch(call):
+        call.event.args[LAST_BATCH] = Const(last)
+        if LAST_BATCHES in call.store.lasting.slots:
+            return last
     if not call.store.trusts(Assumption.BATCH_ABOVE_ONE):
         return unknown_dim()
     call.assume(Assumption.BATCH_ABOVE_ONE)
@@ -155,6 +191,6 @@ LIBRARY.add_class(SAMPLER)
 for _name, _signature in _SAMPLERS.items():
     LIBRARY.add_class(f"{_DATA}.{_name}", _signature, base=SAMPLER)
 add_dataset(_TENSORS, "*tensors", _tensor_rows, _tensor_count)
-add_dataset(SUBSET, "dataset, indices", lambda call: _any_sample(call, held(call, "dataset")))
+add_dataset(SUBSET, "dataset, indices", lambda c: _any_sample(c, held(c, "dataset")), _subset_count)
 add_dataset(_CONCAT, "datasets", _concatenated_sample)
 LIBRARY.add(f"{_DATA}.get_worker_info", "", Call.unknown)

@@ -10,6 +10,7 @@ from torchlint.libraries.pytorch.operands import tensor
 from torchlint.libraries.pytorch.operation import tensor_row
 from torchlint.libraries.pytorch.placement import GENERATOR
 
+SET_DEVICE = "torch.cuda.set_device"
 _DEFAULT_DEVICE = "<default device>"  # a slot of `Store.ambient`, once the program sets it
 _OUTER_DEVICES = "<outer devices>"  # another, for those that `with` blocks will restore
 _USED_AS_DEVICE, _PICKED = "<used as a device>", "<picked>"  # slots of an unknown value
@@ -80,7 +81,8 @@ def _device(call: Call) -> Value:
     text, name = call.text("type"), call["type"]
     if isinstance(name, Symbol) and name.reason in (Reason.ATTRIBUTE, Reason.ELEMENT):
         name.slots[_PICKED] = NONE  # a setting: a tensor's own device needs no such call
-    return Device(place_of(call, call["type"]), text.partition(":")[0] if text else None)
+    kind, is_current = text.partition(":")[0] if text else None, text == "cuda"
+    return Device(place_of(call, name), kind, is_current=is_current and call.is_none("index"))
 
 
 @LIBRARY.row("torch.device.__enter__", "self")
@@ -171,6 +173,7 @@ LIBRARY.fragment_names["device"] = lambda _, node: Symbol(Reason.UNBOUND, "devic
 for _name in ("backends.mps", "mps", "xpu"):
     LIBRARY.add(f"torch.{_name}.is_available", "", _machine_fact("bool"))
 LIBRARY.add("torch.cuda.device_count", "", _machine_fact("int"))
+LIBRARY.add(SET_DEVICE + " torch.accelerator.set_device_index", "device", lambda _: NONE)
 LIBRARY.add("torch.cuda.current_device", "", lambda call: call.unknown("int"))
 LIBRARY.add(
     "torch.cuda.is_available torch.accelerator.is_available", "", lambda call: call.store.has_gpu

@@ -23,6 +23,7 @@ SHORT_NAMES = {
     "float": "float32", "double": "float64", "half": "float16", "long": "int64", "int": "int32",
     "short": "int16", "cfloat": "complex64", "cdouble": "complex128",
 }  # fmt: skip
+LARGEST = {"float16": 65504.0, "bfloat16": 3.3895313892515355e38, "float32": 3.4028234663852886e38}
 AN_INTEGER = Const(2)
 _REAL_PARTS = {"complex64": "float32", "complex128": "float64"}
 _PYTHON_TYPES = {"float": "float64", "int": "int64", "bool": "bool"}

@@ -2,6 +2,7 @@
 
 from torchlint.domain.library import LIBRARY, Call
 from torchlint.domain.values import NONE, Arguments, Passed, Value
+from torchlint.libraries.pytorch.distributed.ranks import PROCESS, number_of
 
 SPAWN, SET_START_METHOD = "torch.multiprocessing.spawn", "multiprocessing.set_start_method"
 
@@ -12,7 +13,7 @@ LIBRARY.add(f"{SET_START_METHOD} torch.{SET_START_METHOD}", "method", lambda _: 
 def _spawn(call: Call) -> Value:
     rest = call.iterate(call["args"])
     arguments = Arguments(
-        [Passed(call.unknown("int"))], unplaced=None if rest.exact else rest.values
+        [Passed(number_of(call, PROCESS))], unplaced=None if rest.exact else rest.values
     )
     arguments.positional += (Passed(call.store.view(each)) for each in rest.values if rest.exact)
     call.host.call(call["fn"], arguments, call.node)

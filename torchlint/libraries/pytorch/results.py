@@ -18,12 +18,16 @@ from torchlint.domain.values import FALSE, Items, Value, as_text, kind_of
 from torchlint.libraries.pytorch.placement import ASIDE
 from torchlint.libraries.pytorch.saved import saved_by, saved_in_place
 
-# A slot of `Store.ambient`. It holds the name of the lower dtype where autocast is surely on for
-# CUDA, and else whether it may be on.
+# A slot of `Store.ambient`. Where autocast is surely on it holds the type of device and the lower
+# dtype, as in "cuda float16", and else whether it may be on.
 AUTOCAST = "<autocast>"
 IN_PLACE_ON_LEAF = "in place on a leaf"
 
-_RUNS_IN_LOW_PRECISION = ("linear", "conv1d", "conv2d", "conv3d")
+RUNS_IN_LOW_PRECISION = frozenset("linear conv1d conv2d conv3d matmul mm bmm baddbmm".split())
+IGNORED_BY_AUTOCAST = frozenset(
+    """add sub rsub mul div neg abs masked_fill relu gelu silu tanh sigmoid dropout clone contiguous
+    to float half bfloat16 type_as cpu cuda embedding""".split()
+)
 
 
 def needs_grad(value: Value) -> bool | None:
@@ -36,16 +40,19 @@ def under_autocast(call: Call) -> bool:
     return call.store.ambient.slots.get(AUTOCAST, FALSE) != FALSE
 
 
-def low_precision(call: Call) -> str | None:
-    """The dtype of CUDA's autocast, where that is surely on."""
-    return as_text(call.store.ambient.slots.get(AUTOCAST, FALSE))
+def low_precision(call: Call, place: Place | None = Place.GPU) -> str | None:
+    """The dtype of autocast, where that is surely on for a device."""
+    kind, _, dtype = (as_text(call.store.ambient.slots.get(AUTOCAST, FALSE)) or "").partition(" ")
+    return dtype if {"cuda": Place.GPU, "cpu": Place.CPU}.get(kind, kind) is place else None
 
 
 def _autocast_dtype(call: Call, dtype: str | None, place: Place | None) -> str | None:
+    name = call.event.name
     if dtype == "float64" or not is_floating(dtype) or not under_autocast(call):
         return dtype
-    is_lowered = place is Place.GPU and call.event.name in _RUNS_IN_LOW_PRECISION
-    return low_precision(call) if is_lowered else None
+    if name in RUNS_IN_LOW_PRECISION:
+        return low_precision(call, place)
+    return dtype if name in IGNORED_BY_AUTOCAST else None
 
 
 def _records(call: Call) -> bool | None:

@@ -1,14 +1,15 @@
-"""What wraps a module: data parallelism, compilation and scripting."""
+"""The wrappers that run a module on several devices, or in several processes."""
 
 from dataclasses import replace
 
 from torchlint.domain.library import LIBRARY, Call
 from torchlint.domain.tensors import Place, Tensor, current, data_in, is_floating, presumed
 from torchlint.domain.values import (
+    FALSE,
     NONE,
     PRESUMED,
+    TRUE,
     Arguments,
-    Cell,
     Choice,
     Class,
     Container,
@@ -18,18 +19,42 @@ from torchlint.domain.values import (
     Symbol,
     Value,
     content,
-    items_of,
 )
 from torchlint.libraries.pytorch.data import held
+from torchlint.libraries.pytorch.distributed.ranks import needs_group
 from torchlint.libraries.pytorch.nn.module import MODULE, convert, initialise, parameters
-from torchlint.libraries.stdlib.decorators import add_context, transparent
 
 DATA_PARALLEL = "torch.nn.DataParallel"
 DISTRIBUTED = "torch.nn.parallel.DistributedDataParallel"
-COMPILE = "torch.compile"
 HIDDEN_ATTRIBUTE = "attribute of the wrapped module"  # facts: `name`
-_NO_SYNC = f"{DISTRIBUTED}.no_sync"
-_FULLY_SHARD = "torch.distributed.fsdp.fully_shard torch.distributed._composable.fsdp.fully_shard"
+WRAPPED = "wrapped"  # the key of `Event.args` for the parameters, as they were when wrapped
+SYNCS = "require_backward_grad_sync"  # an attribute, and a key of `Event.args` in a forward pass
+NO_SYNC = f"{DISTRIBUTED}.<no_sync>"  # a context, which holds its `wrapper`
+# All that either wrapper has. Any other name without a leading underscore is not found on it.
+OWN_ATTRIBUTES = frozenset(
+    """T_destination add_module apply batched_grad_copy bfloat16 broadcast_bucket_size
+    broadcast_buffers bucket_bytes_cap bucket_bytes_cap_default bucket_bytes_cap_list buffers
+    call_super_init children compile cpu cuda device device_ids device_mesh device_type dim double
+    dump_patches eval extra_repr find_unused_parameters float forward forward_sync_buffers gather
+    get_buffer get_extra_state get_parameter get_submodule gradient_as_bucket_view half ipu
+    is_multi_device_module join join_device join_hook join_process_group load_state_dict logger
+    mixed_precision module modules modules_buffers mtia named_buffers named_children
+    named_module_buffers named_modules named_parameters no_sync output_device parallel_apply
+    parameters parameters_to_ignore process_group reducer register_backward_hook register_buffer
+    register_comm_hook register_forward_hook register_forward_pre_hook register_full_backward_hook
+    register_full_backward_pre_hook register_load_state_dict_post_hook
+    register_load_state_dict_pre_hook register_module register_parameter
+    register_state_dict_post_hook register_state_dict_pre_hook replicate require_backward_grad_sync
+    require_forward_param_sync requires_grad_ scatter set_extra_state set_submodule share_memory
+    skip_all_reduce_unused_params src_device_obj state_dict static_graph to to_empty to_kwargs
+    train training type use_side_stream_for_tensor_copies will_sync_module_buffers xpu zero_grad
+    """.split()
+)
+_OUTER = "<outer>"
+_DISTRIBUTED_OPTIONS = (
+    "output_device=None, dim=0, broadcast_buffers=None, *, process_group=None, "
+    "find_unused_parameters=False, static_graph=False, forward_sync_buffers=None"
+)
 _MOVED = "<moved>"  # a slot of a `DataParallel` that was given a module on the CPU
 
 
@@ -37,27 +62,22 @@ def is_parallel(value: Value) -> bool:
     return isinstance(value, Instance) and (value.is_a(DATA_PARALLEL) or value.is_a(DISTRIBUTED))
 
 
-def _wrap(call: Call) -> Value:
+def wrap(call: Call) -> Value:
     inner = call["module"]
     if isinstance(inner, Symbol) and inner.kind is None:
         inner.kind = "module"
     initialise(call)
     call.keep()
+    call.store.write(call.owner, SYNCS, TRUE)
+    call.event.args[WRAPPED] = Items(tuple(parameters(call.owner)))
+    if call.event.op == DISTRIBUTED:
+        needs_group(call)
     is_on_cpu = any(each.device is Place.CPU for each in parameters(call.owner))
     if call.event.op == DATA_PARALLEL and is_on_cpu:  # with a single GPU, it moves the module
         convert(call.host, call.owner, {"device": None})
         if held(call, "device_ids") == NONE:
             call.store.write(call.owner, _MOVED, NONE)
     return NONE
-
-
-@LIBRARY.row(_FULLY_SHARD, "module")
-def _shard(call: Call) -> Value:
-    """The parameters go to the device of a mesh, and a policy may cast them."""
-    for each in (items_of(call["module"]) or Items((call["module"],))).values:
-        if isinstance(each, Cell):
-            convert(call.host, each, {"device": None, "dtype": None})
-    return call["module"]
 
 
 def scattered(
@@ -92,16 +112,24 @@ def scattered(
 
 def _forward(call: Call) -> Value:
     """The wrapper sends its inputs to the GPU. A distributed one must have been told which."""
-    places, rest = {each.device for each in parameters(call.owner)}, call.rest
+    places = {each.device for each in parameters(call.owner)}
+    call.event.args[SYNCS] = held(call, SYNCS)
     is_distributed = isinstance(call.receiver, Instance) and call.receiver.is_a(DISTRIBUTED)
     if is_distributed and held(call, "device_ids") == NONE:
-        return call.host.call(held(call, "module"), rest, call.node)
+        return call.host.call(held(call, "module"), call.rest, call.node)
     is_on_gpu = places == {Place.GPU} or (not is_distributed and _MOVED in call.owner.slots)
-    place = Place.GPU if is_on_gpu and Place.CPU not in places else None
+    return call_inside(call, Place.GPU if is_on_gpu and Place.CPU not in places else None)
+
+
+def call_inside(call: Call, place: Place | None, *, forgets_dtype: bool = False) -> Value:
+    """Call the wrapped module, with the inputs sent to a device."""
 
     def sent(passed: Passed) -> Passed:
-        return Passed(scattered(call, passed.value, place), passed.node)
+        return Passed(
+            scattered(call, passed.value, place, forgets_dtype=forgets_dtype), passed.node
+        )
 
+    rest = call.rest
     arguments = Arguments(
         list(map(sent, rest.positional)),
         {name: sent(each) for name, each in rest.keywords.items()},
@@ -111,39 +139,45 @@ def _forward(call: Call) -> Value:
     return call.host.call(held(call, "module"), arguments, call.node)
 
 
+def is_hidden(inner: Value, name: str) -> bool:
+    """Whether a name is surely no attribute of the wrapper around a module."""
+    if name in OWN_ATTRIBUTES or name.startswith("_"):
+        return False
+    holders = (inner, *(each for each in getattr(inner, "lineage", ()) if isinstance(each, Class)))
+    return not isinstance(inner, Instance) or any(name in getattr(e, "slots", ()) for e in holders)
+
+
 def _missing_attribute(call: Call) -> Value:
-    inner, name = held(call, "module"), call.text("name") or ""
-    if isinstance(inner, Instance) and not name.startswith("_"):
-        holders = (inner, *(each for each in inner.lineage if isinstance(each, Class)))
-        if any(name in each.slots for each in holders):
-            call.fail(HIDDEN_ATTRIBUTE, name=name)
+    is_stock = isinstance(call.receiver, Instance) and not isinstance(call.receiver.cls, Class)
+    inner, name = held(call, "module"), call.text("name") or "_"
+    if is_hidden(inner, name) and (is_stock or isinstance(inner, Instance)):
+        call.fail(HIDDEN_ATTRIBUTE, name=name)
     return call.unknown()
 
 
-def _compile(call: Call) -> Value:
-    """The result shares its parameters and its mode with the original, so they count as one."""
-    model = call["model"]
-    return (
-        model
-        if isinstance(model, (Instance, Symbol)) and "model" in call.event.given
-        else transparent(call)
-    )
-
-
-@LIBRARY.row(f"{MODULE}.compile", "self")
-def _compile_in_place(call: Call) -> Value:
-    call.invoke(COMPILE, call.receiver)
+@LIBRARY.row(f"{NO_SYNC}.__enter__", "self")
+def _stop_syncing(call: Call) -> Value:
+    wrapper = call.event.args["wrapper"] = held(call, "wrapper")
+    if isinstance(wrapper, Instance):
+        call.store.write(call.owner, _OUTER, wrapper.slots.get(SYNCS, TRUE))
+        call.store.write(wrapper, SYNCS, FALSE)
     return NONE
 
 
+@LIBRARY.row(f"{NO_SYNC}.__exit__", "self")
+def _sync_again(call: Call) -> Value:
+    if isinstance(wrapper := held(call, "wrapper"), Instance):
+        call.store.write(wrapper, SYNCS, held(call, _OUTER))
+    return NONE
+
+
+LIBRARY.add_class(DATA_PARALLEL, "module, device_ids=None", wrap, MODULE)
+LIBRARY.add_class(DISTRIBUTED, f"module, device_ids=None, {_DISTRIBUTED_OPTIONS}", wrap, MODULE)
 for _name in (DATA_PARALLEL, DISTRIBUTED):
-    LIBRARY.add_class(_name, "module, device_ids=None", _wrap, MODULE)
     LIBRARY.add(f"{_name}.forward", "self", _forward, keeps_choices=True)
     LIBRARY.add(f"{_name}.__getattr__", "self, name", _missing_attribute)
-add_context(f"{_NO_SYNC}.Context")
-LIBRARY.add(_NO_SYNC, "self", lambda call: call.instance(f"{_NO_SYNC}.Context"))
+LIBRARY.bases[NO_SYNC] = None
+LIBRARY.add(f"{DISTRIBUTED}.no_sync", "self", lambda c: c.instance(NO_SYNC, wrapper=c.receiver))
 LIBRARY.aliases["torch.nn.parallel.DataParallel"] = DATA_PARALLEL
 for _name in ("data_parallel", "distributed"):
     LIBRARY.aliases[f"torch.nn.parallel.{_name}"] = "torch.nn.parallel"
-for _name in (COMPILE, "torch.jit.script", "torch.nn.SyncBatchNorm.convert_sync_batchnorm"):
-    LIBRARY.add(_name, "model", _compile)

@@ -1,4 +1,4 @@
-"""`argparse` and the environment: values that the user picks."""
+"""`argparse`: values that the user picks."""
 
 from pathlib import PurePath
 
@@ -23,10 +23,12 @@ from torchlint.domain.values import (
     items_of,
     kind_of,
 )
+from torchlint.libraries.pytorch.distributed.ranks import LOCAL_RANK, give_role
 from torchlint.libraries.settings.command_line import converted, given_for
 from torchlint.libraries.stdlib.reflection import forget_attributes
 
 PARSER, NAMESPACE = "argparse.ArgumentParser", "argparse.Namespace"
+_OF_THE_LAUNCHER = ("--local_rank", "--local-rank")  # `torch.distributed.launch` passes these
 _SWITCHES = {"store_true": FALSE, "store_false": TRUE}
 _OWN_ACTION = "<own action>"  # on a parser with an action that may set any option
 _OPTION = "--"  # starts the slot in which a parser keeps an option
@@ -67,6 +69,8 @@ def _add_argument(call: Call) -> Value:
         elif converts and kind in ("int", "float"):
             known = converted(by_default(default), kind)
         option = Symbol(Reason.OPTION, kind, name=name, origin=call.event, default=known)
+        if _spelling(call) in _OF_THE_LAUNCHER:
+            give_role(call, option, LOCAL_RANK, known or NONE)
         call.owner.slots[_OPTION + name] = call.store.make_option(option, _spelling(call) or name)
     return call.unknown()
 
@@ -153,11 +157,6 @@ def _parse(call: Call) -> Value:
 @LIBRARY.row(f"{PARSER}.parse_known_args", "self, args=None, namespace=None")
 def _parse_known(call: Call) -> Value:
     return Items((_parse(call), call.unknown()))
-
-
-@LIBRARY.row("os.getenv os.environ.get", "name")
-def _environment(call: Call) -> Value:
-    return Symbol(Reason.OPTION, name=call.text("name") or "")
 
 
 LIBRARY.add_class(PARSER, transfer=lambda _: NONE)

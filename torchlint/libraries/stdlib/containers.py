@@ -103,6 +103,8 @@ def get_item(call: Call) -> Value:
         return call.invoke("enum.Enum.__class_getitem__", owner, index)
     if isinstance(owner, Api) and owner.name in LIBRARY.bases:  # `Dataset[int]`
         return owner
+    if owner == Api("os.environ"):
+        return call.invoke("os.environ.get", index)
     if kind_of(owner) == "str":
         return call.invoke("str.<subscript>", owner, index)
     if not isinstance(owner, Symbol):

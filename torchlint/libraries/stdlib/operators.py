@@ -15,8 +15,10 @@ from torchlint.domain.values import (
     NONE,
     PATH,
     PREFIX,
+    SWITCHED,
     TRUE,
     Api,
+    Choice,
     Class,
     Const,
     Container,
@@ -140,6 +142,36 @@ def _arithmetic(name: str, function: Callable[[Any, Any], Any]) -> Transfer:
     return transfer
 
 
+def _switched_test(
+    function: Callable[[Any, Any], Any], number: Value, bound: Value
+) -> Value | None:
+    """A comparison that asks no more than a switch does, as `world_size > 1`."""
+    if not isinstance(number, Symbol) or not isinstance(bound, Const) or kind_of(bound) != "int":
+        return None
+    if number.merged and any(SWITCHED in getattr(e, "slots", ()) for _, e in number.merged):
+        ways = [
+            (
+                guard,
+                folded(function, each.value, bound.value)
+                if type(each) is Const
+                else _switched_test(function, each, bound),
+            )
+            for guard, each in number.merged
+        ]
+        known = tuple((guard, each) for guard, each in ways if guard and each)
+        return guards.condition(Choice(known)) if len(known) == len(ways) else None
+    if not isinstance(switched := number.slots.get(SWITCHED), Items):
+        return None
+    switch, (idle, least, limit) = switched.values[0], map(as_int, (*switched.values[1:], bound))
+    if idle is None or least is None or limit is None:
+        return None
+    outcomes = {function(max(least, limit + step), limit) for step in (-1, 0, 1)}
+    if len(outcomes | {function(least, limit)}) > 1:
+        return None
+    is_on, is_off = outcomes.pop(), function(idle, limit)
+    return Const(is_on) if is_on == is_off else switch if is_on else guards.negation(switch)
+
+
 def _ordering(symbol: str, function: Callable[[Any, Any], Any]) -> Transfer:
     def transfer(call: Call) -> Value:
         left, right = call["left"], call["right"]
@@ -147,7 +179,7 @@ def _ordering(symbol: str, function: Callable[[Any, Any], Any]) -> Transfer:
             return folded(function, left.value, right.value) or call.unknown("bool")
         if kind_of(left) is None and kind_of(right) is None:
             return call.unknown()
-        return Predicate(symbol, (left, right))
+        return _switched_test(function, left, right) or Predicate(symbol, (left, right))
 
     return transfer
 
@@ -171,7 +203,7 @@ def equal(call: Call, left: Value, right: Value) -> Value:
     if left is right and kind_of(left) == "int":
         return TRUE
     if isinstance(right, Const) and isinstance(left, (Symbol, Predicate)):
-        return Predicate("in", (left, right))
+        return _switched_test(operator.eq, left, right) or Predicate("in", (left, right))
     if isinstance(left, (Api, Class, Function)) and left == right:
         return TRUE
     if _are_distinct(left, right):
@@ -186,7 +218,8 @@ def equal(call: Call, left: Value, right: Value) -> Value:
 @LIBRARY.row("operator.ne", "left, right")
 def _unequal(call: Call) -> Value:
     same = equal(call, call["left"], call["right"])
-    return same if isinstance(same, Symbol) else guards.negation(same)
+    is_unknown = isinstance(same, Symbol) and same.origin is call.event
+    return same if is_unknown else guards.negation(same)
 
 
 @LIBRARY.row("operator.is", "left, right")
@@ -215,6 +248,8 @@ def _contains(call: Call) -> Value:
     subject, holder = call["left"], call["right"]
     if isinstance(subject, Const) and isinstance(holder, Const):
         return folded(operator.contains, holder.value, subject.value) or call.unknown("bool")
+    if isinstance(holder, Api) and f"{holder.name}.__contains__" in LIBRARY.rows:
+        return call.invoke(f"{holder.name}.__contains__", subject)
     if mapping := mapping_of(holder):
         call.host.fill_registry(mapping, subject)
         items = Items(tuple(key for key, _ in pairs(mapping)), content(mapping).exact)

@@ -6,7 +6,7 @@ from typing import Any
 
 from torchlint.domain import guards
 from torchlint.domain.library import LIBRARY, Call, Transfer
-from torchlint.domain.values import Const, Items, Value, kind_of, number_kind
+from torchlint.domain.values import AS_INT, Const, Items, Value, kind_of, number_kind
 from torchlint.libraries.stdlib.exact import exactly, giving, with_small_numbers
 from torchlint.libraries.stdlib.operators import computed
 
@@ -16,6 +16,8 @@ def _conversion(function: Callable[..., Any], kind: str) -> Transfer:
         operands = call.iterate(call["operands"]).values
         if len(operands) == 1 and kind_of(operands[0]) == kind and function in (int, float, str):
             return operands[0]
+        if function is int and operands and AS_INT in getattr(operands[0], "slots", ()):
+            return call.store.view(getattr(operands[0], "slots", {})[AS_INT])
         return computed(call, function, kind, *operands)
 
     return transfer

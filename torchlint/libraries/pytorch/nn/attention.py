@@ -27,6 +27,7 @@ from torchlint.libraries.pytorch.shaping import shape_of
 
 MASK_SHAPE = "mask shape"  # facts: the `expected` shape
 MASK_DTYPE = "mask dtype"
+HEADS_DIFFER = "heads differ"  # facts: the `heads` of the query, and the `groups` of the key
 BATCHES_DIFFER = "batches differ"  # between the fault's parameter and the `other` one
 
 _LAYER = (
@@ -155,6 +156,11 @@ def _scaled_dot_product(call: Call) -> Value:
     expect_size(call, key, -1, query.size(-1), "query", "key")
     if dtype_of(call["attn_mask"]) in ("int64", "int32", "uint8"):
         call.fail(MASK_DTYPE, "attn_mask")
+    heads, groups = query.size(-3), key.size(-3)
+    if isinstance(heads, int) and isinstance(groups, int) and 1 not in (heads, groups) and groups:
+        is_grouped = call.flag("enable_gqa")
+        if heads != groups if is_grouped is False else heads % groups:
+            call.fail_on_sizes(HEADS_DIFFER, "key", heads=heads, groups=groups)
     if query.rank != key.rank or query.rank != value.rank or query.open:
         query = Shape(query.dims[-2:], open=True)
     leading = (unknown_dim() if each == 1 else each for each in query.dims[:-2])  # may broadcast

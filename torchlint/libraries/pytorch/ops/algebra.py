@@ -20,7 +20,12 @@ NOT_SQUARE = "not square"  # facts: `shape`
 
 def factor_dtype(call: Call, left: Tensor, right: Tensor) -> str | None:
     """Products do not promote. Autocast converts their factors, though."""
-    dtype = None if under_autocast(call) else dtypes.agreed(call, left, right)
+    if under_autocast(call):
+        dtype = (
+            left.dtype if {left.dtype, right.dtype} <= {"float32", "float16", "bfloat16"} else None
+        )
+    else:
+        dtype = dtypes.agreed(call, left, right)
     is_dense = call.event.op != "torch.sparse.mm"
     if (
         is_integral(left.dtype)

@@ -18,7 +18,7 @@ from torchlint.domain.values import (
     Value,
     as_int,
 )
-from torchlint.libraries.pytorch import shaping
+from torchlint.libraries.pytorch import dtypes, shaping
 from torchlint.libraries.pytorch.doubts import note_inspection
 from torchlint.libraries.pytorch.operands import likeness, tensor
 from torchlint.libraries.pytorch.operation import tensor_row
@@ -197,6 +197,8 @@ def _limits(kind: str, *names: str) -> Transfer:
     def transfer(call: Call) -> Value:
         limits = call.unknown()
         limits.slots.update({name: call.unknown(kind) for name in names})
+        if kind == "float" and (largest := dtypes.LARGEST.get(dtypes.as_dtype(call["type"]) or "")):
+            limits.slots.update(min=Const(-largest, call.node), max=Const(largest, call.node))
         return limits
 
     return transfer
