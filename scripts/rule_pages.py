@@ -15,6 +15,7 @@ FAMILIES = {
     "TL4": "Modules and losses",
     "TL5": "Devices, dtypes and shapes",
     "TL6": "Data and checkpoints",
+    "TL7": "Distributed jobs, compiling and precision",
     "TL8": "Settings and frameworks",
     "TL9": "Speed and style",
 }

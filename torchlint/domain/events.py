@@ -27,6 +27,8 @@ UNKNOWN_CALL = "<unknown call>"  # `callee`; also a project function past the bu
 UNUSED = "<unused>"  # `value`, of an attribute that is a whole statement
 TEST = "<test>"  # `value`, whose truth picks a branch
 
+UNSET_ATTRIBUTE = "<unset attribute>"  # `owner` and `name`, for the names that a library watches
+
 UNFIT_CALL = "<unfit call>"  # `callee`, a function of the project
 # Its fault. Facts: the name of the `callee`, a `parameter`, and if it `is_missing`.
 BAD_ARGUMENTS = "bad arguments"

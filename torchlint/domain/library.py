@@ -278,6 +278,7 @@ class Library:
     called_as: set[str] = field(default_factory=set)
     namespaces: set[str] = field(default_factory=set)  # classes whose attributes anyone may set
     own_attributes: set[str] = field(default_factory=set)  # no computed name spells one
+    watched: set[str] = field(default_factory=set)  # attributes whose absence is recorded
     moves: set[str] = field(default_factory=set)  # methods that send their object somewhere
     own_package: str = ""
     foreign_packages: set[str] = field(default_factory=set)  # whose objects only look like its own

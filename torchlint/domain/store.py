@@ -131,9 +131,9 @@ class Store:
         """Whatever happens where a test has this outcome rests on an assumption."""
         self._doubted[test, outcome] = self.premises.mask(assumption)
 
-    def assumed_of_path(self) -> int:
+    def assumed_of(self, guard: Guard) -> int:
         mask = 0
-        for each in self.guard.items() if self._doubted else ():
+        for each in guard.items() if self._doubted else ():
             mask |= self._doubted.get(each, 0)
         return mask
 

@@ -37,6 +37,7 @@ def trace_of(
         run.exhausted,
         [each for each, _ in run.definitions.values() if isinstance(each, Class)],
         run.turns,
+        store,
         lambda: trace_of(module, project, torch_version, None, trusted, [LAST_BATCHES]),
     )
     doubt_sorted_values(trace)

@@ -1,8 +1,9 @@
 """When an event happens: in which loops and calls, and on which paths."""
 
 from torchlint.domain import guards
-from torchlint.domain.events import Event, Region
+from torchlint.domain.events import Event, Region, Turn
 from torchlint.domain.values import Container, Instance, Value
+from torchlint.facts.trace import Trace
 from torchlint.libraries.stdlib.iteration import PROGRESS_BAR
 from torchlint.syntax import ir
 
@@ -47,3 +48,20 @@ def drawn_from(iterable: Value) -> list[Value]:
         elif isinstance(each, Instance) and each.is_a(PROGRESS_BAR) and "iterable" in each.slots:
             found.append(each.slots["iterable"])
     return found
+
+
+def decided_tests(trace: Trace, event: Event) -> list[Turn]:
+    """The tests on the way to an event that the model has settled, and another run may not.
+
+    Such a test stands around the event, or may leave its function before it.
+    """
+    regions = set(event.region.outward())
+    return [
+        turn
+        for turn in trace.turns
+        if turn.region in regions and turn.start <= event.index and isinstance(turn.node, ir.If)
+        if guards.decide(turn.test, turn.guard) is not None
+        and "__name__" not in turn.node.test.text
+        if event.index < turn.stop
+        or any(isinstance(e, (ir.Return, ir.Jump, ir.Raise)) for e in ir.walk(turn.node))
+    ]

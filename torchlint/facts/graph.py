@@ -21,7 +21,7 @@ from torchlint.domain.values import (
 from torchlint.facts.provenance import origin, upstream
 from torchlint.facts.trace import identity
 
-_READS_NO_VALUES = frozenset(
+READS_NO_VALUES = frozenset(
     """numel nelement element_size dim ndim size len zeros_like ones_like empty_like full_like
     rand_like randn_like new_zeros new_ones new_full new_empty""".split()
 )
@@ -169,7 +169,7 @@ def cuts_behind(value: Value, was_trainable: Callable[[Event], bool]) -> list[Ev
         starts_anew = carries_graph(each) is False or (isinstance(each, Tensor) and each.is_leaf)
         if event is None or is_parameter(each):
             return not is_parameter(each)
-        if event.name in _READS_NO_VALUES:
+        if event.name in READS_NO_VALUES:
             return False
         if starts_anew and was_trainable(event):
             found.add(event)

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from torchlint.domain.assumptions import Premises
 from torchlint.domain.events import ASSIGN, Event, Region, Turn
+from torchlint.domain.store import Store
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import Class, Guard, Value, as_text
 from torchlint.project.pins.bounds import ANY
@@ -34,6 +35,7 @@ class Trace:
     exhausted: dict[str, ir.Node] = field(default_factory=dict)  # each budget, where it ran out
     classes: list[Class] = field(default_factory=list)  # those that the file defines
     turns: list[Turn] = field(default_factory=list)
+    store: Store = field(default_factory=Store)  # as the run left it
     on_last_batches: "Callable[[], Trace] | None" = None  # the run again, with each batch the last
     writers: list["Trace"] = field(default_factory=list)  # other scripts, that save what it loads
     release_of: Callable[[str], tuple[int, int]] = lambda _: ANY.newest  # of another package

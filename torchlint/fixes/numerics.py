@@ -1,6 +1,7 @@
 """Fixes that keep a value away from where its gradient is infinite."""
 
 from torchlint.domain.events import Event
+from torchlint.domain.values import as_number
 from torchlint.facts.provenance import subject_node
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
@@ -35,3 +36,18 @@ def use_function(trace: Trace, whole: ir.Node, name: str, *arguments: str) -> Fi
         return None
     edits = build.replace(whole, f"{spelling.text}({', '.join(arguments)})")
     return build.make_fix(f"use `{name}`", edits, spelling.edits, safe=False)
+
+
+def limit_of_dtype(trace: Trace, event: Event, parameter: str) -> Fix | None:
+    """A caller in float32 gets another number, so it is not safe."""
+    tensor, node = event.given.get("input"), event.given.get(parameter)
+    if not isinstance(tensor, ir.Name) or not node or node.source is not trace.module.source:
+        return None
+    spelling, end = (
+        spell(trace.module, node, "torch.finfo"),
+        "min" if (as_number(event[parameter]) or 0) < 0 else "max",
+    )
+    if spelling is None or not event.node.contains(node):
+        return None
+    edits = build.replace(node, f"{spelling.text}({tensor.text}.dtype).{end}")
+    return build.make_fix("use the limit of the tensor's dtype", spelling.edits, edits, safe=False)

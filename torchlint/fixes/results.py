@@ -7,6 +7,7 @@ from torchlint.facts.trace import Trace, identity
 from torchlint.facts.variables import rebinding_is_seen
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.nn.module import is_module
 from torchlint.syntax import ir
 
 
@@ -17,6 +18,16 @@ def keep_result(event: Event, trace: Trace) -> Fix | None:
     starts_line = build.indent_of(call) is not None
     edits = build.insert(call, call.start, f"{target.text} = ") if starts_line else None
     return build.make_fix("assign the result", edits, safe=False)
+
+
+def keep_compiled(event: Event) -> Fix | None:
+    """Compiling in place leaves the keys of the state dict as they are."""
+    model, call = event.given.get("model"), event.node
+    if model is None or not isinstance(call, ir.Call) or not is_module(event["model"]):
+        return None
+    rest = ", ".join(each.text for each in call.arguments if each.value is not model)
+    edits = build.replace(call, f"{build.operand(model)}.compile({rest})")
+    return build.make_fix("compile the module in place", edits, safe=False)
 
 
 def is_trained_leaf(tensor: Tensor) -> bool:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from torchlint.domain import guards
+from torchlint.domain.events import UNSET_ATTRIBUTE
 from torchlint.domain.join import any_of, members, replacement
 from torchlint.domain.library import type_name
 from torchlint.domain.tensors import Array, Tensor, presumed
@@ -106,6 +107,8 @@ def _unknown_attribute(
 ) -> Value:
     if isinstance(found, Api) and run.library.rows[found.name].is_property:
         return _described(run, found, owner, node)
+    if name in run.library.watched and isinstance(owner, Instance):
+        run.record(UNSET_ATTRIBUTE, node, {"owner": owner, "name": Const(name)})
     reason = Reason.ATTRIBUTE
     if isinstance(owner, Symbol) and owner.reason in (Reason.PARAMETER, Reason.OPTION):
         reason = owner.reason

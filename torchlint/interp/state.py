@@ -107,7 +107,7 @@ class Run:
         event = Event(op, node, self.region, index, store.guard, args, stop=index + 1)
         mode = store.ambient.slots[GRAD_MODE]
         event.grad_enabled = mode is TRUE or store.decide(mode)
-        if mask := self.assuming | store.assumed_of_path():
+        if mask := self.assuming | store.assumed_of(store.guard):
             event.assume(mask)
         self.events.append(event)
         return event
@@ -120,7 +120,7 @@ class Run:
     @property
     def is_guessing(self) -> bool:
         """Whether what happens now can make no finding."""
-        return bool((self.assuming | self.store.assumed_of_path()) & DOUBTED)
+        return bool((self.assuming | self.store.assumed_of(self.store.guard)) & DOUBTED)
 
     @property
     def may_guess(self) -> bool:

@@ -7,6 +7,7 @@ from torchlint.facts.absence import called_name, unseen_calls
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.compiling import COMPILE
 from torchlint.libraries.pytorch.wrappers import is_parallel
+from torchlint.syntax import ir
 
 INNER_MODULES = {"module.": ".module", "_orig_mod.": "._orig_mod"}
 
@@ -44,3 +45,34 @@ def may_be_rekeyed(trace: Trace, state: Value, load: Event) -> bool:
         if each.index < load.index and isinstance(state, Cell) and state in touched:
             return True
     return False
+
+
+def before_renaming(trace: Trace, state: Value) -> tuple[Value, list[str]]:
+    """The dict that a comprehension copies, and the texts that it only takes out of each key."""
+    match getattr(state, "node", None):
+        case ir.Comprehension(
+            element=ir.Pair(key=key),
+            clauses=[
+                ir.Clause(
+                    target=ir.Display(items=[name, _]),
+                    iterable=ir.Call(callee=ir.Attribute(name="items")) as items,
+                )
+            ],
+        ) if len(copied := trace.receivers.get(items, [])) == 1:
+            removed = []
+            while text := _removed_by(key):
+                removed.append(text[0])
+                key = text[1]
+            if key and key.text == name.text:
+                return copied[0], removed
+    return state, []
+
+
+def _removed_by(key: ir.Node | None) -> tuple[str, ir.Node] | None:
+    match key:
+        case ir.Call(
+            callee=ir.Attribute(value=inner, name="removeprefix" | "replace"),
+            arguments=[ir.Argument(value=ir.Literal(value=str(text))), *rest],
+        ) if not rest or getattr(rest[0].value, "value", None) == "":
+            return text, inner
+    return None

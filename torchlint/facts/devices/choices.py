@@ -12,20 +12,20 @@ from torchlint.syntax.names import names_in
 def device_choice(module: ir.Module) -> ir.Assign | None:
     """The first assignment that picks between "cuda" and "cpu"."""
     for node in ir.walk(module):
-        if isinstance(node, ir.Assign) and {"cuda", "cpu"} <= _devices(module, node.value):
+        if isinstance(node, ir.Assign) and {"cuda", "cpu"} <= devices_named(module, node.value):
             return node
     return None
 
 
-def _devices(module: ir.Module, node: ir.Node | None) -> set[str]:
+def devices_named(module: ir.Module, node: ir.Node | None) -> set[str]:
     """The types of device that an expression may itself be."""
     match node:
         case ir.Literal(value=str(text)):
             return {text.partition(":")[0]}
         case ir.Conditional(then=then, otherwise=otherwise):
-            return _devices(module, then) | _devices(module, otherwise)
+            return devices_named(module, then) | devices_named(module, otherwise)
         case ir.Call(arguments=[first, *_]) if names_in(module).called(node) == "torch.device":
-            return _devices(module, first.value)
+            return devices_named(module, first.value)
     return set()
 
 

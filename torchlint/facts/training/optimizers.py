@@ -70,7 +70,7 @@ def _is_one_epoch(trace: Trace, step: Event, region: Region, loop: Loop) -> bool
     return counts and len(inner) == 1 and is_over_batches(trace, inner[0])
 
 
-def _starts_afresh(trace: Trace, region: Region) -> bool:
+def starts_afresh(trace: Trace, region: Region) -> bool:
     restored = trace.find(*_RESETS, f"{optim.OPTIMIZER}.load_state_dict")
     return bool(held_by(restored, region)) or any(
         is_mentioned(trace, region, name)
@@ -97,7 +97,7 @@ def rebuilding_round(trace: Trace, made: Event) -> tuple[Region, Loop] | None:
     )
     if step is None or not happens_every_pass(trace, made, loop):
         return None
-    if not _is_one_epoch(trace, step, region, loop) or _starts_afresh(trace, region):
+    if not _is_one_epoch(trace, step, region, loop) or starts_afresh(trace, region):
         return None
     if any(_may_reshape_model(each) for each in unseen_calls(trace, region.start, made.index)):
         return None

@@ -271,11 +271,16 @@ LIBRARY.add(f"{LIGHTNING_MODULE}.device", "self", _device_of_module, is_property
 LIBRARY.add(f"{LIGHTNING_MODULE}.optimizers", "self", _optimizers)
 LIBRARY.add(
     LOG,
-    "self, name, value, *, on_step=None, on_epoch=None, sync_dist=False",
+    "self, name, value, *, on_step=None, on_epoch=None, sync_dist=False, rank_zero_only=False",
     Call.unknown,
     keeps_choices=True,
 )
-LIBRARY.add(LOG_DICT, "self, dictionary, *, sync_dist=False", Call.unknown, keeps_choices=True)
+LIBRARY.add(
+    LOG_DICT,
+    "self, dictionary, *, sync_dist=False, rank_zero_only=False",
+    Call.unknown,
+    keeps_choices=True,
+)
 for _name in ("print", "lr_schedulers"):
     LIBRARY.add(f"{LIGHTNING_MODULE}.{_name}", "self", Call.unknown, keeps_choices=True)
 LIBRARY.drivers[LIGHTNING_MODULE] = f"{LIGHTNING_MODULE}.<drive>"

@@ -176,6 +176,7 @@ LIBRARY.add_class(DISTRIBUTED, f"module, device_ids=None, {_DISTRIBUTED_OPTIONS}
 for _name in (DATA_PARALLEL, DISTRIBUTED):
     LIBRARY.add(f"{_name}.forward", "self", _forward, keeps_choices=True)
     LIBRARY.add(f"{_name}.__getattr__", "self, name", _missing_attribute)
+LIBRARY.watched.add("module")
 LIBRARY.bases[NO_SYNC] = None
 LIBRARY.add(f"{DISTRIBUTED}.no_sync", "self", lambda c: c.instance(NO_SYNC, wrapper=c.receiver))
 LIBRARY.aliases["torch.nn.parallel.DataParallel"] = DATA_PARALLEL

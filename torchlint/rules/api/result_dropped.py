@@ -2,9 +2,11 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Tensor
+from torchlint.facts.compiled import is_in_place
 from torchlint.facts.statements import changes_nothing
 from torchlint.facts.trace import Trace
-from torchlint.fixes.results import can_rebind, is_trained_leaf, keep_result
+from torchlint.fixes.results import can_rebind, is_trained_leaf, keep_compiled, keep_result
+from torchlint.libraries.pytorch.compiling import COMPILE
 from torchlint.libraries.pytorch.versions.table import lookup
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
@@ -32,7 +34,8 @@ def result_dropped(trace: Trace) -> Iterator[Finding]:
     """The result of an operation that does not work in place is thrown away.
 
     `x.to(device)` moves a module, but of a tensor it returns a copy. `masked_fill`, `clamp` and the
-    rest leave their input as it was, unless their name ends in an underscore.
+    rest leave their input as it was, unless their name ends in an underscore. So does
+    `torch.compile`.
 
     ## Bad
     ```python
@@ -52,6 +55,10 @@ def result_dropped(trace: Trace) -> Iterator[Finding]:
     print(scores)
     ```
     """
+    for event in trace.find(COMPILE):
+        if event.dropped and "model" in event.given and not is_in_place(trace, event):
+            message = "the result of `torch.compile` is dropped, so nothing runs compiled"
+            yield Finding(event.node, message, event, fix=keep_compiled(event))
     for event in trace.events:
         if (
             event.dropped

@@ -3,7 +3,13 @@ from collections.abc import Iterator
 from torchlint.domain.events import Event
 from torchlint.domain.values import FALSE
 from torchlint.facts.control import may_coincide
-from torchlint.facts.data.prefixes import INNER_MODULES, is_optional, may_be_rekeyed, prefix_of
+from torchlint.facts.data.prefixes import (
+    INNER_MODULES,
+    before_renaming,
+    is_optional,
+    may_be_rekeyed,
+    prefix_of,
+)
 from torchlint.facts.data.saved_files import as_saved, taken_by
 from torchlint.facts.trace import Trace
 from torchlint.fixes.checkpoints import reach_inner_module
@@ -47,7 +53,7 @@ def wrapper_prefix_mismatch(event: Event, trace: Trace) -> Iterator[Finding]:
     torch.nn.Linear(4, 2).load_state_dict(torch.load("model.pt"))
     ```
     """
-    state = event["state_dict"]
+    state, removed = before_renaming(trace, event["state_dict"])
     found = [taken_by(each) for each in as_saved(trace, state) or [state]]
     takes = [each for each in found if each and may_coincide(each, event)]
     if (
@@ -65,6 +71,8 @@ def wrapper_prefix_mismatch(event: Event, trace: Trace) -> Iterator[Finding]:
         return
     taken = differing[0]
     saved = prefix_of(trace, taken)
+    if removed and (not saved or any(each in saved or saved in each for each in removed)):
+        return
     contrast = f"start with `{saved}`" if saved else f"lack the `{ours}` of this wrapper"
     effect = "nothing is loaded" if event["strict"] == FALSE else "none matches"
     yield Finding(

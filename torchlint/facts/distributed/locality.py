@@ -1,0 +1,228 @@
+"""Values that differ from rank to rank, because each has its own data."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from torchlint.domain import guards
+from torchlint.domain.events import UNKNOWN_CALL, Event, Turn
+from torchlint.domain.join import members
+from torchlint.domain.library import LIBRARY
+from torchlint.domain.tensors import presumed
+from torchlint.domain.values import (
+    NONE,
+    Api,
+    Bound,
+    Instance,
+    Predicate,
+    Reason,
+    Symbol,
+    Value,
+    number_kind,
+)
+from torchlint.facts.control import written_in
+from torchlint.facts.distributed.meetings import (
+    Meeting,
+    jumps_in,
+    meetings_between,
+    meetings_in,
+    skipped_by,
+)
+from torchlint.facts.distributed.ranks import Job, alternatives_of, is_rank, job_of
+from torchlint.facts.distributed.wrapping import synced_passes
+from torchlint.facts.graph import READS_NO_VALUES, is_parameter
+from torchlint.facts.objects import setting_of
+from torchlint.facts.provenance import memory_of, operands_of, origin
+from torchlint.facts.trace import Trace, once
+from torchlint.libraries.frameworks.placing import MOVING_LOADER
+from torchlint.libraries.frameworks.ranks import EXCHANGES
+from torchlint.libraries.pytorch.autograd import READ_GRAD
+from torchlint.libraries.pytorch.data import COLLATE, DISTRIBUTED_SAMPLER
+from torchlint.libraries.pytorch.distributed.collectives import COLLECTIVES
+from torchlint.libraries.pytorch.gradients import CLIPS
+from torchlint.syntax import ir
+from torchlint.syntax.ancestry import ancestors
+
+_CLOCKS = [Api(f"time.{name}") for name in ("time", "monotonic", "perf_counter")]
+_OF_SIZES = READS_NO_VALUES | {"shape", "device", "dtype", "requires_grad", "grad_fn", "isinstance"}
+_OF_GRADIENTS = (*CLIPS, READ_GRAD)
+
+
+class _Locality:
+    """For each event: the event from which its result differs, or that ranks have agreed on it."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.job = job_of(trace)
+        self.sources: dict[Event, Event] = {}
+        self.agreed: set[Event] = set()
+        self.shared_at: dict[Value, int] = {}  # the tensors that a collective has overwritten
+        trained = [call for call, _ in synced_passes(trace).values()]
+        drawn = (
+            e
+            for e in trace.find(COLLATE, f"{MOVING_LOADER}.__iter__")
+            if _draws_own_data(self.job, e)
+        )
+        seeds = {
+            e: call for call in (*trained, *drawn) for e in trace.events[call.index : call.stop]
+        }
+        for event in trace.events:
+            self._note(event, seeds.get(event))
+
+    def _note(self, event: Event, seed: Event | None) -> None:
+        is_unseen = event.op == UNKNOWN_CALL and not _passes_data_on(event["callee"])
+        if event.op in COLLECTIVES or (is_unseen and event.dropped):
+            for each in (one for value in event.inputs for one in (value, *members(value))):
+                self.shared_at.setdefault(memory_of(each), event.index)
+        elif event.op in EXCHANGES or is_unseen:
+            self.agreed.add(event)
+        elif event.name in _OF_SIZES or event.op in _OF_GRADIENTS:
+            pass
+        elif event.args.get("callee") in _CLOCKS:
+            self.sources[event] = event
+        elif seed and not (event.inputs and all(map(is_parameter, event.inputs))):
+            self.sources[event] = seed
+        else:
+            states = [self.state(each, event.index) for each in event.inputs]
+            if source := next((each for each in states if isinstance(each, Event)), None):
+                self.sources[event] = source
+            elif any(states):
+                self.agreed.add(event)
+
+    def state(self, value: Value, at: int) -> Event | bool:
+        """Where it starts to differ, or else whether it was agreed on. One such path is enough."""
+        ways = [each for each in self.job.members(value) if not is_parameter(each)]
+        is_shared = any(self.shared_at.get(memory_of(each), at) < at for each in (value, *ways))
+        made = [each for each in map(origin, ways) if each]
+        if is_shared or any(each in self.agreed for each in made):
+            return True
+        return next((self.sources[each] for each in made if each in self.sources), False)
+
+
+def _passes_data_on(callee: Value) -> bool:
+    is_criterion = isinstance(callee, Symbol) and callee.reason is Reason.PARAMETER
+    is_tensor_method = isinstance(callee, Bound) and presumed(callee.receiver) is not None
+    is_torch = isinstance(callee, Api) and callee.name.rpartition(".")[0] == "torch"
+    return is_criterion or is_tensor_method or is_torch or LIBRARY.only_reads(callee)
+
+
+def _draws_own_data(job: Job, event: Event) -> bool:
+    if event.op != COLLATE:  # a framework has prepared the loader
+        return True
+    samplers = job.members(setting_of(event.receiver, "sampler"))
+    return any(isinstance(each, Instance) and each.is_a(DISTRIBUTED_SAMPLER) for each in samplers)
+
+
+@once
+def _locality(trace: Trace) -> _Locality:
+    return _Locality(trace)
+
+
+def differs_from(trace: Trace, value: Value, at: int) -> Event | None:
+    """What makes a value, or the outcome of a test, differ by rank at the event numbered `at`."""
+    if not meetings_in(trace):
+        return None
+    states = (_locality(trace).state(each, at) for each in _measured(value))
+    return next((each for each in states if isinstance(each, Event)), None)
+
+
+def differs_at(trace: Trace, value: Value, use: Event) -> Event | None:
+    return differs_from(trace, value, use.index)
+
+
+def _measured(test: Value) -> Iterator[Value]:
+    """The subjects of a test, less those of which it asks only whether they are there."""
+    if not isinstance(test, Predicate):
+        yield test
+    elif test.operator not in ("isinstance", "contains") and NONE not in test.operands:
+        for each in test.operands:
+            yield from _measured(each)
+
+
+def _is_counted_by_one(job: Job, test: Value, depth: int = 0) -> bool:
+    """Whether it reads a number that only one rank has changed."""
+    for subject in _measured(test) if depth < 4 else ():
+        ways, made = alternatives_of(subject), origin(subject)
+        is_number = number_kind(subject) is not None and not is_rank(subject)
+        if is_number and any(
+            job.only_rank(guard) is not None and origin(each) for guard, each in ways
+        ):
+            return True
+        parts = [each for _, each in ways] or (
+            operands_of(made) if made and made.op.startswith("operator.") else []
+        )
+        if any(_is_counted_by_one(job, each, depth + 1) for each in parts):
+            return True
+    return False
+
+
+class Disagreement(NamedTuple):
+    """`source` is None where the test reads a number that only one rank keeps."""
+
+    turn: Turn
+    source: Event | None
+    meeting: Meeting
+
+
+def disagreements(trace: Trace) -> Iterator[Disagreement]:
+    """The tests that may come out differently by rank, and decide whether one gets to a meeting."""
+    job = job_of(trace)
+    for turn in trace.turns if meetings_in(trace) else ():
+        if not isinstance(turn.node, (ir.If, ir.While)) or job.splits(turn.test):
+            continue
+        if (
+            job.only_rank(turn.guard) is not None
+            or not job.runs(turn.guard)
+            or trace.store.assumed_of(turn.guard)
+        ):
+            continue
+        source = differs_from(trace, turn.test, turn.start)
+        is_local = source or _is_counted_by_one(job, turn.test)
+        if is_local and (meeting := _decided_by(trace, turn)):
+            yield Disagreement(turn, source, meeting)
+
+
+def _decided_by(trace: Trace, turn: Turn) -> Meeting | None:
+    if isinstance(turn.node, ir.While):
+        return next(iter(meetings_between(trace, turn.start, turn.region.stop)), None)
+    inside = [e for e in meetings_between(trace, turn.start, turn.stop) if not e.event.speculative]
+    arms = [
+        [e for e in inside if guards.decide(turn.test, e.event.guard) is o] for o in (True, False)
+    ]
+    if all(arms):
+        return None
+    if any(arms):
+        return (
+            None if turn.ends else (arms[0] or arms[1])[0]
+        )  # else it may stand in for a later one
+    skipped = (skipped_by(trace, each, turn.guard) for each in _jumps_within(trace, turn))
+    return next(filter(None, skipped), None) if len(turn.ends) < 2 else None
+
+
+def _jumps_within(trace: Trace, turn: Turn) -> Iterator[Turn]:
+    """Those that leave the `if`, and not just a loop inside it."""
+    for jump in jumps_in(trace):
+        if (
+            jump.region is turn.region
+            and turn.node.contains(jump.node)
+            and turn.start <= jump.start <= turn.stop
+        ):
+            yield jump
+
+
+def skipping_handlers(trace: Trace) -> Iterator[tuple[ir.Handler, Meeting]]:
+    """The handlers that go on to the next batch after a failure on the way to a backward pass."""
+    for jump in jumps_in(trace) if synced_passes(trace) else ():
+        module = trace.files.get(jump.node.source)
+        if not module or not isinstance(jump.node, ir.Jump) or jump.node.keyword != "continue":
+            continue
+        for handler, attempt in pairwise(ancestors(module, jump.node)):
+            if isinstance(handler, ir.Handler) and isinstance(attempt, ir.Try):
+                near = meetings_between(trace, jump.region.start, jump.region.stop)
+                placed = [(each, written_in(each.event, jump.region)) for each in near]
+                tried = [
+                    e
+                    for e, at in placed
+                    if e.kind == "backward" and any(s.contains(at) for s in attempt.body)
+                ]
+                if tried and not any(handler.contains(at) for _, at in placed):
+                    yield handler, tried[0]

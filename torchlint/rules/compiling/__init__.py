@@ -1,0 +1,1 @@
+"""Code under `torch.compile` and `torch.export`."""

@@ -1,0 +1,1 @@
+"""Half precision, autocast and attention masks."""
