@@ -32,7 +32,7 @@ INCOMPLETE = {
     "transform-not-instantiated",
     "wrong-image-type",
 }
-FACTS = {"type", "shape", "dtype", "device", "graph", "value"}
+FACTS = {"type", "shape", "dtype", "device", "graph", "value", "ranks"}
 
 
 def example(rule, heading):

@@ -9,12 +9,19 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from torchlint.confirm import child
-from torchlint.confirm.child.plan import ENVIRONMENT, INCONCLUSIVE, PACKAGE, Answer, Snippet
+from torchlint.confirm.child.plan import (
+    ENVIRONMENT,
+    INCONCLUSIVE,
+    PACKAGE,
+    Answer,
+    Snippet,
+    needs_ranks,
+)
 from torchlint.engine.settings import UsageError
 
 CHILD_FOLDER = Path(child.__file__).parent
@@ -27,6 +34,7 @@ _SERVE = (
 class Device:
     kind: str  # "cpu", "cuda" or "mps"
     index: int = 0
+    count: int = 1  # of GPUs, from `index` on
 
     @property
     def environment(self) -> dict[str, str]:
@@ -34,8 +42,9 @@ class Device:
         if self.kind != "cuda":
             return {"CUDA_VISIBLE_DEVICES": ""}
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-        chosen = visible.split(",")[self.index] if visible else str(self.index)
-        return {"CUDA_VISIBLE_DEVICES": chosen}
+        numbers = range(self.index, self.index + self.count)
+        chosen = (visible.split(",")[each] if visible else str(each) for each in numbers)
+        return {"CUDA_VISIBLE_DEVICES": ",".join(chosen)}
 
     def named(self, used: str) -> str:
         return f"cuda:{self.index}" if used == "cuda" else used
@@ -104,10 +113,16 @@ class Runner:
                 "Install torch there, or name the project's environment with --python"
             )
         self.device = choose_device(wanted, found["cuda"], found["mps"])
+        has_two = self.device.kind == "cuda" and found["cuda"] > self.device.index + 1
+        self._pair = replace(self.device, count=2) if has_two else Device("cpu")
+
+    def device_for(self, snippet: Snippet) -> Device:
+        """NCCL refuses two ranks on one GPU."""
+        return self._pair if needs_ranks(snippet) else self.device
 
     def run(self, snippet: Snippet) -> Answer:
         assert self._server.stdin
-        request = {"snippet": snippet, "environment": self.device.environment}
+        request = {"snippet": snippet, "environment": self.device_for(snippet).environment}
         with suppress(BrokenPipeError):
             print(json.dumps(request), file=self._server.stdin, flush=True)
         reply = self._reply()

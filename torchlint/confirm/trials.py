@@ -71,7 +71,7 @@ class Trials:
         self, subject: Subject, route: Route, edits: Sequence[Edit], has_launcher: bool = True
     ) -> Trial:
         built = with_room(lambda: snippet(subject, route, edits))
-        built["device"] = self._runner.device.kind
+        built["device"] = self._runner.device_for(built).kind
         built["simulate"] = built["simulate"] and built["device"] == "cpu"
         built["has_launcher"] = has_launcher
         built["seconds"], built["megabytes"] = self._limits.seconds, self._limits.megabytes

@@ -77,6 +77,9 @@ class Host(Protocol):
     def imported(self, dotted: str) -> Value:
         """What a dotted name means that the program imports by its text."""
 
+    def declared_class(self, value: Value) -> Class | None:
+        """The class of the project that an unknown argument is annotated with."""
+
     def patch(self, name: str) -> None:
         """Take a dotted name of a library for unknown from now on."""
 

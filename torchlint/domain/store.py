@@ -21,6 +21,7 @@ from torchlint.domain.values import (
     MISSING,
     NONE,
     NOW,
+    PREFIX,
     SWITCHED,
     TRUE,
     Cell,
@@ -33,6 +34,7 @@ from torchlint.domain.values import (
     Symbol,
     Value,
     as_int,
+    as_text,
 )
 
 C = TypeVar("C", bound=Cell)
@@ -261,11 +263,16 @@ class Store:
     def _own(self, path: Path) -> Guard:
         return {test: held for test, held in path.guard.items() if test not in self.guard}
 
+    def _asks_a_rank(self, guard: Guard) -> bool:
+        """Both sides of such a test may run on a GPU, each in its own process."""
+        asked = (each for test in guard for each in guards.subjects(test))
+        return any(e is self.has_ranks or SWITCHED in getattr(e, "slots", ()) for e in asked)
+
     def _prefer_gpu(self, paths: list[Path]) -> None:
         """Learn which options mean "use the GPU", from a path that does where another does not."""
         for path in paths:
             guard = self._own(path)
-            if not guard or not self.on_gpu_path(guard) or _asks_a_rank(guard):
+            if not guard or not self.on_gpu_path(path.guard) or self._asks_a_rank(guard):
                 continue
             if not (guards.is_free(guard) or _names_gpu(path) or _is_plain_switch(guard)):
                 continue
@@ -308,8 +315,8 @@ def _put(cell: Cell, key: str, value: Value) -> None:
 def _place(value: Value) -> Place | None:
     if isinstance(value, Tensor):
         return value.device
-    if isinstance(value, Const) and isinstance(value.value, str):
-        return Place.GPU if value.value.partition(":")[0] in ("cuda", "mps") else None
+    if text := as_text(value.slots.get(PREFIX, value) if isinstance(value, Symbol) else value):
+        return Place.GPU if text.partition(":")[0] in ("cuda", "mps") else None
     return value.place if isinstance(value, Device) else None
 
 
@@ -321,12 +328,6 @@ def _is_moved(value: Value, elsewhere: Value) -> bool:
         return True
     made = value.origin
     return made is not None and made.name in ("to", "cuda") and type(elsewhere) is not Const
-
-
-def _asks_a_rank(guard: Guard) -> bool:
-    """Both sides of such a test run, each in its own process."""
-    asked = (each for test in guard for each in guards.subjects(test))
-    return any(isinstance(each, Symbol) and SWITCHED in each.slots for each in asked)
 
 
 def _is_plain_switch(guard: Guard) -> bool:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from torchlint.domain.events import UNKNOWN_CALL, Event
+from torchlint.domain.events import Event
 from torchlint.domain.tensors import Tensor, presumed
 from torchlint.domain.values import (
     FALSE,
@@ -19,7 +19,7 @@ from torchlint.domain.values import (
     as_text,
     kind_of,
 )
-from torchlint.facts.graph import sources
+from torchlint.facts.absence import unseen_calls
 from torchlint.facts.objects import setting_of
 from torchlint.facts.order import during, held_by, round_with, rounds_around
 from torchlint.facts.provenance import KEEPS_VALUES, operands_of, origin, roots
@@ -32,8 +32,8 @@ from torchlint.libraries.pytorch.autocast import CONTEXTS
 from torchlint.libraries.pytorch.autograd import BACKWARD
 from torchlint.libraries.pytorch.distributed.sharding import FSDP, FULLY_SHARD
 from torchlint.libraries.pytorch.dtypes import LARGEST
-from torchlint.libraries.pytorch.gradients import UNSCALE
-from torchlint.libraries.pytorch.nn.module import MODULE_CALL
+from torchlint.libraries.pytorch.gradients import SCALE, UNSCALE
+from torchlint.libraries.pytorch.nn.module import MODULE_CALL, is_module
 from torchlint.libraries.pytorch.optim import STEP, held_parameters
 
 # The operations that refuse a number which their dtype cannot hold, with its parameter.
@@ -87,29 +87,27 @@ def half_parameter(use: Event) -> Tensor | None:
     return next(found, None) if may_be_enabled(use, use) else None
 
 
-def lacks_autocast(trace: Trace, scale: Event) -> bool:
-    """Whether a scaled loss comes from a forward pass that cannot have run in half precision."""
-    scaler, files = scale.receiver, trace.files.values()
-    if (
-        not isinstance(scaler, Instance)
-        or not may_be_enabled(scale, scale)
-        or "Sharded" in scaler.node.text
-    ):
-        return False
-    if any("autocast" in name for each in files for name in each.mentions) or trace.find(
-        *CONTEXTS, FSDP, FULLY_SHARD, ACCELERATOR
-    ):
-        return False
-    behind = [each for each in map(origin, sources(scale.inputs)) if each]
-    dtypes = {getattr(each.result, "dtype", None) for each in behind}
-    is_hidden = any(
-        each.op == UNKNOWN_CALL
-        and isinstance(each["callee"], (Api, Function, Wrapped))
-        and each.reached
-        for each in behind
-    )
-    runs_model = any(each.layer or each.op == MODULE_CALL for each in behind)
-    return runs_model and not is_hidden and dtypes.isdisjoint(("float16", "bfloat16"))
+def scaled_without_autocast(trace: Trace) -> Iterator[Event]:
+    """Each scaling of a loss whose forward pass cannot have run in half precision."""
+    casts = any("autocast" in name for each in trace.files.values() for name in each.mentions)
+    if casts or trace.find(*CONTEXTS, FSDP, FULLY_SHARD, ACCELERATOR):
+        return
+    for scale in trace.find(SCALE):
+        scaler, scope = scale.receiver, round_with(scale, trace.find(BACKWARD))
+        if not isinstance(scaler, Instance) or "Sharded" in scaler.node.text:
+            continue
+        before = trace.events[scope.start : scale.index]
+        is_half = any(
+            getattr(each.result, "dtype", None) in ("float16", "bfloat16") for each in before
+        )
+        is_hidden = any(
+            isinstance(e["callee"], (Api, Function, Wrapped)) and any(map(is_module, e.reached))
+            for e in unseen_calls(trace, scope.start, scale.index)
+        )
+        runs_model = during(trace.find(MODULE_CALL), scope.start, scale.index)
+        is_on = may_be_enabled(scale, scale) and not trace.store.assumed_of(scale.guard)
+        if runs_model and is_on and not is_half and not is_hidden:
+            yield scale
 
 
 def step_under(trace: Trace, entering: Event) -> Event | None:

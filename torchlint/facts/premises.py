@@ -29,7 +29,7 @@ def premises_of(trace: Trace, event: Event, facts: Collection[str]) -> list[Prem
     entered = event.region.entry.node
     if isinstance(entered, (ir.Function, ir.Class)) and not _OF_CALLERS.isdisjoint(facts):
         found.append(Premise(Assumption.INVENTED_CALLER, entered.name))
-    if _is_left_to_an_unseen_caller(event):
+    if "ranks" not in facts and _is_left_to_an_unseen_caller(event):
         found.append(Premise(Assumption.UNREAD_BRANCH))
     if event.fault and any(type(each) is int for each in event.fault.facts.values()):
         found = [each for each in found if each.assumption is not Assumption.BATCH_ABOVE_ONE]
@@ -66,8 +66,8 @@ def _was_changed_in_place(value: Value) -> bool:
 
 
 def _is_unread(subject: Value) -> bool:
-    if not isinstance(subject, Symbol):
-        return False
+    if not isinstance(subject, Symbol) or (subject.origin and subject.origin.name == "mod"):
+        return False  # a period comes round for every caller
     return not (subject.default or subject.reason is Reason.OPTION or subject.name == TRAINING)
 
 

@@ -178,6 +178,7 @@ def annotated(run: Run, function: Function, parameter: ir.Parameter, value: Valu
         cls = expressions.evaluate(Frame(run, function.scope), annotation)
         if isinstance(cls, Class) and cls.record_fields and not run.stack:
             return calls.call(run, Api("<usual_record>"), Arguments.of(cls), parameter)
+    run.declared[symbol] = function.scope, annotation
     last = f".{annotation.text}".rpartition(".")[2]
     if not any(name.endswith(last) for name in run.library.annotations):
         return symbol  # resolving it could load a file for nothing

@@ -3,9 +3,18 @@
 from collections.abc import Collection
 
 from torchlint.domain.events import Event
-from torchlint.domain.values import Arguments, Consumer, Container, Items, Passed, Stream, Value
-from torchlint.interp import calls, havoc, names, objects, registries, streams
-from torchlint.interp.state import Run
+from torchlint.domain.values import (
+    Arguments,
+    Class,
+    Consumer,
+    Container,
+    Items,
+    Passed,
+    Stream,
+    Value,
+)
+from torchlint.interp import calls, expressions, havoc, names, objects, registries, streams
+from torchlint.interp.state import Frame, Run
 from torchlint.libraries import summaries
 from torchlint.syntax import ir
 
@@ -52,6 +61,13 @@ class RunHost:
 
     def imported(self, dotted: str) -> Value:
         return names.imported(self._run, dotted)
+
+    def declared_class(self, value: Value) -> Class | None:
+        if value not in self._run.declared:
+            return None
+        scope, annotation = self._run.declared[value]
+        meaning = expressions.evaluate(Frame(self._run, scope), annotation)
+        return meaning if isinstance(meaning, Class) else None
 
     def patch(self, name: str) -> None:
         self._run.patched.add(name)

@@ -79,6 +79,8 @@ class Run:
     # What the linted file defines, each with the value that its decorators made of it.
     definitions: dict[ir.Node, tuple[Function | Class, Value]] = field(default_factory=dict)
     receivers: dict[ir.Call, list[Value]] = field(default_factory=dict)  # of each method call
+    # The annotation of each unknown argument. It is read only on demand, as it may load a file.
+    declared: dict[Value, tuple[Scope, ir.Node]] = field(default_factory=dict)
     entered: set[ir.Node] = field(default_factory=set)
     stack: list[ir.Function] = field(default_factory=list)
     imported: int = 0  # characters

@@ -27,6 +27,8 @@ class Locator:
         """The file or namespace folder of a top-level module, as a script would find it."""
         candidates = self.search_path(importer)
         for root in candidates:
+            if root.name == name and self._exists(root / "__init__.py"):
+                continue  # a package's own name means the package, not a namesake inside it
             found = self._module_file(root / name)
             if found and found != importer.absolute():
                 return found

@@ -15,6 +15,8 @@ from .resting import Resting
 if TYPE_CHECKING:
     from .session import Session
 
+_HANG_SECONDS = 5  # that all ranks must stand still, each in another place
+
 
 class _Attachment:
     """torch is loaded only once the process shows that it has to do with the findings."""
@@ -49,6 +51,7 @@ class _Attachment:
 
         self.session = Session(self.plan, self.files, self.report)
         self.session.start(tolerant=False)
+        self.session.join_ranks(os.path.dirname(self.answers), _HANG_SECONDS)
         Hooks(self.session)
         atexit.register(self.finish)
 

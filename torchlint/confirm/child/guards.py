@@ -44,14 +44,14 @@ _PROCESSES = {"subprocess.Popen"} | {
 # Linux's Landlock: the system calls, and the rights that the first version of it knows.
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF, _NO_NEW_PRIVILEGES = 444, 445, 446, 38
 _EXECUTE, _WRITE_FILE, _MAKE_AND_REMOVE, _REFER, _TRUNCATE = 1, 2, 0x1FF0, 1 << 13, 1 << 14
-_TCP, _BIND, _PORT_RULE = 3, 1, 2
+_TCP, _BIND, _CONNECT, _PORT_RULE = 3, 1, 2, 2
 
 
 class Blocked(PermissionError):
     pass
 
 
-def confine(scratch: str) -> None:
+def confine(scratch: str, has_peers: bool = False) -> None:
     """Block writes outside `scratch`, the network and new processes, for good."""
     scratch = os.path.realpath(scratch)
 
@@ -81,7 +81,7 @@ def confine(scratch: str) -> None:
         if name in sys.modules:
             sys.modules[name].__dict__["TCPStore"] = _block_network
     _posixsubprocess.fork_exec = _block_process  # `multiprocessing` calls it unaudited
-    _ask_the_kernel(scratch)
+    _ask_the_kernel(scratch, has_peers)
     sys.addaudithook(audit)
 
 
@@ -112,7 +112,7 @@ def _check_native_writers(check: Callable[[Any], None]) -> None:
     guard(torch._C.ScriptModule, "save", 1)
 
 
-def _ask_the_kernel(scratch: str) -> None:
+def _ask_the_kernel(scratch: str, has_peers: bool) -> None:
     """Where Linux has Landlock, it stops native libraries too."""
     if sys.platform != "linux":
         return
@@ -131,6 +131,11 @@ def _ask_the_kernel(scratch: str) -> None:
             os.close(handle)
     if version >= 4:  # a process group of one listens on a free port of loopback
         libc.syscall(_ADD_RULE, rules, _PORT_RULE, struct.pack("QQ", _BIND, 0), 0)
+    if version >= 4 and has_peers:  # the other rank listens on one of these
+        with open("/proc/sys/net/ipv4/ip_local_port_range") as stream:
+            first, last = map(int, stream.read().split())
+        for port in range(first, last + 1):
+            libc.syscall(_ADD_RULE, rules, _PORT_RULE, struct.pack("QQ", _CONNECT, port), 0)
     libc.prctl(_NO_NEW_PRIVILEGES, *map(ctypes.c_ulong, (1, 0, 0, 0)))
     libc.syscall(_RESTRICT_SELF, rules, 0)
     with suppress(OSError):

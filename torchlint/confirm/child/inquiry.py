@@ -112,7 +112,9 @@ class Inquiry:
         """Why a symptom that did not show here may still show in the real program."""
         given = (each for site in self.probes[0].own_sites for each in leaves(site.operands))
         made_up = (f"`{each._name}` is a stand-in" for each in given if isinstance(each, Unknown))
-        return next(made_up, None) or LEDGER.gap or self.detour
+        is_job = any("ranks" in probe.sought["about"] for probe in self.probes)
+        other = "with other data, or more ranks, it may go another way" if is_job else None
+        return next(made_up, None) or LEDGER.gap or self.detour or other
 
     def _is_over(self) -> bool:
         """Whether nothing that the program goes on to do can bring the symptom."""

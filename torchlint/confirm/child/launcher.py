@@ -1,4 +1,4 @@
-"""Be the only process of a job that torchrun has started."""
+"""Be a process of a job that torchrun has started: the only one, or one of two."""
 
 import inspect
 import os
@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader, dataloader
 
+from .board import BOARD
 from .ledger import LEDGER
 
 _VARIABLES = {
@@ -42,8 +43,21 @@ def supply_variables(files: Container[str]) -> None:
     environment.__getitem__ = getitem
 
 
-def work_alone(scratch: str, has_cuda: bool) -> None:
-    """Loaders use no workers, and a distributed job has one member."""
+def set_variables(rank: int, size: int, has_cuda: bool) -> None:
+    numbers = {"0": str(rank), "1": str(size)}
+    os.environ.update(
+        {k: numbers[v] if k.endswith(("RANK", "SIZE")) else v for k, v in _VARIABLES.items()}
+    )
+    os.environ.update(
+        GROUP_RANK="0", GROUP_WORLD_SIZE="1", TORCH_NCCL_BLOCKING_WAIT="1", NCCL_SOCKET_IFNAME="lo"
+    )
+    if not has_cuda:
+        os.environ["ACCELERATE_USE_CPU"] = "true"
+    torch.set_num_threads(1)
+
+
+def stay_in_process(scratch: str, has_cuda: bool, rank: int, size: int) -> None:
+    """Loaders use no workers, and `spawn` starts nothing: this process is the rank."""
 
     def iterator(loader: Any) -> Any:
         if loader.num_workers:
@@ -58,34 +72,38 @@ def work_alone(scratch: str, has_cuda: bool) -> None:
     def spawn(
         fn: Callable[..., Any], args: Sequence[Any] = (), nprocs: int = 1, *_: Any, **__: Any
     ) -> None:
-        _leave_out_ranks(nprocs)
-        fn(0, *args)
+        _leave_out_ranks(nprocs, size)
+        fn(rank, *args)
 
     DataLoader._get_iterator = iterator
     torch.multiprocessing.spawn = torch.multiprocessing.start_processes = spawn
     if torch.distributed.is_available():
-        _join_alone(scratch)
+        _join(scratch, "cpu:gloo,cuda:nccl" if has_cuda and size > 1 else "gloo", rank, size)
         if not has_cuda:
             _wrap_on_the_cpu()
 
 
-def _leave_out_ranks(world_size: Any) -> None:
-    LEDGER.note(_OTHER_RANKS)
-    if world_size not in (-1, 1):
+def _leave_out_ranks(asked: Any, size: int) -> None:
+    if size == 1 or asked not in (-1, size):
+        LEDGER.note(_OTHER_RANKS)
+    if asked not in (-1, size):
         LEDGER.guess(_OTHER_RANKS, "shape", "value")
 
 
-def _join_alone(scratch: str) -> None:
+def _join(scratch: str, backend: str, rank: int, size: int) -> None:
     """The group is torch's own. It meets in a file, and Gloo listens on loopback alone."""
     distributed = torch.distributed
     join = distributed.init_process_group
+    groups: list[Any] = []  # kept, so that a rank which ends first leaves the other waiting
     os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
 
     def init_process_group(*args: Any, **kwargs: Any) -> None:
         asked = inspect.signature(join).bind(*args, **kwargs).arguments
-        _leave_out_ranks(asked.get("world_size", 1))
-        store = distributed.FileStore(os.path.join(scratch, f"store-{os.urandom(4).hex()}"), 1)
-        join("gloo", store=store, rank=0, world_size=1)
+        _leave_out_ranks(asked.get("world_size", size), size)
+        store = distributed.FileStore(os.path.join(scratch, f"store-{len(groups)}"), size)
+        join(backend, store=store, rank=rank, world_size=size)
+        groups.append(distributed.group.WORLD)
+        BOARD.write(rank=rank, size=size)
 
     for owner in (distributed, distributed.distributed_c10d, distributed.device_mesh):
         owner.init_process_group = init_process_group

@@ -1,5 +1,6 @@
 """Show a snippet its project: each file is copied to the scratch folder when it is asked for."""
 
+import fcntl
 import os
 import pathlib
 import shutil
@@ -25,6 +26,7 @@ class Mirror:
         self.stale_since: str | None = None  # a blocked action, which may have made files
         self._settled: set[str] = set()  # what the snippet has seen, and may since have removed
         self._is_copying = False
+        self._lock = os.open(root, os.O_RDONLY)  # two ranks share the copies
 
     def install(self) -> None:
         sys.addaudithook(self._audit)
@@ -68,6 +70,7 @@ class Mirror:
         if self._is_copying or not isinstance(path, (str, bytes, os.PathLike)):
             return None
         self._is_copying = True
+        fcntl.flock(self._lock, fcntl.LOCK_EX)
         try:
             # Not normalised: on the way to `data/../a`, the folder `data` has to exist.
             wanted = os.path.join(os.getcwd(), os.fsdecode(path))
@@ -80,6 +83,7 @@ class Mirror:
             LEDGER.miss(f"{os.fsdecode(path)} could not be copied: {error.strerror}")
             return None
         finally:
+            fcntl.flock(self._lock, fcntl.LOCK_UN)
             self._is_copying = False
 
     def _real(self, wanted: str, other_starts: Sequence[str]) -> str | None:

@@ -100,3 +100,7 @@ class Answer(TypedDict):
     stand_ins: list[str]
     launched: bool  # the program asked for the variables of a launcher
     files: list[str]  # the project's modules that were run
+
+
+def needs_ranks(plan: Plan) -> bool:
+    return any("ranks" in each["about"] for one in plan["questions"] for each in one["symptoms"])

@@ -15,7 +15,7 @@ from .ledger import FACTS, LEDGER
 from .mirror import Mirror
 from .missing import MissingPackages
 from .omissions import only_reports, weigh_failure, weigh_missing_package
-from .plan import Snippet
+from .plan import Snippet, needs_ranks
 from .probes.probe import names_a_stand_in, summary
 from .session import Hooks, Session
 from .standins import Unknown, UnknownShape, from_fact, holds_weights
@@ -25,6 +25,7 @@ _PROTOCOL = {"__getattr__": AttributeError, "__getitem__": IndexError}
 _MISSING = (ImportError, OSError, EOFError)
 _MOST_FAILURES = 2000
 _FULL_OPERATIONS = 30_000  # calls of torch, within which every loop runs to its end
+_FULL_PASSES = 150  # likewise backward passes, in a job of two ranks
 _FEW_PASSES = 3
 _SLOW_LOOP = 0.15  # of the time limit
 
@@ -44,7 +45,10 @@ class _Loop:
             return True
         trains = self.session.work > self.work and not self.is_in_model
         is_long = LEDGER.cut or self.session.operations > _FULL_OPERATIONS
-        if not (trains and is_long) and time.monotonic() < self.deadline:
+        is_late = time.monotonic() > self.deadline
+        if needs_ranks(self.session.plan):  # both must leave a loop at the same pass
+            is_long, is_late = self.session.backward_passes > _FULL_PASSES, False
+        if not (trains and is_long) and not is_late:
             return True
         LEDGER.cut = True
         LEDGER.note(what := f"the later passes of the loop at {self.statement.where}")

@@ -15,12 +15,13 @@ from torch.nn.modules import module as modules
 from torch.optim import optimizer as optimizers
 from torch.overrides import TorchFunctionMode
 
+from .board import BOARD
 from .calls import Call
 from .fitting import fitted, fitted_inputs
 from .gpu import Elsewhere, SimulatedGpu
 from .inquiry import Inquiry
 from .ledger import LEDGER
-from .plan import SIMULATED, STEP, Answer, Plan
+from .plan import SIMULATED, STEP, Answer, Plan, needs_ranks
 from .probes import PROBES
 from .probes.probe import Failure
 from .sites import HOOKS, Site, Watch, Witness, locate
@@ -51,7 +52,7 @@ class Session:
                 inquiry.way.append(self.waypoints[-1])
         self.gpu: Elsewhere | None = None
         self.work = 0  # counts forward and backward passes
-        self.operations = 0
+        self.operations = self.backward_passes = 0
         self.inside_modules = 0
         self.is_observing = False
 
@@ -81,6 +82,11 @@ class Session:
 
         torch.optim.Optimizer.__init__ = made
         warnings.showwarning = warned
+
+    def join_ranks(self, folder: str, patience: float) -> None:
+        """The thread that reports a hang runs while the program's own stands still."""
+        if needs_ranks(self.plan):
+            BOARD.open(folder, self.files, patience, lambda places: self.tell("hung", places))
 
     def _before_module(self, module: torch.nn.Module, inputs: tuple[Any, ...]) -> Any:
         self.work += 1
@@ -214,6 +220,7 @@ class _Mode(TorchFunctionMode):
             call = fitted(call, self)
         session.operations += 1
         session.work += call.name == "backward"
+        session.backward_passes += call.name == "backward"
         session.tell("before", call)
         call.result = session.gpu.run(call) if session.gpu else call.run()
         session.tell("after", call)

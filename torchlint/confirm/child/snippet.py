@@ -16,16 +16,17 @@ from typing import Any, NoReturn
 
 import torch
 
-from . import forgiving, guards, launcher, missing
+from . import forgiving, guards, launcher, missing, pair
 from .ledger import LEDGER
 from .loading import intercept_imports
 from .mirror import Mirror
-from .plan import Answer, Entry, Fact, Snippet
+from .plan import Answer, Entry, Fact, Snippet, needs_ranks
 from .probes.probe import summary
 from .recovery import Recovery
 from .session import Session
 from .standins import Unknown, from_fact
 
+_HANG_SECONDS = 1.5  # that both ranks must stand still, each in another place
 _USUAL = {"torch": "torch", "nn": "torch.nn", "F": "torch.nn.functional", "np": "numpy"}
 _USUAL |= {"optim": "torch.optim"}
 
@@ -37,9 +38,12 @@ def run(snippet: Snippet, scratch: str, report: Callable[[Answer], None]) -> NoR
     files = _lay_out(snippet, project)
     main = os.path.join(project, snippet["main"])
 
+    size = pair.RANKS if needs_ranks(snippet) else 1
+    rank, answer_with = pair.split(report) if size > 1 else (0, report)
+
     def answered(answer: Answer) -> None:
         if answer["final"]:
-            report(answer)
+            answer_with(answer)
             os._exit(0)
 
     session, program = Session(snippet, files, answered), forgiving.Program()
@@ -51,19 +55,22 @@ def run(snippet: Snippet, scratch: str, report: Callable[[Answer], None]) -> NoR
     sys.path[:0] = roots
     _limit(snippet, session)
     mirror = Mirror(root, os.getcwd(), snippet["starts"]) if snippet["origin"] else None
-    guards.confine(scratch)
+    guards.confine(scratch, has_peers=size > 1)
     if mirror:
         mirror.install()
     missing.supply_options(snippet["options"], files)
     missing.collate_stand_ins()
-    if snippet["has_launcher"]:
+    if size > 1:
+        launcher.set_variables(rank, size, snippet["device"] == "cuda")
+    elif snippet["has_launcher"]:
         launcher.supply_variables(files)
-    launcher.work_alone(scratch, snippet["device"] == "cuda")
+    launcher.stay_in_process(scratch, snippet["device"] == "cuda", rank, size)
     session.start(tolerant=True)
+    session.join_ranks(scratch, _HANG_SECONDS)
     if snippet["device"] != "cuda":
         missing.doubt_autocast()
     Recovery(session, snippet, program, mirror)
-    _seed()
+    _seed(rank)
 
     def compiled(path: str) -> CodeType:
         LEDGER.files.append(files.setdefault(path, os.path.relpath(path, project)))
@@ -107,11 +114,12 @@ def _limit(snippet: Snippet, session: Session) -> None:
     )
 
 
-def _seed() -> None:
-    random.seed(0)
-    torch.manual_seed(0)
+def _seed(rank: int) -> None:
+    """Ranks differ unless the program seeds them itself."""
+    random.seed(rank)
+    torch.manual_seed(rank)
     if numpy := sys.modules.get("numpy"):
-        numpy.random.seed(0)
+        numpy.random.seed(rank)
 
 
 def _compile(path: str, session: Session, snippet: Snippet, program: forgiving.Program) -> CodeType:

@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 
-from .plan import CONFIRMED, ENVIRONMENT, Answer, Snippet
+from .plan import CONFIRMED, ENVIRONMENT, Answer, Snippet, needs_ranks
 
 
 def main(snippet: Snippet, scratch: str) -> int:
@@ -25,7 +25,7 @@ def main(snippet: Snippet, scratch: str) -> int:
 
         from .snippet import run
 
-        has_gpu = torch.cuda.is_available()
+        has_gpu = torch.cuda.device_count() > needs_ranks(snippet)
         snippet["simulate"] = snippet["simulate"] and not has_gpu
         snippet["device"] = "cuda" if has_gpu else "cpu"
         run(snippet, scratch, report)

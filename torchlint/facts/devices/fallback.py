@@ -84,18 +84,17 @@ def cuda_only_calls(trace: Trace) -> Iterator[tuple[Event, Event]]:
 
 
 def _insists_on_gpu(trace: Trace, start: int, call: Event) -> bool:
-    earlier = trace.events[start : call.index]
-    tests = (each for each in earlier if each.op == _HAS_GPU)
-    statements = (
-        statement_of(trace.files[e.node.source], e.node)
-        for e in tests
-        if e.node.source in trace.files
-    )
-    is_asserted = any(each and isinstance(each[0], ir.Assert) for each in statements)
-    moves = (each for each in earlier if each.name == "cuda" or each.op == START)
-    return is_asserted or any(
-        always_with(call, each) and not decided_tests(trace, each) for each in moves
-    )
+    def insists(event: Event) -> bool:
+        module = trace.files.get(event.node.source) if event.op == _HAS_GPU else None
+        found = statement_of(module, event.node) if module else None
+        return (
+            event.name == "cuda"
+            or event.op == START
+            or bool(found and isinstance(found[0], ir.Assert))
+        )
+
+    earlier = filter(insists, trace.events[start : call.index])
+    return any(always_with(call, each) and not decided_tests(trace, each) for each in earlier)
 
 
 def restores_weights(trace: Trace, load: Event) -> bool:

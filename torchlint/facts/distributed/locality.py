@@ -13,12 +13,12 @@ from torchlint.domain.values import (
     NONE,
     Api,
     Bound,
+    Const,
     Instance,
     Predicate,
     Reason,
     Symbol,
     Value,
-    number_kind,
 )
 from torchlint.facts.control import written_in
 from torchlint.facts.distributed.meetings import (
@@ -138,13 +138,22 @@ def _measured(test: Value) -> Iterator[Value]:
             yield from _measured(each)
 
 
+def _is_sum(value: Value) -> bool:
+    made = origin(value) if not isinstance(value, Const) else None
+    return (
+        made.op == "operator.add"
+        if made
+        else isinstance(getattr(value, "node", None), ir.AugmentedAssign)
+    )
+
+
 def _is_counted_by_one(job: Job, test: Value, depth: int = 0) -> bool:
     """Whether it reads a number that only one rank has changed."""
-    for subject in _measured(test) if depth < 4 else ():
+    for subject in _measured(test) if depth < 5 else ():
         ways, made = alternatives_of(subject), origin(subject)
-        is_number = number_kind(subject) is not None and not is_rank(subject)
+        is_number = not presumed(subject) and not is_rank(subject)
         if is_number and any(
-            job.only_rank(guard) is not None and origin(each) for guard, each in ways
+            job.only_rank(guard) is not None and _is_sum(each) for guard, each in ways
         ):
             return True
         parts = [each for _, each in ways] or (

@@ -7,6 +7,7 @@ from torchlint.domain.events import ASSIGN, TEST, Event
 from torchlint.domain.library import LIBRARY
 from torchlint.domain.tensors import Device, Tensor, data_in
 from torchlint.domain.values import (
+    AS_INT,
     FALSE,
     NONE,
     Bound,
@@ -14,6 +15,7 @@ from torchlint.domain.values import (
     Container,
     Instance,
     Items,
+    Reason,
     Symbol,
     Value,
     items_of,
@@ -58,6 +60,7 @@ _SEEDS = ("torch.manual_seed", "torch.random.manual_seed")
 _RANDOM = ("rand", "randn", "randint", "randperm", "normal", "random_split")
 _TAKE_A_DEVICE = (SET_DEVICE, "torch.device", DISTRIBUTED, FSDP)
 _MOVES = tuple(f"{of}.{name}" for of in ("torch.Tensor", MODULE) for name in ("to", "cuda"))
+_ASKS_FOR_RANKS = (GET_RANK, f"{PACKAGE}.get_world_size", "os.getenv", "operator.getitem")
 _NEED_GROUP = (*COLLECTIVES, GET_RANK, f"{PACKAGE}.get_world_size", DISTRIBUTED)
 
 
@@ -278,3 +281,36 @@ def use_of_result(trace: Trace, collective: Event) -> ir.Node | None:
         ):
             return event.node
     return None
+
+
+def outside_own_switch(trace: Trace) -> Iterator[tuple[Event, Event]]:
+    """In a function that nothing calls: a collective that ignores the option which others heed.
+
+    That option means "distributed" if the function asks for its rank, or the number of ranks, only
+    under it. Each comes with a collective that does heed it.
+    """
+    reads = [each for each in trace.find(*_ASKS_FOR_RANKS) if _tells_of_job(each.result)]
+    for entry in dict.fromkeys(each.region.entry for each in reads):
+        own, uses = held_by(reads, entry), held_by(trace.find(*COLLECTIVES), entry)
+        if isinstance(entry.node, ir.Module) or held_by(trace.find(START), entry):
+            continue
+        options = (
+            t
+            for t, held in own[0].guard.items()
+            if held and getattr(t, "reason", None) is Reason.PARAMETER
+        )
+        for option in (each for each in options if all(e.guard.get(each) for e in own)):
+            heeding = next((each for each in uses if each.guard.get(option)), None)
+            for use in (each for each in uses if entry.node.contains(each.node)):
+                asked = {each for test in use.guard for each in guards.subjects(test)}
+                if (
+                    heeding
+                    and option not in asked
+                    and not use.speculative
+                    and trace.store.has_ranks not in asked
+                ):
+                    yield use, heeding
+
+
+def _tells_of_job(value: Value) -> bool:
+    return role_of(setting_of(value, AS_INT)) is not None or role_of(value) is not None

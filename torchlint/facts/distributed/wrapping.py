@@ -112,8 +112,17 @@ def shares_buffers(wrapping: Event) -> bool:
     options = (
         wrapping.args.get(each, NONE) for each in ("broadcast_buffers", "forward_sync_buffers")
     )
-    is_on = wrapping.op == DISTRIBUTED and all(each in (NONE, TRUE) for each in options)
-    return is_on and isinstance(model := wrapping.receiver, Cell) and bool(buffers(model))
+    is_on = wrapping.op in (DISTRIBUTED, PREPARED) and all(each in (NONE, TRUE) for each in options)
+    models = members(wrapping["module"]) if is_on else []
+    return bool(models) and all(
+        isinstance(model, Instance)
+        and "_ddp_params_and_buffers_to_ignore" not in model.slots
+        and any(
+            guards.implies({**wrapping.guard, **model.guard}, e.identity.guard)
+            for e in buffers(model)
+        )
+        for model in models
+    )
 
 
 def bypassed_by(trace: Trace, backward: Event) -> tuple[Event, Event] | None:

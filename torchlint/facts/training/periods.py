@@ -1,5 +1,7 @@
 """Steps that come once in several batches."""
 
+from collections.abc import Iterator
+
 from torchlint.domain.events import ASSIGN, Event
 from torchlint.domain.values import Const, Function, Predicate, Value, as_int
 from torchlint.facts.absence import may_be_touched
@@ -7,14 +9,27 @@ from torchlint.facts.control import may_coincide
 from torchlint.facts.data.saved_files import loaded_by
 from torchlint.facts.graph import is_opaque
 from torchlint.facts.objects import setting_of
-from torchlint.facts.order import changing_tests, held_by, is_periodic, rounds_around
-from torchlint.facts.provenance import operands_of, origin, upstream
+from torchlint.facts.order import (
+    changing_tests,
+    during,
+    held_by,
+    is_periodic,
+    remainders_tested,
+    rounds_around,
+    span_of,
+)
+from torchlint.facts.provenance import operands_of, origin, roots, upstream
 from torchlint.facts.trace import Trace
 from torchlint.facts.training.schedules import counts_batches, is_only_step
 from torchlint.facts.training.updates import is_handed_over, steps_in
+from torchlint.facts.uses import consumers
 from torchlint.libraries.pytorch.autograd import BACKWARD
 from torchlint.libraries.pytorch.optim import OPTIMIZER
 from torchlint.libraries.pytorch.schedulers import SCHEDULER, SCHEDULER_STEP
+from torchlint.syntax import ir
+
+_DIVISIONS = ("div", "truediv", "div_")
+_KEEPS_NUMBER = ("item", "detach", "float", "cpu", "data")
 
 
 def period_of(step: Event) -> tuple[Event, bool] | None:
@@ -107,3 +122,48 @@ def _goes_on_counting(trace: Trace, tick: Event) -> bool:
         if any(e.result is loop.iterable for _, loop in rounds_around(tick))
     ]
     return any(loaded_by(each) for made in ranges for each in upstream(operands_of(made)[0]))
+
+
+def divided_twice(trace: Trace, step: Event) -> Iterator[tuple[Event, Event]]:
+    """The sum of a loss that was divided for accumulation, and its division by the batches."""
+    rounds = rounds_around(step)
+    if not rounds:
+        return
+    region, loop = rounds[0]
+    periods = [operands_of(each)[1] for each in remainders_tested(step, region)]
+    for addition in held_by(
+        trace.find("torch.add", "torch.add_", "torch.Tensor.add_", "operator.add"), region
+    ):
+        terms = [
+            each for value in operands_of(addition)[1:] for each in roots(value, _KEEPS_NUMBER)
+        ]
+        made = [origin(each) for each in terms]
+        is_divided = made and all(
+            e and e.name in _DIVISIONS and operands_of(e)[1] in periods for e in made
+        )
+        if (
+            not is_divided
+            or not isinstance(addition.node, ir.AugmentedAssign)
+            or as_int(periods[0]) == 1
+        ):
+            continue
+        for mean in during(
+            trace.find(*(f"{of}.{name}" for of in ("torch", "operator") for name in _DIVISIONS)),
+            span_of(loop)[1],
+            region.entry.stop,
+        ):
+            total, count = operands_of(mean)[:2]
+            is_total = any(
+                getattr(origin(e), "node", None) is addition.node
+                for e in roots(total, _KEEPS_NUMBER)
+            )
+            is_count = getattr(origin(count), "name", "") != "mul" and counts_batches(
+                trace, "", count, loop
+            )
+            if (
+                is_total
+                and is_count
+                and not any(e.name == "mul" for e in consumers(trace, mean, _KEEPS_NUMBER))
+            ):
+                yield addition, mean
+                return

@@ -224,4 +224,4 @@ def passes_feeding(trace: Trace, step: Event) -> list[Event]:
 
 def is_handed_over(backward: Event) -> bool:
     """As in `engine.backward(loss)`, which may scale the loss, or add up several batches."""
-    return not any(backward.given.values())
+    return not next(iter(backward.given.values()), None)

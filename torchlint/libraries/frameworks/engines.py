@@ -11,9 +11,11 @@ from torchlint.domain.values import (
     Arguments,
     Bound,
     Cell,
+    Class,
     Const,
     Instance,
     Items,
+    Passed,
     Reason,
     Symbol,
     Value,
@@ -29,7 +31,15 @@ from torchlint.libraries.pytorch.data import held
 from torchlint.libraries.pytorch.nn import module
 from torchlint.libraries.pytorch.operands import as_tensor
 from torchlint.libraries.pytorch.results import needs_grad
-from torchlint.libraries.pytorch.wrappers import DISTRIBUTED, NO_SYNC, is_hidden, is_parallel, wrap
+from torchlint.libraries.pytorch.wrappers import (
+    DISTRIBUTED,
+    NO_SYNC,
+    OWN_ATTRIBUTES,
+    is_hidden,
+    is_parallel,
+    wrap,
+)
+from torchlint.syntax import ir
 
 ACCELERATOR, FABRIC = "accelerate.Accelerator", "lightning.Fabric"
 PREPARED = "accelerate.<prepared>"  # the wrapper that a model gets where there are several ranks
@@ -39,7 +49,10 @@ ENGINE = "<engine>"  # marks an unknown value that runs `backward` for its user
 
 def run_backward(call: Call) -> Value:
     loss, *_ = *call.rest.values(), call.unknown()
-    call.invoke(BACKWARD, as_tensor(call.host, loss))
+    options = {k: v for k, v in call.rest.keywords.items() if k in ("retain_graph", "create_graph")}
+    call.host.call(
+        Api(BACKWARD), Arguments([Passed(as_tensor(call.host, loss))], options), call.node
+    )
     return NONE
 
 
@@ -53,6 +66,9 @@ def _backward_of_unknown(call: Call) -> Value:
 
 def _placed(call: Call, value: Value) -> Value:
     """It gets a device and a precision that only the run knows. A loader then moves its batches."""
+    declared = call.host.declared_class(value) if isinstance(value, Symbol) else None
+    if isinstance(value, Symbol) and declared and Api(module.MODULE) in declared.lineage:
+        value.kind = "module"
     if isinstance(value, Cell) and module.is_module(value):
         module.convert(call.host, value, {"device": place_of_trainer(call.receiver), "dtype": None})
         is_for_fabric = isinstance(call.receiver, Instance) and call.receiver.is_a(FABRIC)
@@ -66,11 +82,19 @@ def _is_frozen(model: Cell) -> bool:
     return all(each.requires_grad is False for each in module.parameters(model))
 
 
+def _is_set_by_class(call: Call, model: Value, name: str) -> bool:
+    cls = model.cls if isinstance(model, Instance) else call.host.declared_class(model)
+    methods = cls.node.body if isinstance(cls, Class) and name not in OWN_ATTRIBUTES else ()
+    return any(isinstance(each, ir.Function) and name in each.stored_attributes for each in methods)
+
+
 @LIBRARY.row(f"{PREPARED}.__getattr__", "self, name")
 def _inner_attribute(call: Call) -> Value:
     """In one process there is no wrapper, so the run goes on with the model's own attribute."""
     inner, name = held(call, "module"), call.text("name") or "_"
-    call.event.args["is_hidden"] = Const(is_hidden(inner, name))
+    call.event.args["is_hidden"] = Const(
+        is_hidden(inner, name) or _is_set_by_class(call, inner, name)
+    )
     if isinstance(inner, Symbol) and name not in inner.slots and f"?.{name}" in LIBRARY.rows:
         return (
             Bound(Api(f"?.{name}"), inner)

@@ -58,6 +58,13 @@ def is_fractional(value: Value, number: Callable[[Value], object] = lambda _: No
     return made.name == "truediv" or any(is_fractional(each, number) for each in made.args.values())
 
 
+def _is_arithmetic(value: Value) -> bool:
+    """A number plus anything is no tuple of sizes."""
+    made = value.origin if isinstance(value, Symbol) else None
+    is_sum = made and made.op in ("operator.add", "operator.sub", "operator.floordiv")
+    return bool(made and is_sum and any(map(number_kind, made.args.values())))
+
+
 def sizes_in(call: Call, parameter: str) -> Shape:
     """Like `as_shape`, for a `*size` parameter that may also come as a keyword."""
     sizes = call[parameter]
@@ -67,6 +74,8 @@ def sizes_in(call: Call, parameter: str) -> Shape:
     for each in items.values if items and items.exact else ():
         if number_kind(each) == "float" or is_fractional(each):
             call.fail(FRACTIONAL_SIZE, parameter, size=each)
+    if items and items.count == 1 and _is_arithmetic(items.values[0]):
+        return Shape((as_dim(items.values[0]),))
     is_left_out = items and not items.values and parameter not in call.event.given
     return UNKNOWN_SHAPE if is_left_out else as_shape(sizes)
 

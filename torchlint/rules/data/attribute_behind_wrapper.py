@@ -1,8 +1,7 @@
 from collections.abc import Iterator
 
-from torchlint.domain import guards
 from torchlint.domain.events import Event
-from torchlint.domain.values import TRUE, Instance, Reason, Symbol, Value
+from torchlint.domain.values import TRUE, Const, Instance, Predicate, Reason, Symbol, Value, kind_of
 from torchlint.facts.callers import has_one_caller, is_same_for_all
 from torchlint.facts.distributed.ranks import job_of, minds_ranks
 from torchlint.facts.trace import Trace
@@ -14,6 +13,7 @@ from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import raises
 from torchlint.syntax import ir
 
+_NUMBERS = ("int", "float", "number")
 _NO_ATTRIBUTE = "DataParallel' object has no attribute"
 
 
@@ -49,8 +49,7 @@ def attribute_behind_wrapper(event: Event, trace: Trace) -> Iterator[Finding]:
     ```
     """
     node, wrapper = event.node, event.receiver
-    subjects = (each for test in event.guard for each in guards.subjects(test))
-    is_tested = not all(map(_is_beside_the_point, subjects))
+    is_tested = not all(map(_is_beside_the_point, event.guard))
     if not isinstance(node, ir.Attribute) or not isinstance(wrapper, Instance) or is_tested:
         return
     if not event.fault:
@@ -76,8 +75,10 @@ def attribute_behind_wrapper(event: Event, trace: Trace) -> Iterator[Finding]:
         )
 
 
-def _is_beside_the_point(subject: Value) -> bool:
+def _is_beside_the_point(test: Value) -> bool:
     """Any other condition may be a test of whether the model is wrapped."""
-    if not isinstance(subject, Symbol):
-        return False
-    return subject.reason is Reason.OPTION or subject.kind in ("int", "float", "number")
+    if isinstance(test, Predicate):
+        is_count = any(kind_of(each) in _NUMBERS for each in test.operands)
+        return is_count or all(map(_is_beside_the_point, test.operands))
+    is_option = isinstance(test, Symbol) and test.reason is Reason.OPTION
+    return is_option or isinstance(test, Const) or kind_of(test) in _NUMBERS

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.join import members
-from torchlint.domain.values import Api, Instance
+from torchlint.domain.values import NONE, Api, Instance, as_text
 from torchlint.facts.layers import written
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.data import LOADER, SAMPLER
@@ -15,7 +15,7 @@ from torchlint.rules.symptom import raises_later
     "TL617",
     "sampler-as-batch-sampler",
     Severity.ERROR,
-    on=LOADER,
+    on=(LOADER, "operator.setitem"),
     remedy="pass it as `sampler`, with a `batch_size`",
     symptom=raises_later("not iterable|has no len"),
 )
@@ -45,7 +45,12 @@ def sampler_as_batch_sampler(event: Event, trace: Trace) -> Iterator[Finding]:
     print(next(iter(loader)))
     ```
     """
-    for sampler in members(event["batch_sampler"]):
+    given = event.args.get("batch_sampler")
+    if given is None:  # keywords that are gathered for a loader
+        given = (
+            event["value"] if as_text(event.args.get("index", NONE)) == "batch_sampler" else NONE
+        )
+    for sampler in members(given):
         if (
             isinstance(sampler, Instance)
             and isinstance(sampler.cls, Api)
@@ -60,5 +65,5 @@ def sampler_as_batch_sampler(event: Event, trace: Trace) -> Iterator[Finding]:
                 written(event, "batch_sampler") or sampler.node,
                 message,
                 event,
-                (Step(event.node, "the loader is made here"),),
+                (Step(event.node, "it is handed over here"),),
             )

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from torchlint.domain import guards
-from torchlint.facts.distributed.setting_up import without_group
+from torchlint.facts.distributed.setting_up import outside_own_switch, without_group
 from torchlint.facts.trace import Trace
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.quoting import where
@@ -59,3 +59,9 @@ def no_process_group(trace: Trace) -> Iterator[Finding]:
             f"`{use.name}` has no process group {when} `init_process_group` at {where(start.node)}"
         )
         yield Finding(use.node, message, use, (Step(start.node, "the group is started here"),))
+    for use, heeding in outside_own_switch(trace):
+        message = (
+            f"`{use.name}` also runs without the option that the collective at "
+            f"{where(heeding.node)} is under, and has no process group then"
+        )
+        yield Finding(use.node, message, use, (Step(heeding.node, "this one asks first"),))

@@ -15,7 +15,7 @@ from torchlint.syntax import ir
     "ranks-may-disagree",
     Severity.WARNING,
     remedy="reduce or broadcast the value first, so that all ranks decide alike",
-    symptom=shows("ranks_may_wait", "ranks"),
+    symptom=shows("ranks_wait", "ranks"),
 )
 def ranks_may_disagree(trace: Trace) -> Iterator[Finding]:
     """A test on a rank's own data decides whether that rank gets to a collective.

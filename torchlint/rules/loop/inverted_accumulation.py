@@ -62,6 +62,4 @@ def inverted_accumulation(event: Event, trace: Trace) -> Iterator[Finding]:
             f"the optimizer steps whenever {quoted(period[0].node, 'the remainder')} is not zero, "
             "which is on nearly every batch"
         )
-        yield Finding(
-            event.node, message, event, (Step(period[0].node, "the remainder is taken here"),)
-        )
+        yield Finding(period[0].node, message, event, (Step(event.node, "the step is here"),))

@@ -1,22 +1,19 @@
 from collections.abc import Iterator
 
-from torchlint.domain.events import Event
-from torchlint.facts.precision import lacks_autocast
+from torchlint.facts.precision import scaled_without_autocast
 from torchlint.facts.provenance import made_at
 from torchlint.facts.trace import Trace
-from torchlint.libraries.pytorch.gradients import SCALE
 from torchlint.rules.finding import Finding, Step
-from torchlint.rules.rule import Severity, rule
+from torchlint.rules.rule import Severity, file_rule
 
 
-@rule(
+@file_rule(
     "TL743",
     "scaler-without-autocast",
     Severity.WARNING,
-    on=SCALE,
     remedy="run the forward pass under `torch.autocast`",
 )
-def scaler_without_autocast(event: Event, trace: Trace) -> Iterator[Finding]:
+def scaler_without_autocast(trace: Trace) -> Iterator[Finding]:
     """A loss is scaled, but the forward pass never runs under autocast.
 
     The scaler only protects gradients in float16. Without autocast all is computed in float32, as
@@ -47,7 +44,7 @@ def scaler_without_autocast(event: Event, trace: Trace) -> Iterator[Finding]:
     scaler.step(optimizer)
     ```
     """
-    if lacks_autocast(trace, event):
+    for event in scaled_without_autocast(trace):
         story = tuple(
             Step(each, "the scaler is made here") for each in made_at(event.receiver, event)
         )

@@ -1,6 +1,6 @@
 """The observers that rules name as their symptoms."""
 
-from . import errors, frameworks, gradients, losses, modules, shapes, training, values
+from . import errors, frameworks, gradients, losses, modules, ranks, shapes, training, values
 from .probe import PROBES
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "gradients",
     "losses",
     "modules",
+    "ranks",
     "shapes",
     "training",
     "values",
