@@ -5,7 +5,12 @@ import pytest
 from tests.confirm.subjects import edits_between, found_in
 from tests.linting import FIXTURES
 
-WITHOUT_SYMPTOM = {"checkpoint-keeps-lowest-accuracy", "next-token-labels-sliced-by-hand"}
+WITHOUT_SYMPTOM = {
+    *("checkpoint-keeps-lowest-accuracy", "next-token-labels-sliced-by-hand"),
+    *("overflow-guard-under-fullgraph", "step-counter-attribute-recompiles"),
+    *("argmax-over-whole-batch", "one-model-for-every-fold"),
+    *("relu-on-class-scores", "transform-set-through-split"),
+}
 CASES = sorted(path.parent for path in FIXTURES.glob("cases/*/*/bug"))
 # The cases that no run confirms, each with the reason.
 INCONCLUSIVE = {"pasted-fragment-tuple": "the criterion is missing, so nothing real can raise"}

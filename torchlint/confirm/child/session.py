@@ -26,6 +26,7 @@ from .probes import PROBES
 from .probes.probe import Failure
 from .sites import HOOKS, Site, Watch, Witness, locate
 from .standins import Unknown
+from .uncompiled import keep_wrappers
 
 _STATEMENT = object()  # what a statement gives, in place of a value
 
@@ -65,6 +66,7 @@ class Session:
             self.gpu = Elsewhere(device)
         if self.gpu:
             self.gpu.install()
+        keep_wrappers()
         _Mode(self).__enter__()
         modules.register_module_forward_pre_hook(self._before_module)
         modules.register_module_forward_hook(self._after_module, always_call=True)

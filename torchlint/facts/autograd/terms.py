@@ -6,7 +6,17 @@ from torchlint.domain.events import Event
 from torchlint.domain.join import members
 from torchlint.domain.shapes import SCALAR
 from torchlint.domain.tensors import presumed
-from torchlint.domain.values import FALSE, NONE, Choice, Guard, Reason, Symbol, Value, as_text
+from torchlint.domain.values import (
+    FALSE,
+    NONE,
+    Choice,
+    Const,
+    Guard,
+    Reason,
+    Symbol,
+    Value,
+    as_text,
+)
 from torchlint.facts.graph import (
     callee_of,
     carries_graph,
@@ -16,7 +26,7 @@ from torchlint.facts.graph import (
     is_opaque,
     likely_carries_graph,
 )
-from torchlint.facts.provenance import origin
+from torchlint.facts.provenance import operands_of, origin
 from torchlint.facts.trace import identity
 from torchlint.libraries.pytorch.autograd import DATA, DETACH, GRAD
 
@@ -30,12 +40,19 @@ def terms_of(loss: Value) -> list[Value]:
     found, pending, seen = [], [loss], set[int]()
     while pending:
         for each in _candidates(pending.pop()):
-            if id(each) not in seen:
+            if id(each) not in seen and not _is_zero(each):
                 seen.add(id(each))
                 parts = _parts(each) if carries_graph(each) is not False else []
                 pending += parts
                 found += [each] * (not parts)
     return found
+
+
+def _is_zero(value: Value) -> bool:
+    """A term that is switched off by a factor of zero is no part of the loss."""
+    made = origin(value)
+    factors = operands_of(made) if made and made.name == "mul" else []
+    return any(isinstance(each, Const) and each.value == 0 for each in factors)
 
 
 def _candidates(value: Value) -> list[Value]:

@@ -69,16 +69,16 @@ def _spelling(trace: Trace, value: Value, node: ir.Node | None) -> ir.Node | Non
     return returns[0] if len(returns) == 1 else None
 
 
-def _path(trace: Trace, value: Value, node: ir.Node | None) -> Hashable:
+def path_key(trace: Trace, value: Value, node: ir.Node | None) -> Hashable:
     """Equal for two paths that are built alike, whatever numbers they hold."""
     made = origin(value)
     if isinstance(value, Const):
         return str(value.value) if kind_of(value) in ("str", PATH) else int
     if isinstance(value, Instance) and OPENED in value.slots:
-        return _path(trace, value.slots[OPENED], None)
+        return path_key(trace, value.slots[OPENED], None)
     is_built = made and (made.op in _BUILDS_PATHS or is_path_object(value))
     if is_built and made and made.passed and made.passed.positional:
-        return tuple(_path(trace, *each) for each in made.passed.positional)
+        return tuple(path_key(trace, *each) for each in made.passed.positional)
     if kind_of(value) == "str":
         node = _spelling(trace, value, node)
     if isinstance(node, ir.FormattedText):
@@ -93,8 +93,8 @@ def saves_for(trace: Trace, load: Event) -> list[Event]:
 
 
 def saves_under(trace: Trace, file: Value, written: ir.Node | None) -> list[Event]:
-    path = _path(trace, file, written)
-    own = [e for e in trace.find(SAVE) if _path(trace, e["f"], e.given.get("f")) == path]
+    path = path_key(trace, file, written)
+    own = [e for e in trace.find(SAVE) if path_key(trace, e["f"], e.given.get("f")) == path]
     usual = path_named(file)
     if own or usual is None:
         return own

@@ -8,7 +8,14 @@ from torchlint.domain.values import NONE, Bound
 from torchlint.facts.absence import unseen_calls
 from torchlint.facts.batches import loaders_of
 from torchlint.facts.control import drawn_from
-from torchlint.facts.order import during, may_leave_early, rounds_around, span_of
+from torchlint.facts.order import (
+    changing_tests,
+    during,
+    held_by,
+    may_leave_early,
+    rounds_around,
+    span_of,
+)
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace
 from torchlint.facts.training.optimizers import starts_afresh
@@ -36,7 +43,13 @@ def failures_on_last_batch(trace: Trace) -> Iterator[tuple[Event, Event, Event]]
             (each for each in batches if getattr(each.receiver, "node", None) in loaders), None
         )
         own = next((each for each in trace.at(failed.node) if each.op == failed.op), None)
-        if batch and own and not any(may_leave_early(loop) for _, loop in rounds[:1]):
+        is_picked = any(changing_tests(failed, region) for region, _ in rounds)
+        if (
+            batch
+            and own
+            and not is_picked
+            and not any(may_leave_early(loop) for _, loop in rounds[:1])
+        ):
             yield own, failed, batch
             return
 
@@ -70,6 +83,9 @@ def folds_around(trace: Trace, step: Event) -> Loop | None:
             each.origin and each.origin.index < span_of(loop)[0] for each in held
         )
         if is_older and _is_over_folds(loop) and not starts_afresh(trace, region):
+            picks = held_by(trace.find("operator.getitem"), region)
+            if any(is_module(each.result) or each.result is step.receiver for each in picks):
+                return None  # each fold has a model of its own
             calls = unseen_calls(trace, region.start, step.index)
             return (
                 None

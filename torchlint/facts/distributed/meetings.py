@@ -9,7 +9,7 @@ from torchlint.domain.events import Event, Region, Turn
 from torchlint.domain.values import FALSE, NONE, TRUE, Guard
 from torchlint.facts.absence import unseen_calls
 from torchlint.facts.control import calls_around, may_coincide
-from torchlint.facts.data.saved_files import saves_for
+from torchlint.facts.data.accesses import accesses_in
 from torchlint.facts.distributed.ranks import job_of, minds_ranks, splitting_turn
 from torchlint.facts.distributed.wrapping import (
     is_sharding,
@@ -23,9 +23,10 @@ from torchlint.facts.order import during, rounds_around
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace, once
 from torchlint.facts.uses import calls_of
+from torchlint.libraries.frameworks.engines import ACCELERATOR
 from torchlint.libraries.frameworks.lightning import LOG, LOG_DICT
 from torchlint.libraries.frameworks.ranks import BARRIERS, BROADCAST_OBJECTS, EXCHANGES
-from torchlint.libraries.pytorch.checkpoints import LOAD, STATE_DICT
+from torchlint.libraries.pytorch.checkpoints import STATE_DICT
 from torchlint.libraries.pytorch.distributed.collectives import COLLECTIVES
 from torchlint.libraries.pytorch.distributed.sharding import FSDP, FULL_TENSOR
 from torchlint.syntax import ir
@@ -215,15 +216,15 @@ def one_sided_jumps(trace: Trace) -> Iterator[tuple[Turn, int, Meeting]]:
 def raced_loads(trace: Trace) -> Iterator[tuple[Event, Event]]:
     """Each file that one rank writes and another reads, with nothing to make the reader wait."""
     job = job_of(trace)
-    for load in trace.find(LOAD) if wrappings(trace) or minds_ranks(trace) else ():
-        saves = [
-            e for e in saves_for(trace, load) if load.region.entry.start <= e.index < load.index
-        ]
-        save = saves[-1] if saves else None
+    files = list(accesses_in(trace)) if wrappings(trace) or minds_ranks(trace) else []
+    for load, path, _ in (each for each in files if not each.writes):
+        saves = [each.event for each in files if each.writes and each.path == path]
+        save = next(reversed(during(saves, load.region.entry.start, load.index)), None)
         if not save or job.only_rank(save.guard) != 0 or not job.reaches(load.guard, 1):
             continue
         waits = [each.event for each in meetings_between(trace, save.index, load.index)]
-        waits += unseen_calls(trace, save.index, load.index)
+        waits += unseen_calls(trace, save.stop, load.index)
+        waits += during(trace.find(f"{ACCELERATOR}.main_process_first"), save.index, load.index)
         waits += during(trace.find(*COLLECTIVES), save.index, load.index)
         polls = (
             e

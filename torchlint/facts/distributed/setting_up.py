@@ -23,6 +23,7 @@ from torchlint.domain.values import (
 )
 from torchlint.facts.absence import called_name, unseen_calls
 from torchlint.facts.batches import loaders_of, sources_of
+from torchlint.facts.bindings import reads_of
 from torchlint.facts.callers import may_be_caught
 from torchlint.facts.control import decided_tests, may_coincide
 from torchlint.facts.distributed.ranks import is_rank, job_of
@@ -31,7 +32,7 @@ from torchlint.facts.graph import graph_behind, likely_carries_graph
 from torchlint.facts.objects import setting_of
 from torchlint.facts.order import during, held_by, in_order, rounds_around
 from torchlint.facts.provenance import operands_of, origin, roots, subject_node, upstream
-from torchlint.facts.trace import Trace, identity
+from torchlint.facts.trace import Trace, identity, once
 from torchlint.facts.uses import calls_of
 from torchlint.libraries.frameworks.engines import ACCELERATOR, FABRIC
 from torchlint.libraries.frameworks.lightning import TRAINER
@@ -120,9 +121,18 @@ def roles_of(trace: Trace, value: Value) -> set[str | None]:
     return found
 
 
+@once
+def _is_for_one_machine(trace: Trace) -> bool:
+    """It starts its own processes, or has them meet at the loopback address."""
+    texts = (each for each in texts_in(trace.module) if isinstance(each, str))
+    is_local = (
+        each.removeprefix("tcp://").startswith(("127.0.0.1", "localhost")) for each in texts
+    )
+    return bool(trace.find(SPAWN)) or (bool(trace.find(START)) and any(is_local))
+
+
 def rank_as_device(trace: Trace) -> Iterator[Event]:
-    """A program that starts its own processes knows how many machines it has."""
-    if trace.find(SPAWN):
+    if _is_for_one_machine(trace):
         return
     for event in trace.find(*_TAKE_A_DEVICE, *_MOVES):
         given = [event.args[name] for name in event.given if name in event.args]
@@ -133,7 +143,7 @@ def rank_as_device(trace: Trace) -> Iterator[Event]:
 
 
 def local_rank_as_global(trace: Trace) -> Iterator[Event]:
-    for event in () if trace.find(SPAWN) else trace.find(START, DISTRIBUTED_SAMPLER):
+    for event in () if _is_for_one_machine(trace) else trace.find(START, DISTRIBUTED_SAMPLER):
         if not event.speculative and roles_of(trace, event["rank"]) == {LOCAL_RANK}:
             yield event
 
@@ -224,7 +234,10 @@ def _is_random(event: Event) -> bool:
 
 
 def _may_pick_by_rank(event: Event) -> bool:
-    if event.op in (ASSIGN, TEST, START, *_TAKE_A_DEVICE, *_MOVES) or not event.passed:
+    if (
+        event.op in (ASSIGN, TEST, START, DISTRIBUTED_SAMPLER, *_TAKE_A_DEVICE, *_MOVES)
+        or not event.passed
+    ):
         return False
     callee = event.args.get("callee")
     is_plain = event.op.startswith(("operator.", "str", "int", "print")) and event.name != "getitem"
@@ -267,6 +280,18 @@ def use_of_result(trace: Trace, collective: Event) -> ir.Node | None:
     match ancestors(module, collective.node)[:1]:
         case [ir.Assign(targets=[target]) as whole] if written and target.text == written.text:
             return whole
+    for named in trace.assignments(collective.result):
+        for read in (
+            reads_of(trace.files[named.node.source], named.node)
+            if named.node.source in trace.files
+            else ()
+        ):
+            user = ancestors(trace.files[read.source], read)[0]
+            if (
+                isinstance(user, (ir.For, ir.Clause, ir.Subscript))
+                and read.start > collective.node.start
+            ):
+                return read
     for event in trace.events[collective.stop : collective.region.entry.stop]:
         given = [getattr(each, "receiver", each) for each in event.args.values()]
         is_computing = event.op.startswith(("torch.", "NoneType.", "float")) or event.name in (

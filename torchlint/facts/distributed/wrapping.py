@@ -21,7 +21,7 @@ from torchlint.domain.values import (
     number_kind,
 )
 from torchlint.facts.absence import is_mentioned, may_be_touched
-from torchlint.facts.control import may_coincide
+from torchlint.facts.control import calls_around, may_coincide
 from torchlint.facts.distributed.ranks import is_rank, job_of, minds_ranks
 from torchlint.facts.graph import cells_of, graph_behind, is_opaque, is_parameter
 from torchlint.facts.objects import defines
@@ -43,6 +43,7 @@ from torchlint.libraries.pytorch.wrappers import (
     SYNCS,
     WRAPPED,
 )
+from torchlint.syntax import ir
 
 
 @once
@@ -125,8 +126,8 @@ def shares_buffers(wrapping: Event) -> bool:
     )
 
 
-def bypassed_by(trace: Trace, backward: Event) -> tuple[Event, Event] | None:
-    """A wrapping, and the call that trains its parameters without it."""
+def bypassed_by(trace: Trace, backward: Event) -> tuple[Event, Event, ir.Node] | None:
+    """A wrapping, the event that trains its parameters without it, and the call of the model."""
     scope = round_with(backward, steps_in(trace))
     called = {
         wrapping
@@ -135,7 +136,11 @@ def bypassed_by(trace: Trace, backward: Event) -> tuple[Event, Event] | None:
     }
     by_hand = trace.find(*COLLECTIVES, *EXCHANGES)
     for wrapping in wrappings(trace):
-        is_idle = not any(wrapped_cells(wrapping) & wrapped_cells(each) for each in called)
+        is_idle = not any(
+            (e.node is wrapping.node and not may_coincide(e, wrapping))
+            or wrapped_cells(wrapping) & wrapped_cells(e)
+            for e in called
+        )
         if (
             is_sharding(wrapping)
             or not is_idle
@@ -157,6 +162,11 @@ def bypassed_by(trace: Trace, backward: Event) -> tuple[Event, Event] | None:
         ):
             continue
         users = [each for each in graph.events if cells & cells_of(each.inputs)]
+        users = [
+            e
+            for e in users
+            if may_coincide(e, wrapping) and job_of(trace).runs(e.guard) and not e.speculative
+        ]
         if users and not cells.isdisjoint(graph.leaves):
             first = min(users, key=lambda each: each.index)
             outer = (
@@ -164,7 +174,12 @@ def bypassed_by(trace: Trace, backward: Event) -> tuple[Event, Event] | None:
                 for each in held_by(trace.find(MODULE_CALL), scope)
                 if each.index <= first.index < each.stop
             )
-            return wrapping, next(outer, first)
+            call = next(outer, first)
+            parts = modules(wrapping.receiver) if isinstance(wrapping.receiver, Cell) else []
+            methods = [
+                e.node for e in calls_around(call) if e.receiver in parts and e.start >= scope.start
+            ]
+            return wrapping, call, (methods or [call.node])[-1]
     return None
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from torchlint.domain import guards
 from torchlint.domain.events import ASSIGN, Event
 from torchlint.domain.values import Const, Function, Predicate, Value, as_int
 from torchlint.facts.absence import may_be_touched
@@ -36,14 +37,16 @@ def period_of(step: Event) -> tuple[Event, bool] | None:
     """The `%` that lets a step through, and whether it does so where the remainder is zero."""
     rounds = rounds_around(step)
     for test in changing_tests(step, rounds[0][0]) if rounds else ():
-        is_zero = (
-            isinstance(test, Predicate)
-            and test.operator == "in"
-            and test.operands[1:] == (Const(0),)
-        )
-        made = origin(test.operands[0] if isinstance(test, Predicate) and is_zero else test)
-        if made and made.name == "mod":
-            return made, step.guard[test] is is_zero
+        for made in (
+            each for each in map(origin, guards.subjects(test)) if each and each.name == "mod"
+        ):
+            for is_zero in (True, False):
+                world = {
+                    Predicate("in", (made.result, Const(0))): is_zero,
+                    made.result: not is_zero,
+                }
+                if guards.decide(test, world) is step.guard[test]:
+                    return made, is_zero
     return None
 
 

@@ -7,6 +7,7 @@ from torchlint.domain.library import LIBRARY, Call, Host
 from torchlint.domain.tensors import Device, Tensor, presumed
 from torchlint.domain.values import (
     NONE,
+    TRUE,
     Api,
     Arguments,
     Bound,
@@ -44,6 +45,8 @@ from torchlint.syntax import ir
 ACCELERATOR, FABRIC = "accelerate.Accelerator", "lightning.Fabric"
 PREPARED = "accelerate.<prepared>"  # the wrapper that a model gets where there are several ranks
 UNWRAP = f"{ACCELERATOR}.unwrap_model"
+_SHARDS = "<shards>"  # on an `Accelerator` whose wrappers pass attributes on
+_PREPARE_ONE = f"{ACCELERATOR}.<prepare>"
 ENGINE = "<engine>"  # marks an unknown value that runs `backward` for its user
 
 
@@ -72,14 +75,20 @@ def _placed(call: Call, value: Value) -> Value:
     if isinstance(value, Cell) and module.is_module(value):
         module.convert(call.host, value, {"device": place_of_trainer(call.receiver), "dtype": None})
         is_for_fabric = isinstance(call.receiver, Instance) and call.receiver.is_a(FABRIC)
-        stays = is_for_fabric or is_parallel(value) or _is_frozen(value)
+        stays = (
+            is_for_fabric or _SHARDS in call.owner.slots or is_parallel(value) or _is_frozen(value)
+        )
         return value if stays else call.invoke(PREPARED, value, call.receiver)
     is_kept = optim.is_optimizer(value) or schedulers.is_scheduler(value)
     return value if is_kept else moving_loader(call, call.receiver, value)
 
 
 def _is_frozen(model: Cell) -> bool:
-    return all(each.requires_grad is False for each in module.parameters(model))
+    """Accelerate wraps only what has a parameter to train."""
+    is_seen = isinstance(model, Instance) and LIBRARY.knows_all(model.lineage)
+    held = module.parameters(model)
+    is_empty = is_seen and len(held) == 1 and held[0] is model.slots.get(module.STAND_IN)
+    return is_empty or all(each.requires_grad is False for each in held)
 
 
 def _is_set_by_class(call: Call, model: Value, name: str) -> bool:
@@ -115,6 +124,10 @@ def _unwrap(call: Call) -> Value:
 
 
 def _construct(call: Call) -> Value:
+    if any(
+        each.endswith(("_plugin", "_plugins", "parallelism_config")) for each in call.rest.keywords
+    ):
+        call.owner.slots[_SHARDS] = TRUE
     is_usual = call.flag("cpu") is False and call.flag("device_placement")
     configure(call, call["accelerator"] if is_usual else call.unknown(), call.unknown())
     return NONE
@@ -128,7 +141,9 @@ def _prepare(call: Call) -> Value:
     if not call.rest.keywords.keys().isdisjoint(("device_placement", "move_to_device")):
         call.escape(*call.rest.values())
         return Symbol(Reason.CALL)
-    prepared = tuple(_placed(call, each.value) for each in call.rest.positional)
+    prepared = tuple(
+        call.invoke(_PREPARE_ONE, call.receiver, each) for each, _ in call.rest.positional
+    )
     if call.rest.unplaced is not None:
         return Symbol(Reason.CALL)
     return prepared[0] if len(prepared) == 1 else Items(prepared)
@@ -180,7 +195,7 @@ for _class, _preparers in (
     LIBRARY.add(f"{_class}.device", "self", _device, is_property=True)
     LIBRARY.add(f"{_class}.backward", "self", run_backward)
     for _name in _preparers.split():
-        LIBRARY.add(f"{_class}.{_name}", "self", _prepare)
+        LIBRARY.add(f"{_class}.{_name}", "self", _prepare, keeps_choices=True)
     for _name in ("print", "log"):
         LIBRARY.add(f"{_class}.{_name}", "self", Call.unknown, keeps_choices=True)
 for _name in ("accumulate", "main_process_first"):
@@ -193,6 +208,7 @@ LIBRARY.add(
     f"{ACCELERATOR}.no_sync", "self, model", lambda c: c.instance(NO_SYNC, wrapper=c["model"])
 )
 LIBRARY.add(f"{FABRIC}.no_backward_sync", "self", lambda c: c.invoke("contextlib.nullcontext"))
+LIBRARY.add(_PREPARE_ONE, "self, value", lambda call: _placed(call, call["value"]))
 LIBRARY.add_class(PREPARED, "module, accelerator, device_ids=None", wrap, DISTRIBUTED)
 
 LIBRARY.add_class("apex.amp.scale_loss", "loss, optimizers")

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from torchlint.domain.assumptions import Assumption
 from torchlint.domain.events import UNKNOWN_CALL
+from torchlint.domain.join import members
 from torchlint.domain.library import LIBRARY, Call, Host, Transfer, Violation
 from torchlint.domain.store import GRAD_MODE
 from torchlint.domain.tensors import Device, Place, Tensor, presumed
@@ -143,6 +144,8 @@ def _move_somewhere(call: Call) -> Value:
 
 def _move(name: str) -> Transfer:
     for_module, for_tensor = _as_module_method(name), _as_tensor_method(name)
+    changed = ["device"] * (name in ("to", "type", "cuda", "cpu"))
+    changed += ["dtype"] * (name not in ("cuda", "cpu"))
 
     def transfer(call: Call) -> Value:
         subject, whole = call.owner, call.owner.slots.get(OWNER)
@@ -150,6 +153,9 @@ def _move(name: str) -> Transfer:
             call.store.update(module.stand_in(whole), device=None)
         if is_module(subject):
             return for_module(call)
+        for each in members(subject):
+            if isinstance(each, Instance) and is_module(each):  # it may be this one
+                module.convert(call.host, each, dict.fromkeys(changed))
         result = for_tensor(call)
         like = presumed(result)
         if like and like.device and not presumed(subject):  # it moved itself, if it is a module

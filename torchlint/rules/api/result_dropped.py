@@ -58,7 +58,9 @@ def result_dropped(trace: Trace) -> Iterator[Finding]:
     for event in trace.find(COMPILE):
         if event.dropped and "model" in event.given and not is_in_place(trace, event):
             message = "the result of `torch.compile` is dropped, so nothing runs compiled"
-            yield Finding(event.node, message, event, fix=keep_compiled(event))
+            yield Finding(
+                event.node, message, event, fix=keep_compiled(event), symptom=shows("result_unused")
+            )
     for event in trace.events:
         if (
             event.dropped

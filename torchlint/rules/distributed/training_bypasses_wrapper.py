@@ -59,8 +59,8 @@ def training_bypasses_wrapper(event: Event, trace: Trace) -> Iterator[Finding]:
     ```
     """
     if found := bypassed_by(trace, event):
-        wrapping, call = found
-        name = quoted(getattr(call.node, "callee", None), "this call")
+        wrapping, call, node = found
+        name = quoted(getattr(node, "callee", None), "this call")
         message = (
             f"{name} bypasses the wrapper from {where(wrapping.node)}, so the ranks do not "
             "average their gradients"
@@ -69,4 +69,6 @@ def training_bypasses_wrapper(event: Event, trace: Trace) -> Iterator[Finding]:
             Step(wrapping.node, "the model is wrapped here"),
             Step(event.node, "this pass stays on its own rank"),
         )
-        yield Finding(call.node, message, call, story, call_wrapper(call, wrapping))
+        yield Finding(
+            node, message, call, story, call_wrapper(call, wrapping) if node is call.node else None
+        )

@@ -17,7 +17,8 @@ def wrong_kind_of_rank(trace: Trace) -> Iterator[Finding]:
 
     They are the same on one machine. On the second machine the global rank names a GPU that is not
     there, and the local rank repeats the numbers of the first. A program that starts its own
-    processes with `spawn` is not checked.
+    processes with `spawn`, or names the loopback address, is
+    not checked.
 
     ## Bad
     ```python

@@ -215,3 +215,15 @@ class NeverBeaten(Probe):
             self.absent(f"`{name}` was replaced")
         elif comparisons >= enough:
             self.present(f"`{name}` was still {self.start!r} after {comparisons} comparisons")
+
+
+class ResultUnused(Probe):
+    """A statement makes a new callable, and lets go of it."""
+
+    def left(self, site: Site) -> None:
+        if site is self.flagged:
+            self.judge(
+                isinstance(site.statement, ast.Expr) and callable(site.value),
+                "the call returned something to call, and the statement dropped it",
+                "nothing was dropped",
+            )

@@ -9,7 +9,7 @@ from torchlint.domain.values import Cell, Items, Reason, Symbol, Value
 from torchlint.libraries.pytorch.nn.sizes import apart, padded
 from torchlint.libraries.pytorch.operands import likeness
 from torchlint.libraries.pytorch.ops.facts import size_along
-from torchlint.libraries.pytorch.results import under_autocast
+from torchlint.libraries.pytorch.results import RUNS_IN_LOW_PRECISION, low_precision, under_autocast
 from torchlint.libraries.pytorch.shaping import shape_of
 
 # Facts: `expected` and `got`, two sizes; the `axis` of the input; the `setting` that says so.
@@ -88,6 +88,12 @@ def expect_dtype(
     got, expected = dtype_of(given), dtype_of(weight) if weight else None
     if got is None or expected is None:
         return got if takes_half else got or expected
+    if (
+        low_precision(call, getattr(presumed(given), "device", None))
+        and {got, expected} <= {*_HALVES, "float32"}
+        and call.event.name in RUNS_IN_LOW_PRECISION
+    ):
+        return got  # autocast casts both
     if got == expected or (takes_half and got in _HALVES):
         return got
     # Where the users of a class decide, they may cast it, or run it under autocast.

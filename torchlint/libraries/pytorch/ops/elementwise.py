@@ -254,7 +254,8 @@ def _copy(call: Call) -> Value:
     return derive(call, target.shape, target.dtype)
 
 
-for _name in ("fill", "zero", "bernoulli", "random", "geometric", "fill_diagonal"):
+operation("Tensor.fill_", "input:tensor, value=None")
+for _name in ("zero", "bernoulli", "random", "geometric", "fill_diagonal"):
     operation(f"Tensor.{_name}_")
 for _name in ("normal", "uniform", "exponential", "log_normal", "cauchy"):
     operation(f"Tensor.{_name}_", dtype=dtypes.only_floats)

@@ -165,8 +165,9 @@ def _new(call: Call) -> Value:
 
 for _name in ("zeros", "ones", "empty", "rand", "randn"):
     LIBRARY.add(f"torch.{_name}", f"*size, {OPTIONS}", _sized)
-for _name in ("zeros", "ones", "empty", "rand", "randn", "full", "randint"):
+for _name in ("zeros", "ones", "empty", "rand", "randn", "randint"):
     tensor_row(f"torch.{_name}_like", f"input:tensor, *, {OPTIONS}")(_like)
+tensor_row("torch.full_like", f"input:tensor, fill_value, *, {OPTIONS}")(_like)
 for _name, _parameters in {
     "zeros": "*size", "ones": "*size", "empty": "*size", "full": "size, fill_value, *",
     "tensor": "data, *",
