@@ -1,6 +1,7 @@
 """The command line's flags."""
 
 import argparse
+import ast
 import os
 import re
 from collections.abc import Sequence
@@ -18,11 +19,20 @@ _EPILOG = """exit status:
   1  findings
   2  bad usage or configuration, a missing path, a file that could not be saved, or an
      internal error"""
+_OTHER_WORK = (
+    "fix",
+    "fix_only",
+    "diff",
+    "add_noqa",
+    "write_baseline",
+    "confirm",
+    "confirm_with",
+    "statistics",
+)
 _NEED_CONFIRMING = (
     "fail_on_confirmed",
     "keep_snippets",
     "device",
-    "python",
     "confirm_timeout",
     "confirm_memory",
 )
@@ -44,7 +54,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         help="files, notebooks and folders, or - for standard input (default: .)",
     )
     parser.add_argument("-V", "--version", action="version", version=f"torchlint {__version__}")
-    for add_group in (_rules, _changes, _confirming, _files, _output, _configuration):
+    for add_group in (_rules, _changes, _confirming, _sizes, _files, _output, _configuration):
         add_group(parser)
     options = parser.parse_intermixed_args(argv)
     options.check_is_path = _take_subcommand(options)
@@ -105,7 +115,6 @@ def _confirming(parser: argparse.ArgumentParser) -> None:
     add("--fail-on-confirmed", action="store_true", help="exit 1 only for confirmed findings")
     add("--keep-snippets", type=absolute, metavar="FOLDER", help="save what --confirm ran")
     add("--device", type=_device, help="auto, cuda, cuda:N, mps or cpu (default: auto, a GPU)")
-    add("--python", metavar="PATH", help="the Python or the environment that has torch")
     add(
         "--confirm-timeout",
         type=_count,
@@ -113,6 +122,22 @@ def _confirming(parser: argparse.ArgumentParser) -> None:
         help="for each snippet (default: 20), or for the command (default: none)",
     )
     add("--confirm-memory", type=_count, metavar="MB", help="for each snippet (default: 4096)")
+
+
+def _sizes(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("shapes and sizes (in place of checking)").add_argument
+    add("--show-values", action="store_true", help="print the source with each tensor's shape")
+    add("--summary", action="store_true", help="print each model's layers, parameters and memory")
+    add("--model", type=_expression, metavar="CALL", help='build this too, as in "Net(width=64)"')
+    add(
+        "--input",
+        type=_input,
+        action="append",
+        default=[],
+        metavar="SHAPE",
+        help="an argument for the models that nothing calls, as in 8,3,224,224 or 8,512:int64",
+    )
+    add("--memory", type=_memory, metavar="SIZE", help="find the largest batch for, say, 24GiB")
 
 
 def _files(parser: argparse.ArgumentParser) -> None:
@@ -159,6 +184,7 @@ def _configuration(parser: argparse.ArgumentParser) -> None:
     add("--config", type=absolute, metavar="FILE", help="use this configuration for every file")
     add("--show-settings", action="store_true", help="print the settings for the first file")
     add("--show-unknowns", action="store_true", help="say where the analysis went dark, and why")
+    add("--python", metavar="PATH", help="the project's Python or environment, with its packages")
     add("--isolated", action="store_true", help="look for no configuration and no baseline")
     add(
         "--baseline",
@@ -184,7 +210,8 @@ def _conflict(options: argparse.Namespace) -> str | None:
         ("fix", "add_noqa", "write_baseline"),
         ("fix_only", "add_noqa", "write_baseline"),
         ("fix_only", "confirm", "confirm_with"),
-        ("show_files", "show_settings"),
+        ("show_files", "show_settings", "show_values", "summary"),
+        *(("show_values", "summary", each) for each in _OTHER_WORK),
         ("diff", "write_baseline", "statistics"),
         ("diff", "output_file"),
         ("add_noqa", "ignore_noqa"),
@@ -202,6 +229,15 @@ def _conflict(options: argparse.Namespace) -> str | None:
     for name in _NEED_CONFIRMING:
         if getattr(options, name) and not confirms(options):
             return f"--{name.replace('_', '-')} needs --confirm or --confirm-with"
+    shows_sizes = options.show_values or options.summary
+    if (options.model or options.input) and not shows_sizes:
+        return "--model and --input need --summary or --show-values"
+    if options.memory and not options.summary:
+        return "--memory needs --summary"
+    if shows_sizes and options.output_format not in ("full", "concise", "json"):
+        return f"--summary and --show-values have no {options.output_format} form"
+    if options.python and not (os.path.exists(options.python) or confirms(options)):
+        return f"--python: {options.python} is not there"
     if options.statistics and options.output_format not in ("full", "concise", "json"):
         return f"--statistics has no {options.output_format} form"
     if reads_stdin(options):
@@ -260,3 +296,26 @@ def _count(text: str) -> int:
     if text.isdecimal() and int(text) > 0:
         return int(text)
     raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+
+
+def _expression(text: str) -> str:
+    try:
+        ast.parse(text, mode="eval")
+    except (SyntaxError, ValueError):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a call such as Net(width=64)") from None
+    return text
+
+
+def _input(text: str) -> tuple[tuple[int, ...], str]:
+    if found := re.fullmatch(
+        r"(\d{1,9}(?:[,x]\d{1,9})*)(?::(bool|uint8|int(?:32|64)|b?float16|float(?:32|64)))?", text
+    ):
+        return tuple(map(int, re.split("[,x]", found[1]))), found[2] or "float32"
+    raise argparse.ArgumentTypeError(f"{text!r} is not a shape such as 8,3,224,224 or 8,512:int64")
+
+
+def _memory(text: str) -> int:
+    """A GPU's gigabytes are binary, however they are spelt."""
+    if found := re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([MGT])i?B?", text, re.IGNORECASE):
+        return int(float(found[1]) * 1024 ** (2 + "MGT".index(found[2].upper()))) or 1
+    raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 24GiB")

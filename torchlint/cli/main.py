@@ -97,6 +97,14 @@ def _check(options: Namespace) -> int:
             _show_settings(files[0] if files else absolute("-"), workspace, options)
         return FAILURE if discovery.errors else CLEAN
     data = _standard_input() if reads_stdin(options) else None
+    if options.show_values or options.summary:
+        from torchlint.cli.inspecting import show_sizes  # loads the model
+
+        return (
+            CLEAN
+            if show_sizes(files, workspace, options, data) and not discovery.errors
+            else FAILURE
+        )
     write = data is None and not options.diff
     jobs = [
         Job(file, workspace.settings_for(file), _action(options), write, data) for file in files
@@ -131,6 +139,7 @@ def _workspace(options: Namespace) -> Workspace:
         extend_per_file_ignores=tuple(options.extend_per_file_ignores),
         fail_on=options.fail_on,
         shows_unknowns=options.show_unknowns,
+        python=options.python,
     )
 
 

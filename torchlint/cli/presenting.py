@@ -64,7 +64,7 @@ def show_findings(outcomes: Sequence[Outcome], options: Namespace, stdin: bytes 
         sys.stdout.buffer.write(next(rewrites, stdin))
         stream = sys.stderr
     if options.output_file:
-        _write_report(options.output_file, _report(outcomes, options, Palette()))
+        write_report(options.output_file, _report(outcomes, options, Palette()))
     else:
         stream.write(_report(outcomes, options, Palette.of(stream)))
         stream.flush()
@@ -93,7 +93,7 @@ def _report(outcomes: Sequence[Outcome], options: Namespace, paint: Palette) -> 
     return summary.table(found, paint)
 
 
-def _write_report(path: Path, report: str) -> None:
+def write_report(path: Path, report: str) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(report, "utf-8")

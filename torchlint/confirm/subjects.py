@@ -94,7 +94,8 @@ def subjects_in(
     # A snippet gets no command line, so what only a line of `runs` shows is left alone.
     launches = {each.script: each for each in job.settings.launches if not each.arguments}
     for launch in (launches.pop(job.path, Launch(job.path)), *launches.values()):
-        project, is_own = Project(job.settings.roots), launch.script == job.path
+        project = Project(job.settings.roots, packages=job.settings.packages)
+        is_own = launch.script == job.path
         module = (parse(source) if is_own else project.load(launch.script)) if wanted else None
         if module is None:
             continue

@@ -237,14 +237,14 @@ def is_free(guard: Guard) -> bool:
     )
 
 
-def _by_default(test: Value) -> bool | None:
+def by_defaults(test: Value) -> bool | None:
     """The outcome of a condition while every option has its default."""
     if isinstance(test, Symbol):
         return bool(test.default.value) if isinstance(test.default, Const) else None
     if not isinstance(test, Predicate):
         return None
     if test.operator in ("not", "and"):
-        outcomes = {_by_default(operand) for operand in test.operands}
+        outcomes = {by_defaults(operand) for operand in test.operands}
         whole = False if False in outcomes else None if None in outcomes else True
         return whole if whole is None or test.operator == "and" else not whole
     subject = test.operands[0]
@@ -260,7 +260,7 @@ def _by_default(test: Value) -> bool | None:
 
 def follows_defaults(guard: Guard) -> bool:
     """Whether it might hold while every option has its default."""
-    return all(_by_default(test) is not (not held) for test, held in guard.items())
+    return all(by_defaults(test) is not (not held) for test, held in guard.items())
 
 
 def is_off_the_menu(guard: Guard) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn, Protocol
 
@@ -231,6 +232,7 @@ class Row:
     is_classmethod: bool = False
     # Usually a row runs once for each alternative of a `Choice`. Not so one that only stores it.
     keeps_choices: bool = False
+    is_sketch: bool = False  # the library's source says more, where it is at hand
 
 
 _TYPE_NAMES: dict[type, str] = {
@@ -281,6 +283,9 @@ class Library:
     called_as: set[str] = field(default_factory=set)
     namespaces: set[str] = field(default_factory=set)  # classes whose attributes anyone may set
     own_attributes: set[str] = field(default_factory=set)  # no computed name spells one
+    # Dotted names below which an installed package's own source is followed. Any package of which
+    # nothing is described here is followed whole.
+    followed: set[str] = field(default_factory=set)
     watched: set[str] = field(default_factory=set)  # attributes whose absence is recorded
     moves: set[str] = field(default_factory=set)  # methods that send their object somewhere
     own_package: str = ""
@@ -342,6 +347,15 @@ class Library:
 
     def knows(self, name: str) -> bool:
         return any(name in table for table in (self.rows, self.bases, self.aliases, self.constants))
+
+    def follows(self, name: str) -> bool:
+        return _is_below(name, self.followed) or name.partition(".")[0] not in self.described
+
+    @cached_property
+    def described(self) -> frozenset[str]:
+        """The packages of which something is described."""
+        names = (*self.rows, *self.bases, *self.row_makers, *self.packages, *self.harmless)
+        return frozenset(each.partition(".")[0] for each in names)
 
     def knows_all(self, lineage: tuple[Value, ...]) -> bool:
         """Whether each of these classes is the project's own, or described here."""

@@ -18,6 +18,7 @@ from torchlint.domain.tensors import Device, Place, Tensor, current
 from torchlint.domain.values import (
     ALWAYS,
     CONTENT,
+    FALSE,
     MISSING,
     NONE,
     NOW,
@@ -57,7 +58,9 @@ class Path:
 
 
 class Store:
-    def __init__(self, premises: Premises | None = None) -> None:
+    def __init__(self, premises: Premises | None = None, is_exact: bool = False) -> None:
+        # Whether to follow just the run that the defaults give, and that one to the last layer.
+        self.is_exact = is_exact
         self.premises = premises or Premises()
         # The tensors and unknowns that the rows now running have made or changed.
         self.fresh: list[Tensor | Symbol] = []
@@ -70,6 +73,8 @@ class Store:
             self.gpu_world[self.has_gpu] = True
         # Whether a launcher has started several processes. Each test of that asks this one symbol.
         self.has_ranks = Symbol(Reason.OPTION, "bool", name="the job is distributed")
+        if is_exact:
+            self.has_gpu.default, self.has_ranks.default = TRUE, FALSE
         self._outcomes_on_gpu: dict[Value, bool | None] = {}
         self.ambient = Cell()
         self.ambient.slots[GRAD_MODE] = TRUE
@@ -106,6 +111,8 @@ class Store:
         """A stored value as it is now, on this path."""
         if type(value) not in _CHANGING:
             return value
+        if self.is_exact and type(value) is Symbol and value.default not in (None, NONE):
+            return value.default or value
         if type(value) is Choice:
             live = [each for each in value.alternatives if guards.compatible(each[0], self.guard)]
             live = [each for each in live if self.on_gpu_path(each[0])] or live

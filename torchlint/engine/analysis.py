@@ -8,6 +8,7 @@ from torchlint.facts.describe import describe
 from torchlint.facts.premises import doubt_sorted_values
 from torchlint.facts.trace import Trace
 from torchlint.interp.entries import interpret
+from torchlint.interp.state import Run
 from torchlint.libraries.pytorch.data import LAST_BATCHES
 from torchlint.libraries.summaries import is_summary
 from torchlint.libraries.tables import library
@@ -22,8 +23,9 @@ def trace_of(
     observer: Callable[[ir.Node, Value], None] | None = None,
     trusted: Collection[Assumption] = TRUSTED,
     switches: Collection[str] = (),
+    exact: Callable[[Run], None] | None = None,
 ) -> Trace:
-    run = interpret(module, project, library(), observer, trusted, switches)
+    run = interpret(module, project, library(), observer, trusted, switches, exact)
     store = run.store
     trace = Trace(
         module,
@@ -33,7 +35,11 @@ def trace_of(
         store.gpu_world,
         run.receivers,
         store.premises,
-        {source: each for source, each in run.files.items() if not is_summary(source)},
+        {
+            source: each
+            for source, each in run.files.items()
+            if not is_summary(source) and not project.is_installed(source.path)
+        },
         run.exhausted,
         [each for each, _ in run.definitions.values() if isinstance(each, Class)],
         run.turns,

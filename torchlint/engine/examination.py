@@ -79,7 +79,7 @@ def examination_of(
     )
     known = _remembered.pop(key, None)
     if known is None or any(digest_of(Path(k)) != v for k, v in known.consulted.items()):
-        project = Project(settings.roots, arguments=launch.arguments)
+        project = Project(settings.roots, arguments=launch.arguments, packages=settings.packages)
         project.unsaved = {unsaved.source.path: unsaved} if unsaved else {}
         known = _examined(module, launch, settings, codes, project)
     if not known.failures:

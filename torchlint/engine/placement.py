@@ -148,6 +148,12 @@ def _in_users_code(finding: Finding, trace: Trace) -> Finding | None:
     node, event = finding.node, finding.event
     if node.source in trace.files:
         return replace(finding, steps=steps)
+    if (
+        node.source.path.suffix == ".py"
+        and not is_summary(node.source)
+        and not (event and event.fault)
+    ):
+        return None  # a package answers for its own style, but not for what it is given
     nearby = [*([event.node, *_enclosing(event, trace)] if event else ()), *(s.node for s in steps)]
     if is_summary(node.source):  # the user's own step says more than the call of `fit`
         nearby = [*(each.node for each in reversed(steps)), *nearby]

@@ -37,4 +37,5 @@ class Settings:
     respect_noqa: bool = True
     baseline: tuple[str, ...] = ()  # the fingerprint of each finding that is already known
     launches: tuple[Launch, ...] = ()  # the runs that reach the file, its own among them
+    packages: Path | None = None  # the `site-packages` of the project's environment
     shows_unknowns: bool = False

@@ -10,6 +10,7 @@ from torchlint.engine.config import Config, FileIgnore, config_in, read_config
 from torchlint.engine.patterns import Pattern
 from torchlint.engine.programs import Programs
 from torchlint.engine.settings import Launch, Selection, Settings, UsageError
+from torchlint.project.environment import packages_folder
 from torchlint.project.graph import ImportGraph
 from torchlint.project.locating import Locator, root_above
 
@@ -41,6 +42,7 @@ class Workspace:
     extend_per_file_ignores: tuple[FileIgnore, ...] = ()
     fail_on: str | None = None
     shows_unknowns: bool = False
+    python: str | None = None
     _programs: dict[object, Programs] = field(default_factory=dict, init=False)
     _configs: dict[Path, Config] = field(default_factory=dict, init=False)
     _nearest_baselines: dict[Path, Path | None] = field(default_factory=dict, init=False)
@@ -108,6 +110,7 @@ class Workspace:
             respect_noqa=self.respect_noqa,
             baseline=self._known_in(file),
             launches=self._launches_for(file),
+            packages=packages_folder(self.python, file.parent),
             shows_unknowns=self.shows_unknowns,
         )
 

@@ -14,6 +14,8 @@ Action = Callable[[], Value | None]  # None: the path does not go on
 
 def branch(run: Run, test: Value, then: Action, otherwise: Action) -> Value | None:
     outcome = guards.decide(test, run.store.guard)
+    if outcome is None and run.store.is_exact:
+        outcome = guards.by_defaults(test)
     if outcome is not None:
         return then() if outcome else otherwise()
     arms = [(guards.assuming(test, True), then), (guards.assuming(test, False), otherwise)]

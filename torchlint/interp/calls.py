@@ -42,10 +42,21 @@ from torchlint.domain.values import (
     Wrapped,
     kind_of,
 )
-from torchlint.interp import branches, contexts, definitions, havoc, objects, statements, streams
-from torchlint.interp.state import COSTLY_CALL_STEPS, MAX_CALL_DEPTH, Exits, Frame, Run
+from torchlint.interp import (
+    branches,
+    contexts,
+    definitions,
+    havoc,
+    names,
+    objects,
+    statements,
+    streams,
+)
+from torchlint.interp.state import COSTLY_CALL_STEPS, Exits, Frame, Run
 from torchlint.libraries.summaries import is_summary
 from torchlint.syntax import ir
+
+_EXACT_RECURSION = 16  # a module of one class within another, as in a U-Net
 
 
 def call(
@@ -271,6 +282,9 @@ def _call_cached(run: Run, callee: Value, arguments: Arguments, node: ir.Node) -
 def _call_library(run: Run, callee: Api, arguments: Arguments, node: ir.Node) -> Value:
     library = run.library
     row = library.rows.get(callee.name) or library.row_by_pattern(callee.name)
+    is_sketch = row.is_sketch if row else run.store.is_exact or callee.name not in library.bases
+    if is_sketch and (source := names.from_source(run, callee)) != callee:
+        return call(run, source, arguments, node)
     if row is not None:
         return _apply_row(run, row, arguments, node)
     if callee.name in library.bases:
@@ -339,8 +353,12 @@ def call_function(
     is_logic = definition.source is run.module.source and not function.owner
     is_logic = is_logic or is_summary(definition.source)
     is_spent = run.steps > run.step_limit * (1 + is_logic) or (definition in run.worn and run.stack)
-    is_deep = len(run.stack) >= MAX_CALL_DEPTH
-    if is_spent or is_deep or run.stack.count(definition) >= 2:
+    is_deep = len(run.stack) >= run.budget.call_depth
+    if (
+        is_spent
+        or is_deep
+        or run.stack.count(definition) >= (_EXACT_RECURSION if store.is_exact else 2)
+    ):
         if (is_spent or is_deep) and run.region.entry.node is run.module and not run.is_importing:
             run.exhausted.setdefault("steps" if is_spent else "nested calls", node)
         return call_unknown(run, function, arguments, node, Reason.BUDGET)
@@ -358,7 +376,7 @@ def call_function(
     limit, guard, start = run.step_limit, store.guard, run.steps
     is_import = not (is_summary(definition.source) or is_summary(node.source))
     if (
-        definition.source is not node.source and is_import
+        definition.source is not node.source and is_import and not store.is_exact
     ):  # one huge import must leave steps for the rest
         run.step_limit = (run.steps + 2 * limit) // 3
     if not run.is_guessing:  # a guess makes no finding, so it must be run again

@@ -59,7 +59,9 @@ def _elements(frame: Frame, node: ir.Comprehension, source: Value) -> Items:
         is_first = clause is node.clauses[0]
         iterable = source if is_first else expressions.evaluate(inner, clause.iterable)
         items = objects.iterate(run, iterable, clause.iterable)
-        unrolls = loops.unrolls(run, items) and not _stacks_blocks(inner, node, items)
+        unrolls = loops.unrolls(run, items) and (
+            run.store.is_exact or not _stacks_blocks(inner, node, items)
+        )
         loop, unrolled = Loop(clause, iterable, unrolls), run.unrolled
         if not loop.unrolled:
             lengths.append(items.count if len(node.clauses) == 1 else None)

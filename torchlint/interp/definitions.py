@@ -21,7 +21,7 @@ from torchlint.domain.values import (
     Wrapped,
 )
 from torchlint.interp import calls, expressions, names, objects, statements
-from torchlint.interp.state import DECORATOR_STEPS, Frame, Run
+from torchlint.interp.state import Frame, Run
 from torchlint.syntax import ir
 
 
@@ -43,7 +43,7 @@ def define(frame: Frame, node: ir.Function | ir.Class) -> bool:
         bare = make_function(frame, node) if isinstance(node, ir.Function) else _class(frame, node)
         value: Value = bare
         for decorator in reversed(node.decorators):
-            limit, run.step_limit = run.step_limit, run.steps + DECORATOR_STEPS
+            limit, run.step_limit = run.step_limit, run.steps + run.budget.decorator_steps
             value = _decorate(frame, decorator, value, is_function)
             run.step_limit = limit
         if node.source is run.module.source:
@@ -113,6 +113,8 @@ def _linearized(run: Run, bases: list[Value]) -> tuple[Value, ...]:
     """Left to right and depth first, with each shared ancestor at its last place."""
     order: list[Value] = []
     for base in bases:
+        if isinstance(base, Api) and base.name not in run.library.bases:
+            base = names.from_source(run, base)
         if isinstance(base, Class):
             order += (base, *base.lineage)
         elif isinstance(base, Api):

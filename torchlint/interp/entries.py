@@ -27,8 +27,10 @@ from torchlint.interp.host import RunHost
 from torchlint.interp.state import (
     ENTRY_STEPS,
     SCRIPT_STEPS,
+    WHOLE_MODELS,
     WHOLE_SCRIPT_STEPS,
     WORN_STEPS,
+    Budget,
     Frame,
     Run,
 )
@@ -43,9 +45,15 @@ def interpret(
     observer: Callable[[ir.Node, Value], None] | None = None,
     trusted: Collection[Assumption] = TRUSTED,
     switches: Collection[str] = (),
+    exact: Callable[[Run], None] | None = None,
 ) -> Run:
-    """`switches` are slots of `Store.lasting` to set, by which rows can be asked for a variant."""
-    run = Run(module, project, library, store=Store(Premises(trusted)), observer=observer)
+    """`switches` are slots of `Store.lasting` to set, by which rows can be asked for a variant.
+
+    With `exact`, only the run that the defaults give is followed, and `exact` is called at its end.
+    """
+    store, budget = Store(Premises(trusted), bool(exact)), WHOLE_MODELS if exact else Budget()
+    run = Run(module, project, library, store=store, observer=observer, budget=budget)
+    run.import_steps = budget.import_steps
     run.host = RunHost(run)
     run.store.lasting.slots.update(dict.fromkeys(switches, NONE))
     scope = names.module_scope(run, module, "__main__")
@@ -55,9 +63,13 @@ def interpret(
     with run.inside(module, None):
         frame = Frame(run, scope)
         for statement in module.body:
-            run.step_limit = min(run.steps + SCRIPT_STEPS, WHOLE_SCRIPT_STEPS)
+            run.step_limit = min(
+                run.steps + budget.script_steps, max(budget.script_steps, WHOLE_SCRIPT_STEPS)
+            )
             if not statements.block(frame, [statement]):
                 break
+        if exact:
+            exact(run)
     run.store.guard = {}
     for name in module.rebound_globals:
         scope.slots[name] = _unknown_unless_object(scope.slots.get(name, NONE), name)

@@ -14,11 +14,12 @@ from torchlint.domain.events import Loop
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import MISSING, NONE, Const, Consumer, Items, Stream, Value, as_text
 from torchlint.interp import branches, expressions, objects, statements, streams, targets, widening
-from torchlint.interp.state import MAX_UNROLLED, MAX_UNROLLED_NESTED, Exits, Frame, Run
+from torchlint.interp.state import MAX_UNROLLED_NESTED, Exits, Frame, Run
 from torchlint.syntax import ir
 
 _MAX_TURNS = 3  # how far a generator unrolls its own loops, with a consumer's body at each `yield`
 _MAX_TABLE, _TABLE_LOOP_CHARACTERS = 2000, 400
+_BUILDING, _TRAINING = ("append", "add_module", "extend"), ("item", "backward", "step")
 _MAX_PASSES = 6  # then all that has not settled is forgotten
 
 
@@ -132,7 +133,7 @@ def _take_turns(passes: _Passes, stream: Stream, body: Consumer, node: ir.For) -
     run, store = passes.run, passes.run.store
     own, start = (run.catching, run.step_limit, run.stack), len(run.events)
     run.stack = run.stack[:]
-    run.unrolled = max(run.unrolled, MAX_UNROLLED_NESTED // _MAX_TURNS)
+    run.unrolled = max(run.unrolled, 1 if run.store.is_exact else MAX_UNROLLED_NESTED // _MAX_TURNS)
 
     def turn(element: Value) -> bool:
         nonlocal start
@@ -187,7 +188,11 @@ def _assume_it_ran(run: Run, position: int, iterable: ir.Node) -> None:
 
 def unrolls(run: Run, items: Items) -> bool:
     count = len(items.values)
-    return items.exact and count <= MAX_UNROLLED and count * run.unrolled <= MAX_UNROLLED_NESTED
+    return (
+        items.exact
+        and count <= run.budget.unrolled
+        and count * run.unrolled <= run.budget.unrolled_nested
+    )
 
 
 def _copies_a_table(run: Run, items: Items, node: ir.For) -> bool:
@@ -203,6 +208,13 @@ def _copies_a_table(run: Run, items: Items, node: ir.For) -> bool:
 def _builds_or_indexes(run: Run, node: ir.For) -> bool:
     if any(function.name == "__init__" for function in run.stack):
         return True
+    if run.store.is_exact:
+        is_in_model = any(function.name in run.library.called_as for function in run.stack)
+        if is_in_model or (
+            any(isinstance(e, ir.Attribute) and e.name in _BUILDING for e in ir.walk(node))
+            and not any(isinstance(e, ir.Attribute) and e.name in _TRAINING for e in ir.walk(node))
+        ):
+            return True
     counter = node.target.text
     inside = list(ir.walk(*node.body))
     if len(inside) > 80 or any(isinstance(each, (ir.For, ir.While)) for each in inside):

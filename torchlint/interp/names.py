@@ -21,7 +21,7 @@ from torchlint.domain.values import (
     kind_of,
 )
 from torchlint.interp import statements
-from torchlint.interp.state import CHARACTERS_OF_ONE_IMPORT, IMPORTED_CHARACTERS, Frame, Run
+from torchlint.interp.state import CHARACTERS_OF_ONE_IMPORT, Frame, Run
 from torchlint.libraries import summaries
 from torchlint.syntax import ir
 
@@ -206,8 +206,36 @@ def imported(run: Run, dotted: str) -> Value:
     return found
 
 
+def from_source(run: Run, name: Api) -> Value:
+    """What a library's name means in its source, if that is followed. Otherwise the name itself."""
+    if name not in run.sources:
+        first, *others = name.name.split(".")
+        is_followed = (
+            bool(others) and first not in sys.stdlib_module_names and run.library.follows(name.name)
+        )
+        path = run.project.source_of(first, run.host.script) if is_followed else None
+        found: Value = module_at(run, path) if path else name
+        run.sources[name] = name  # a package may ask for its own name while it loads
+        for part in others if path else ():
+            if isinstance(found, ProjectModule):
+                is_last = part is others[-1]
+                found = (
+                    member(run, found, part)
+                    if is_last
+                    else _submodule(run, found, part) or member(run, found, part)
+                )
+            else:
+                found = run.host.attribute(found, part, run.module)
+        run.sources[name] = name if isinstance(found, (Symbol, ProjectModule)) else found
+    return run.sources[name]
+
+
 def _top_level(run: Run, name: str, importer: Path) -> Value:
-    is_outside = name in run.library.packages or name in sys.stdlib_module_names
+    if run.project.is_installed(importer) or name in run.library.packages:
+        homes = (each / "__init__.py" for each in importer.parents if each.name == name)
+        home = next(homes, None) if run.library.follows(f"{name}.models") else None
+        return module_at(run, home) if home and home.is_file() else run.library.resolve(name)
+    is_outside = name in sys.stdlib_module_names
     path = None if is_outside else run.project.locate(name, importer)
     return module_at(run, path) if path else run.library.resolve(name)
 
@@ -251,6 +279,8 @@ def _exported(run: Run, module: ProjectModule, name: str, seen: set[Value]) -> V
 def _from_stars(run: Run, scope: Scope, name: str, seen: set[Value]) -> Value | None:
     for star in map(forced, reversed(scope.stars)):
         if isinstance(star, ProjectModule):
+            if star.scope is None and not run.project.may_define(star.path, name):
+                continue
             if found := _exported(run, star, name, seen):
                 return found
         elif isinstance(star, Api) and run.library.knows(f"{star.name}.{name}"):
@@ -260,12 +290,14 @@ def _from_stars(run: Run, scope: Scope, name: str, seen: set[Value]) -> Value | 
 
 def scope_of(run: Run, module: ProjectModule) -> Scope | None:
     if module.scope is None and module.path.suffix == ".py":
-        if run.imported >= IMPORTED_CHARACTERS and module.path.parent != summaries.FOLDER:
+        is_installed = run.project.is_installed(module.path)  # these have a budget of their own
+        is_spent = run.imported[is_installed] >= run.budget.imported_characters
+        if is_spent and module.path.parent != summaries.FOLDER:
             run.exhausted.setdefault("imported code", run.region.node)
             return None
         parsed = run.project.load(module.path)
         if parsed is not None:
-            run.imported += min(parsed.end, CHARACTERS_OF_ONE_IMPORT)
+            run.imported[is_installed] += min(parsed.end, CHARACTERS_OF_ONE_IMPORT)
             scope = module.scope = module_scope(run, parsed, module.path.stem)
             at_import_time(run, lambda: Const(statements.block(Frame(run, scope), parsed.body)))
     return module.scope

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path as FilePath
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from torchlint.domain.assumptions import DOUBTED, Assumption
 from torchlint.domain.events import Event, Region, Turn
@@ -36,6 +36,20 @@ MAX_CALL_DEPTH = 32
 MAX_UNROLLED = 16  # passes of one loop
 MAX_UNROLLED_NESTED = 48  # the product over nested loops
 MAX_NESTED_SPLITS = 2
+
+
+class Budget(NamedTuple):
+    script_steps: int = SCRIPT_STEPS
+    import_steps: int = IMPORT_STEPS
+    decorator_steps: int = DECORATOR_STEPS
+    imported_characters: int = IMPORTED_CHARACTERS
+    unrolled: int = MAX_UNROLLED
+    unrolled_nested: int = MAX_UNROLLED_NESTED
+    call_depth: int = MAX_CALL_DEPTH
+
+
+# To size a model, every one of its layers has to be built and run.
+WHOLE_MODELS = Budget(1_000_000, 300_000, 2_000, 3_000_000, 256, 4_096, 128)
 
 
 @dataclass(slots=True)
@@ -83,7 +97,9 @@ class Run:
     declared: dict[Value, tuple[Scope, ir.Node]] = field(default_factory=dict)
     entered: set[ir.Node] = field(default_factory=set)
     stack: list[ir.Function] = field(default_factory=list)
-    imported: int = 0  # characters
+    budget: Budget = field(default_factory=Budget)
+    imported: Counter[bool] = field(default_factory=Counter)  # characters, by whether installed
+    sources: dict[Value, Value] = field(default_factory=dict)  # of library names that are followed
     spent: Counter[ir.Function] = field(default_factory=Counter)
     worn: frozenset[ir.Function] = frozenset()
     import_steps: int = IMPORT_STEPS

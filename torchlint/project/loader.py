@@ -11,6 +11,7 @@ from functools import lru_cache
 from pathlib import Path, PurePath
 
 from torchlint.project.consulted import consult, digest_of
+from torchlint.project.environment import built_on_torch
 from torchlint.project.graph import ImportGraph, Text, text_of
 from torchlint.project.locating import Locator
 from torchlint.project.settings.parsing import MAX_CHARACTERS, parse_settings
@@ -51,6 +52,7 @@ class Project(Locator):
     """The view from one linted file. Make a new one for each file."""
 
     arguments: tuple[str, ...] = ()  # of the command line that the file is run with
+    packages: Path | None = None  # the `site-packages` of its environment
     unsaved: dict[Path, ir.Module] = field(default_factory=dict)  # stand in for files on the disk
     loaded: set[Path] = field(default_factory=set)
     broken: dict[Path, tuple[Source, SourceError]] = field(default_factory=dict)
@@ -67,10 +69,28 @@ class Project(Locator):
             source = reading.from_bytes(path, consult(path, self.consulted))
             module = parsed(source)
         except SourceError as error:
-            self.broken[path] = source, error
+            if not self.is_installed(path):
+                self.broken[path] = source, error
             return None
         self.loaded.add(path)
         return module
+
+    def is_installed(self, path: Path) -> bool:
+        return self.packages is not None and str(path).startswith(f"{self.packages}{os.sep}")
+
+    def source_of(self, package: str, script: Path) -> Path | None:
+        """The `__init__.py` of a package that is built on torch, if that is at hand."""
+        if (own := self.locate(package, script)) and own.name == "__init__.py":
+            return own
+        is_there = self.packages is not None and package in built_on_torch(self.packages)
+        return self.packages / package / "__init__.py" if self.packages and is_there else None
+
+    def may_define(self, path: Path, name: str) -> bool:
+        """Whether a star import of a file can bring a name. Reading is cheaper than parsing."""
+        text = text_of(path)
+        if text.digest:
+            self.consulted[path] = text.digest
+        return not text.digest or name in text.content or "import *" in text.content
 
     def vet(self, path: Path) -> None:
         """Find out whether a file is `broken`. Python's own parser clears most, and fast."""
@@ -104,7 +124,10 @@ class Project(Locator):
     def files_matching(self, pattern: re.Pattern[str], importer: Path) -> list[Path]:
         """Those among the files that one imports, however indirectly."""
         if importer not in self._reached:
-            graph = ImportGraph(Locator(self.roots, self.consulted))
+            roots = (
+                (self.packages,) if self.packages and self.is_installed(importer) else self.roots
+            )
+            graph = ImportGraph(Locator(roots, self.consulted))
             files = graph.reached([importer], _MAX_SEARCHED)
             self._reached[importer] = {each: text_of(each) for each in files if each != importer}
             texts = self._reached[importer].items()

@@ -150,5 +150,10 @@ LIBRARY.add_class(_TOKENIZER)
 LIBRARY.add(f"{ADD_TOKENS} {_TOKENIZER}.add_special_tokens", "self, tokens", Call.unknown)
 LIBRARY.row_makers["transformers."] = _row_for
 for _name in SEGMENTERS:
-    LIBRARY.add(f"torchvision.models.segmentation.{_name}", "", lambda c: _module(c, "a dict"))
-LIBRARY.add("timm.create_model timm.models.create_model", "model_name", _module)
+    LIBRARY.add(
+        f"torchvision.models.segmentation.{_name}",
+        "",
+        lambda c: _module(c, "a dict"),
+        is_sketch=True,
+    )
+LIBRARY.add("timm.create_model timm.models.create_model", "model_name", _module, is_sketch=True)

@@ -138,6 +138,8 @@ def _batch_size(call: Call) -> Dim:
     size = held(call, "batch_size")
     if as_int(size) == 1 and held(call, "batch_sampler") == NONE:
         return 1 if isinstance(size, Const) else unknown_dim()
+    if call.store.is_exact and (count := as_int(size)):
+        return count
     if last := _last_batch(call):
         call.event.args[LAST_BATCH] = Const(last)
         if LAST_BATCHES in call.store.lasting.slots:

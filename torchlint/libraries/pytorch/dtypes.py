@@ -24,6 +24,10 @@ SHORT_NAMES = {
     "short": "int16", "cfloat": "complex64", "cdouble": "complex128",
 }  # fmt: skip
 LARGEST = {"float16": 65504.0, "bfloat16": 3.3895313892515355e38, "float32": 3.4028234663852886e38}
+ITEM_BYTES = {
+    "bool": 1, "uint8": 1, "int8": 1, "int16": 2, "int32": 4, "int64": 8, "float16": 2,
+    "bfloat16": 2, "float32": 4, "float64": 8, "complex64": 8, "complex128": 16,
+}  # fmt: skip
 AN_INTEGER = Const(2)
 _REAL_PARTS = {"complex64": "float32", "complex128": "float64"}
 _PYTHON_TYPES = {"float": "float64", "int": "int64", "bool": "bool"}

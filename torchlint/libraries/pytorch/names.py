@@ -28,6 +28,8 @@ _LOOK_ALIKES = "paddle mindspore megengine jittor oneflow mxnet tinygrad chainer
 LIBRARY.harmless.update(f"torch.{each}" for each in _HARMLESS.split())
 LIBRARY.packages.update(("torch", "torchvision", "einops"))
 LIBRARY.write_numbers.update(("torchvision.utils", "horovod"))
+LIBRARY.followed.update(("torchvision.models", "torchvision.ops", "timm.models", "timm.layers"))
+LIBRARY.followed.add("timm.create_model")
 LIBRARY.own_package = "torch"
 LIBRARY.foreign_packages.update(_LOOK_ALIKES.split())
 for _name in _KEEP_THE_FUNCTION.split():

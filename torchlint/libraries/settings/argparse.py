@@ -64,7 +64,9 @@ def _add_argument(call: Call) -> Value:
     converts = kind_of(default) == "str" and kind != "str"  # argparse parses a default that is text
     if name:
         known = default if isinstance(default, Const) and not converts else None
-        if converts and cast == Api("pathlib.Path"):
+        if call.get("required") == TRUE:
+            known = None
+        elif converts and cast == Api("pathlib.Path"):
             kind, known = PATH, Const(PurePath(as_text(default) or ""))
         elif converts and kind in ("int", "float"):
             known = converted(by_default(default), kind)

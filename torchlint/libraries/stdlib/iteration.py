@@ -31,7 +31,7 @@ from torchlint.domain.values import (
     number_kind,
 )
 from torchlint.libraries.stdlib.containers import extended
-from torchlint.libraries.stdlib.exact import exactly
+from torchlint.libraries.stdlib.exact import MAX_ITEMS, exactly
 from torchlint.libraries.stdlib.operators import computed
 
 ITERATE = "iterator.__iter__"  # one event for each time that an iterator is drawn from
@@ -51,9 +51,10 @@ def _range(call: Call) -> Value:
     if bounds.exact and 0 < len(numbers) == len(bounds.values) <= 3 and numbers[2:] != [0]:
         span = range(*numbers)
         is_fixed = all(isinstance(each, Const) for each in bounds.values)
-        listed = span[: _MAX_LISTED + 1]
+        most = MAX_ITEMS if call.store.is_exact else _MAX_LISTED
+        listed = span[: most + 1]
         # An option that defaults to one epoch says nothing about what a second would do.
-        if len(listed) <= _MAX_LISTED and (is_fixed or len(listed) > 1):
+        if len(listed) <= most and (is_fixed or len(listed) > 1):
             return Items(tuple(map(Const, span)), node=call.node)
         length = len(span) if is_fixed else None
     return Items((call.unknown("int"),), exact=False, length=length, node=call.node)
@@ -65,7 +66,8 @@ def _derived(call: Call, source: Items | Stream, convert: Callable[[Value], Valu
     def produce(consume: Consumer) -> bool:
         if isinstance(source, Stream):
             return call.host.draw(source, lambda each: consume(convert(each)))
-        few = source if len(source.values) <= _MAX_LISTED else inexact([any_of(source.values)])
+        is_few = len(source.values) <= _MAX_LISTED or call.store.is_exact
+        few = source if is_few else inexact([any_of(source.values)])
         return all(consume(convert(each)) for each in few.values) and few.exact
 
     interleaves = isinstance(source, Stream) and source.interleaves

@@ -5,7 +5,7 @@ from operator import attrgetter
 from pathlib import PurePath
 
 from torchlint.domain.library import LIBRARY, Call, Transfer
-from torchlint.domain.values import PATH, Const, Symbol, Value, by_default
+from torchlint.domain.values import PATH, Const, Reason, Symbol, Value, by_default
 from torchlint.libraries.stdlib.exact import exactly, giving
 
 _PROPERTIES = "parent name stem suffix parts"
@@ -31,6 +31,14 @@ def _resolved(call: Call) -> Value:
         result.default = Const(normal if is_text else PurePath(normal), call.node)
     is_certain = known and known.is_absolute() and given is call.receiver
     return result.default if is_certain and result.default else result
+
+
+def _exists(call: Call) -> Value:
+    """A run by the defaults finds the files that are there now."""
+    answer, path = Symbol(Reason.CALL, origin=call.event), path_named(call.receiver)
+    if path and call.store.is_exact:
+        return Const(call.host.project.find_file(path, call.host.script) is not None)
+    return answer
 
 
 def _working_folder(kind: str, name: object) -> Transfer:
@@ -60,3 +68,5 @@ LIBRARY.add("os.fspath", "", exactly(os.fspath, giving("str")))
 LIBRARY.add("os.getcwd", "", _working_folder("str", "."))
 LIBRARY.add("pathlib.Path.cwd", "", _working_folder(PATH, PurePath()))
 LIBRARY.harmless.add(PATH)
+LIBRARY.add("os.path.exists os.path.isfile", "path", _exists)
+LIBRARY.add(f"{PATH}.exists {PATH}.is_file", "self", _exists)

@@ -3,27 +3,36 @@
 from functools import partial
 
 from torchlint.domain.library import LIBRARY, Call
-from torchlint.domain.shapes import UNKNOWN_SHAPE, Dim, Shape, unknown_dim
+from torchlint.domain.shapes import UNKNOWN_SHAPE, Dim, Shape, same, unknown_dim
 from torchlint.domain.tensors import presumed
-from torchlint.domain.values import NONE, Api, Instance, Items, Value
+from torchlint.domain.values import FALSE, NONE, Api, Instance, Items, Symbol, Value
 from torchlint.libraries.pytorch import dtypes
 from torchlint.libraries.pytorch.nn.checks import dtype_of, expect_batch, expect_dtype, expect_size
 from torchlint.libraries.pytorch.nn.layer import (
     FACTORY,
-    WEIGHTS,
     State,
+    child,
     composite,
     layer,
+    optional,
     parameter,
     private,
     weights_of,
 )
-from torchlint.libraries.pytorch.nn.sizes import apart, as_size, require_divisible, size, with_tail
+from torchlint.libraries.pytorch.nn.sizes import (
+    apart,
+    as_size,
+    require_divisible,
+    scaled,
+    size,
+    with_tail,
+)
 from torchlint.libraries.pytorch.operands import tensor
 from torchlint.libraries.pytorch.operation import tensor_row
 from torchlint.libraries.pytorch.ops.factories import fresh
 from torchlint.libraries.pytorch.results import derive
 from torchlint.libraries.pytorch.shaping import shape_of
+from torchlint.libraries.stdlib.exact import MAX_ITEMS
 
 MASK_SHAPE = "mask shape"  # facts: the `expected` shape
 MASK_DTYPE = "mask dtype"
@@ -96,8 +105,22 @@ def _attend(call: Call) -> Value:
 def _attention_state(call: Call) -> State:
     width = size(call, "embed_dim")
     require_divisible(call, "embed_dim", "num_heads")
-    widths = {each: call["embed_dim"] for each in ("kdim", "vdim") if call.is_none(each)}
-    return {WEIGHTS: parameter(call, width, width), **widths}
+    state: dict[str, Value] = {
+        each: call["embed_dim"] for each in ("kdim", "vdim") if call.is_none(each)
+    }
+    taken = {
+        "q": width,
+        **{each[0]: as_size(state.get(each, call[each])) for each in ("kdim", "vdim")},
+    }
+    if all(same(each, width) for each in taken.values()):
+        state["in_proj_weight"] = parameter(call, scaled(width, 3), width)
+    else:
+        state |= {f"{key}_proj_weight": parameter(call, width, each) for key, each in taken.items()}
+    state["in_proj_bias"] = optional(call, "bias", scaled(width, 3))
+    state |= {name: optional(call, "add_bias_kv", 1, 1, width) for name in ("bias_k", "bias_v")}
+    return state | {
+        "out_proj": child(call, "Linear", call["embed_dim"], call["embed_dim"], call["bias"])
+    }
 
 
 def _encode(call: Call, mask: str) -> Value:
@@ -120,29 +143,65 @@ def _decode(call: Call, memory: str) -> Value:
     return derive(call, shape, dtype_of(call["tgt"]))
 
 
-def _layer_state(call: Call) -> State:
-    width = size(call, "d_model")
+def _layer_state(call: Call, attending: tuple[str, ...]) -> State:
+    size(call, "d_model")
     require_divisible(call, "d_model", "nhead")
-    return {WEIGHTS: parameter(call, width, width)}
+    width, hidden, bias = call["d_model"], call["dim_feedforward"], call["bias"]
+    state = {
+        name: child(
+            call,
+            "MultiheadAttention",
+            width,
+            call["nhead"],
+            call["dropout"],
+            bias,
+            batch_first=call["batch_first"],
+        )
+        for name in attending
+    }
+    state["linear1"] = child(call, "Linear", width, hidden, bias)
+    state["dropout"] = call.instance("torch.nn.Dropout", p=call["dropout"], inplace=FALSE)
+    state["linear2"] = child(call, "Linear", hidden, width, bias)
+    norms = (f"norm{number + 1}" for number in range(len(attending) + 1))
+    state |= {name: child(call, "LayerNorm", width, bias=bias) for name in norms}
+    return {**state, private("dropout"): call["dropout"]}
 
 
 def _transformer_state(call: Call) -> State:
-    custom = {each: call[f"custom_{each}"] for each in ("encoder", "decoder")}
-    if all(each == NONE for each in custom.values()):
-        return {**_layer_state(call), "d_model": call["d_model"]}
-    parts = {name: each for name, each in custom.items() if each != NONE}
-    return {WEIGHTS: parameter(call), private("d_model"): NONE, **parts}
+    is_stock = all(call.is_none(f"custom_{each}") for each in ("encoder", "decoder"))
+    size(call, "d_model")
+    require_divisible(call, "d_model", "nhead")
+    state: dict[str, Value] = (
+        {"d_model": call["d_model"]} if is_stock else {private("d_model"): NONE}
+    )
+    for name in ("encoder", "decoder"):
+        state[name], kind = call[f"custom_{name}"], f"Transformer{name.title()}"
+        if state[name] == NONE:
+            settings = {
+                key: call[key] for key in (*_SHARED, "dim_feedforward", "activation", "bias")
+            }
+            block, norm = (
+                child(call, f"{kind}Layer", **settings),
+                child(call, "LayerNorm", call["d_model"], bias=call["bias"]),
+            )
+            state[name] = call.invoke(f"torch.nn.{kind}", block, call[f"num_{name}_layers"], norm)
+    return state
 
 
 def _stack_state(call: Call, argument: str, stock: str) -> State:
-    """The stack holds copies of the layer, so the layer itself is no child of it."""
-    template, weight = call[argument], parameter(call, unknown_dim())
-    state = {WEIGHTS: weight, private("d_model"): NONE, "norm": call["norm"]}
-    model = None
+    """The stack holds copies of the layer. Unless sizes are asked for, one stands for all."""
+    template, count = call[argument], call.integer("num_layers")
+    is_listed = count is not None and call.store.is_exact and count <= MAX_ITEMS
+    copies = tuple(
+        call.invoke("copy.deepcopy", template) for _ in range((count or 0) if is_listed else 1)
+    )
+    for each in copies:
+        if isinstance(each, Symbol):
+            each.kind = "module"
+    layers = call.invoke("torch.nn.ModuleList", Items(copies, is_listed, count))
+    state = {"layers": layers, private("d_model"): NONE, "norm": call["norm"]}
     if isinstance(template, Instance) and template.cls == Api(f"torch.nn.{stock}"):
         state |= {private(each): template.slots.get(private(each), NONE) for each in _SHARED}
-        model = presumed(call.store.view(template.slots.get(WEIGHTS, NONE)))
-    weight.device, weight.dtype = (model.device, model.dtype) if model else (None, None)
     return state
 
 
@@ -194,7 +253,7 @@ for _name, _signature, _build, _inputs, _transfer in (
     (
         "TransformerEncoderLayer",
         _LAYER,
-        _layer_state,
+        partial(_layer_state, attending=("self_attn",)),
         f"src:tensor, {_masks('src_mask', 'src_key_padding_mask')}",
         partial(_encode, mask="src_mask"),
     ),
@@ -205,7 +264,13 @@ for _name, _signature, _build, _inputs, _transfer in (
         f"src:tensor, {_masks('mask', 'src_key_padding_mask')}",
         partial(_encode, mask="mask"),
     ),
-    ("TransformerDecoderLayer", _LAYER, _layer_state, _DECODING, partial(_decode, memory="memory")),
+    (
+        "TransformerDecoderLayer",
+        _LAYER,
+        partial(_layer_state, attending=("self_attn", "multihead_attn")),
+        _DECODING,
+        partial(_decode, memory="memory"),
+    ),
     (
         "TransformerDecoder",
         "decoder_layer, num_layers, norm=None",

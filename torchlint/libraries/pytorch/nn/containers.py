@@ -18,6 +18,7 @@ from torchlint.domain.values import (
     Passed,
     Value,
     content,
+    mapping_of,
     pairs,
 )
 from torchlint.libraries.pytorch.nn.module import (
@@ -221,6 +222,11 @@ def _dict(call: Call) -> Value:
     given = [each for each in call.rest.values()[:1] if each != NONE]
     call.store.write(call.owner, _ENTRIES, entries := call.invoke("dict", *given))
     return _hold(call, entries)
+
+
+def entries_of(module: Cell) -> Container | None:
+    """The dict inside a `ModuleDict`."""
+    return mapping_of(module.slots.get(_ENTRIES, NONE))
 
 
 def _hold(call: Call, entries: Value) -> Value:

@@ -5,17 +5,35 @@ from collections.abc import Callable, Mapping
 from torchlint.domain.library import LIBRARY, Call, Row, Transfer
 from torchlint.domain.shapes import UNKNOWN_SHAPE, Dim, Shape
 from torchlint.domain.signature import signature as parsed
-from torchlint.domain.tensors import Tensor, current, data_in, presumed
-from torchlint.domain.values import NONE, Const, Instance, Items, Passed, Reason, Symbol, Value
+from torchlint.domain.tensors import Tensor, data_in, presumed
+from torchlint.domain.values import (
+    NONE,
+    Api,
+    Arguments,
+    Cell,
+    Const,
+    Instance,
+    Items,
+    Passed,
+    Reason,
+    Symbol,
+    Value,
+)
 from torchlint.libraries.pytorch import dtypes
-from torchlint.libraries.pytorch.nn.module import BUFFERS, MODULE, TRAINING, initialise, parameters
+from torchlint.libraries.pytorch.nn.module import (
+    BUFFERS,
+    MODULE,
+    TRAINING,
+    convert,
+    initialise,
+    parameters,
+)
 from torchlint.libraries.pytorch.operation import checked
 from torchlint.libraries.pytorch.ops.factories import fresh
 from torchlint.libraries.pytorch.placement import check_devices
 
 F = "torch.nn.functional"
 FACTORY = "device=None, dtype=None"
-WEIGHTS = "all weights"  # one parameter that stands for the many of a composite layer
 
 State = Mapping[str, Value]
 Builder = Callable[[Call], State]
@@ -122,9 +140,20 @@ def composite(name: str, signature: str, transfer: Transfer) -> Row:
 
 
 def weights_of(call: Call) -> Tensor | None:
-    """The parameter that stands for those of the composite layer being run."""
-    found = current(call.event.layer.slots.get(WEIGHTS, NONE)) if call.event.layer else None
-    return found if isinstance(found, Tensor) else None
+    """A parameter of the composite layer being run. All have its device and its dtype."""
+    return parameters(call.event.layer)[0] if call.event.layer else None
+
+
+def child(call: Call, name: str, *given: Value | int, **options: Value) -> Value:
+    """A layer that another builds, with that one's `device` and `dtype`."""
+    placed = [Passed(Const(each) if isinstance(each, int) else each) for each in given]
+    factory = {key: call[key] for key in ("device", "dtype") if key in call.event.given}
+    keywords = {key: Passed(each) for key, each in (options | factory).items()}
+    is_open = bool(call.event.passed and call.event.passed.open)
+    made = call.host.call(Api(f"torch.nn.{name}"), Arguments(placed, keywords), call.node)
+    if is_open and isinstance(made, Cell):
+        convert(call.host, made, {"device": None, "dtype": None})
+    return made
 
 
 def abstract(name: str, base: str = MODULE) -> str:

@@ -37,6 +37,7 @@ MODULE_CALL = f"{MODULE}.__call__"
 TRAINING = "training"  # a `Const` whose node is the call that set it, or an unknown
 BUFFERS = "<buffers>"  # `Items` of their names
 STAND_IN = "<parameter>"  # stands for the parameters of a module whose inside is unknown
+SKETCHED = "<sketched>"  # on a module of which only some layers are described
 _MAY_BE_MODULES = frozenset({Instance, Symbol, Choice})
 
 

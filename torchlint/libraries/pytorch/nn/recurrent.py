@@ -5,7 +5,7 @@ from functools import partial
 from torchlint.domain.library import LIBRARY, Call
 from torchlint.domain.shapes import UNKNOWN_SHAPE, Dim, Shape, exceeds_one, same, unknown_dim
 from torchlint.domain.tensors import Array, Place, Tensor, data_in, presumed
-from torchlint.domain.values import NONE, PRESUMED, Const, Items, Symbol, Value, items_of
+from torchlint.domain.values import NONE, PRESUMED, Const, Items, Symbol, Value, as_int, items_of
 from torchlint.libraries.pytorch.nn.checks import (
     dtype_of,
     expect_batch,
@@ -14,7 +14,6 @@ from torchlint.libraries.pytorch.nn.checks import (
 )
 from torchlint.libraries.pytorch.nn.layer import (
     FACTORY,
-    WEIGHTS,
     State,
     abstract,
     composite,
@@ -22,6 +21,7 @@ from torchlint.libraries.pytorch.nn.layer import (
     parameter,
     weights_of,
 )
+from torchlint.libraries.pytorch.nn.module import SKETCHED
 from torchlint.libraries.pytorch.nn.sizes import apart, as_size, scaled, size, with_tail
 from torchlint.libraries.pytorch.operands import NOT_A_TENSOR, as_tensor, tensor, tensors
 from torchlint.libraries.pytorch.operation import tensor_row
@@ -36,6 +36,8 @@ RECURRENT = tuple(f"torch.nn.{each}.forward" for each in ("RNN", "GRU", "LSTM"))
 
 _RNN = "torch.nn.utils.rnn"
 _PACKED = ("data", "batch_sizes", "sorted_indices", "unsorted_indices")
+_GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
+_MOST_LAYERS = 64
 _SIZES = "input_size, hidden_size"
 _STACK = "bias=True, batch_first=False, dropout=0.0, bidirectional=False"
 _SETTINGS = f"*, {_SIZES}, num_layers, batch_first, dropout, bidirectional, proj_size=0, training"
@@ -164,8 +166,31 @@ def _step(call: Call, states: int) -> Value:
     return Items(made, node=call.node) if states == 2 else made[0]
 
 
-def _weights(call: Call) -> State:
-    return {WEIGHTS: parameter(call, size(call, "hidden_size"), size(call, "input_size"))}
+def _weights(call: Call, gates: int) -> State:
+    hidden, taken, args = size(call, "hidden_size"), size(call, "input_size"), call.event.args
+    layers, directions = (
+        (call.integer("num_layers"), _directions(call)) if "num_layers" in args else (1, 1)
+    )
+    projected = as_int(args.get("proj_size", Const(0)))
+    has_bias, rows = call.flag("bias"), scaled(hidden, gates)
+    state: dict[str, Value] = {}
+    if None in (layers, directions, projected, has_bias) or (layers or 0) > _MOST_LAYERS:
+        state[SKETCHED], layers = NONE, 1
+    for number in range(layers or 1):
+        out = projected or hidden
+        for way in ("", "_reverse")[: directions or 1]:
+            end = f"_l{number}{way}" if "num_layers" in args else ""
+            state[f"weight_ih{end}"] = parameter(
+                call, rows, scaled(out, directions) if number else taken
+            )
+            state[f"weight_hh{end}"] = parameter(call, rows, out)
+            state |= {
+                f"bias_{each}{end}": parameter(call, rows)
+                for each in ("ih", "hh")
+                if has_bias is not False
+            }
+            state |= {f"weight_hr{end}": parameter(call, out, hidden)} if projected else {}
+    return state
 
 
 @tensor_row(
@@ -220,13 +245,14 @@ for _name, _states, _stack_settings, _cell_settings in (
     ("GRU", 1, _STACK, "bias=True"),
     ("LSTM", 2, f"{_STACK}, proj_size=0", "bias=True"),
 ):
+    _build = partial(_weights, gates=_GATES[_name])
     _forward = composite(_name, f"input, hx=None, {_SETTINGS}", partial(_run, states=_states))
     layer(
-        _name, f"{_SIZES}, num_layers=1, {_stack_settings}, {FACTORY}", _forward, _weights, _STACKED
+        _name, f"{_SIZES}, num_layers=1, {_stack_settings}, {FACTORY}", _forward, _build, _STACKED
     )
     _name += "Cell"
     _forward = composite(
         _name, f"input:tensor, hx=None, *, {_SIZES}", partial(_step, states=_states)
     )
-    layer(_name, f"{_SIZES}, {_cell_settings}, {FACTORY}", _forward, _weights, _CELL)
+    layer(_name, f"{_SIZES}, {_cell_settings}, {FACTORY}", _forward, _build, _CELL)
 LIBRARY.add(f"{_STACKED}.flatten_parameters", "self", lambda _: NONE)

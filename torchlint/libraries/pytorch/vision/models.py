@@ -9,7 +9,14 @@ from functools import partial
 from torchlint.domain.library import LIBRARY, Call, Transfer
 from torchlint.domain.values import CONTENT, NONE, Const, Items, Reason, Symbol, Value
 from torchlint.libraries.pytorch.data import held
-from torchlint.libraries.pytorch.nn.module import MODULE, TRAINING, initialise, parameters, stand_in
+from torchlint.libraries.pytorch.nn.module import (
+    MODULE,
+    SKETCHED,
+    TRAINING,
+    initialise,
+    parameters,
+    stand_in,
+)
 
 _PACKAGE = "torchvision.models"
 _STAGE = f"{_PACKAGE}.Stage"
@@ -97,6 +104,7 @@ def _inception(call: Call) -> Parts:
 def _constructor(build: Builder) -> Transfer:
     def construct(call: Call) -> Value:
         initialise(call)
+        call.owner.slots[SKETCHED] = NONE
         passed = call.event.passed
         if call.event.given.keys() - _PLAIN_OPTIONS or (passed and passed.open):
             stand_in(call.owner)

@@ -1,0 +1,62 @@
+"""`--show-values` and `--summary`: show what the model knows, and check nothing."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+from torchlint.cli import presenting
+from torchlint.engine.inspection import Inspection, distinct, inspect
+from torchlint.engine.workspace import Workspace
+from torchlint.report import sizes
+from torchlint.report.text import Palette
+from torchlint.syntax.notebook import from_cells
+from torchlint.syntax.reading import from_bytes, from_text, read_bytes
+from torchlint.syntax.source import Source, SourceError
+
+
+def show_sizes(
+    files: Sequence[Path], workspace: Workspace, options: Namespace, data: bytes | None
+) -> bool:
+    """Whether every file could be read."""
+    whole, is_whole = Inspection(), True
+    for file in files:
+        try:
+            source = from_bytes(file, read_bytes(file) if data is None else data)
+            found = inspect(
+                _with_model(source, options.model), workspace.settings_for(file), options.input
+            )
+        except SourceError as error:
+            presenting.complain(f"{file} was not read: {error}")
+            is_whole = False
+            continue
+        for name in sorted(found.exhausted):
+            presenting.complain(f"{file}: the budget for {name} ran out", "warning")
+        whole.values += found.values
+        whole.models += found.models
+    values, as_json = distinct(whole.values), options.output_format == "json"
+    paint = Palette() if options.output_file else Palette.of(sys.stdout)
+    if options.summary and as_json:
+        text = sizes.models_as_json(whole.models, options.memory)
+    elif options.summary:
+        text = sizes.models_as_tables(whole.models, options.memory, paint)
+    else:
+        text = (
+            sizes.values_as_json(values) if as_json else sizes.values_beside_source(values, paint)
+        )
+    if options.output_file:
+        presenting.write_report(options.output_file, text)
+    else:
+        presenting.show(text)
+    return is_whole
+
+
+def _with_model(source: Source, expression: str | None) -> Source:
+    """As if the file ended by building it."""
+    if expression is None:
+        return source
+    line = f"\nmodel = {expression}\n"
+    if not source.cells:
+        return from_text(source.path, source.text.rstrip("\n") + line)
+    cells = {each.number: source.text[each.start : each.end] for each in source.cells}
+    return from_cells(source.path, cells | {max(cells) + 1: line})

@@ -1,0 +1,1 @@
+"""Shapes, parameters and memory, to show and not to judge."""
