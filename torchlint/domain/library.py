@@ -306,6 +306,8 @@ class Library:
     on_mention: dict[str, Callable[[Host, Cell], None]] = field(default_factory=dict)
     # Run before a function that nobody calls is entered, with the values of its parameters.
     on_entry: list[Callable[[Host, Function, list[Value]], None]] = field(default_factory=list)
+    # In a run that sizes a model, each may say more exactly what a row has given.
+    on_exact_result: list[Callable[[Call, Value], Value]] = field(default_factory=list)
     never_returns: Value = field(default_factory=lambda: Symbol(Reason.CALL))  # from `exit()`
     _resolved: dict[str, Value] = field(default_factory=dict)
     _lineages: dict[str, tuple[Value, ...]] = field(default_factory=dict)

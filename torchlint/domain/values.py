@@ -252,6 +252,7 @@ class Function(Value):
     scope: Scope
     defaults: dict[str, Value]
     owner: Class | None = None  # the class whose body defines it
+    wraps: Value | None = None  # whose name and signature it has taken
 
 
 class Class(Cell):

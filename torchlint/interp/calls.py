@@ -305,6 +305,8 @@ def _apply_row(run: Run, row: Row, arguments: Arguments, node: ir.Node) -> Value
     start = len(fresh)
     try:
         event.result = row.transfer(Call(event, run.host))
+        for refine in run.library.on_exact_result if run.store.is_exact else ():
+            event.result = refine(Call(event, run.host), event.result)
     except Violation:
         event.result = Symbol(Reason.FAULT, origin=event)
         _note_handler(run, event)

@@ -57,11 +57,22 @@ def define(frame: Frame, node: ir.Function | ir.Class) -> bool:
             return True  # the property's own name stays with its getter
     is_imported = frame.scope.parent is None and node.source is not run.module.source
     # A class may derive from what its own name meant before, so that one cannot wait.
-    if is_imported and node.name not in frame.scope.slots:
+    if is_imported and node.name not in frame.scope.slots and not _fills_neighbour(frame, node):
         names.bind(frame, node.name, names.Deferred(lambda: names.at_import_time(run, build)))
     else:
         names.bind(frame, node.name, build())
     return True
+
+
+def _fills_neighbour(frame: Frame, node: ir.Function | ir.Class) -> bool:
+    """Whether a decorator is a method of an object in the same file, such as a registry."""
+    for each in node.decorators:
+        match each.callee if isinstance(each, ir.Call) else each:
+            case ir.Attribute(value=ir.Name(name=name)) if isinstance(
+                frame.scope.slots.get(name), Instance
+            ):
+                return True
+    return False
 
 
 def _decorate(frame: Frame, decorator: ir.Node, value: Value, is_function: bool) -> Value:

@@ -6,7 +6,7 @@ from functools import partial
 from torchlint.domain.assumptions import Assumption
 from torchlint.domain.store import Path
 from torchlint.domain.values import FALSE, Reason, Symbol
-from torchlint.interp import branches, statements, targets
+from torchlint.interp import branches, names, statements, targets
 from torchlint.interp.state import Exits, Frame
 from torchlint.syntax import ir
 
@@ -24,10 +24,24 @@ def try_statement(frame: Frame, node: ir.Try) -> bool:
     def handled() -> bool:
         body, otherwise = (partial(statements.block, frame, b) for b in (node.body, node.otherwise))
         handlers = [partial(_handle, frame, each) for each in node.handlers]
+        if frame.run.store.is_exact and handlers:
+            return _in_one_run(frame, node, body, handlers[0], otherwise)
         catches = any(map(_may_catch_faults, node.handlers))
         return attempt(frame, body, handlers, otherwise, catches) if handlers else body()
 
     return _with_cleanup(frame, handled, node.final) if node.final else handled()
+
+
+def _in_one_run(frame: Frame, node: ir.Try, body: Block, handler: Block, otherwise: Block) -> bool:
+    """Nothing is raised but by a `raise`, or by the import of a package that is not there."""
+    if any(names.is_missing(frame, each) for each in node.body):
+        return handler()
+    counts = [len(each.paths) for each in frame.exits]
+    if body():
+        return otherwise()
+    return (
+        counts == [len(each.paths) for each in frame.exits] and frame.returned is None and handler()
+    )
 
 
 def attempt(

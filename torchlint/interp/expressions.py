@@ -162,9 +162,17 @@ def _call(frame: Frame, node: ir.Call) -> Value:
     callee = evaluate(frame, node.callee)
     if type(callee) is Api and callee.name == "super":
         return _super(frame, node)
+    if type(callee) is Api and callee.name == "locals" and frame.function:
+        return _locals(frame, node)
     if type(callee) is Api and callee.name in ("exec", "globals"):
         names.loosen_globals(frame, frame.run.discarded or node)
     return calls.call(frame.run, callee, _arguments(frame, node.arguments), node)
+
+
+def _locals(frame: Frame, node: ir.Call) -> Value:
+    store, held = frame.run.store, frame.scope.slots.items()
+    entries = tuple(Items((Const(name), store.view(names.forced(each)))) for name, each in held)
+    return store.new(Container("dict", Items(entries), node))
 
 
 def _super(frame: Frame, node: ir.Call) -> Value:

@@ -177,6 +177,20 @@ def import_names(frame: Frame, node: ir.ImportFrom) -> bool:
     return True
 
 
+def is_missing(frame: Frame, statement: ir.Node) -> bool:
+    """Whether it imports a package that is neither known nor to be found."""
+    if isinstance(statement, ir.Import):
+        dotted = statement.aliases[0].name
+    elif isinstance(statement, ir.ImportFrom) and not statement.level:
+        dotted = statement.module
+    else:
+        return False
+    run, name = frame.run, dotted.partition(".")[0]
+    is_installed = run.project.packages is not None and (run.project.packages / name).exists()
+    is_known = name in sys.stdlib_module_names or name in run.library.packages
+    return not (is_known or is_installed or run.project.locate(name, statement.source.path))
+
+
 def _deferred_import(frame: Frame, dotted: str, level: int, name: str | None = None) -> Value:
     run, importer = frame.run, frame.scope.module.source.path
 

@@ -68,8 +68,12 @@ def attribute(run: Run, owner: Value, name: str, node: ir.Node) -> Value:
             return owner.cls
         case Instance() if name == "__dict__":
             return calls.call(run, Api("vars"), Arguments.of(owner), node)
+        case Function(wraps=Value() as inner) if name in ("__name__", "__module__"):
+            return attribute(run, inner, name, node)
         case Class() | Function() if name == "__name__":
             return Const(owner.node.name)
+        case Class() | Function() if name == "__module__" and run.store.is_exact:
+            return Const(run.project.module_name(owner.node.source.path))
         case Wrapped(kind="partial") if name == "func":
             return owner.callee
         case Wrapped(kind="partial", arguments=Arguments() as given) if name == "keywords":

@@ -1,7 +1,5 @@
 """Dicts that decorators fill. Imports and definitions wait, so a missing key sets them off."""
 
-import re
-
 from torchlint.domain.values import Class, Container, Function, Value, Wrapped, as_text, pairs
 from torchlint.interp import names
 from torchlint.interp.state import Run
@@ -20,9 +18,7 @@ def fill(run: Run, mapping: Container, key: Value) -> None:
     ):
         return
     run.registered.add(word)
-    named, quoted = rf"(?:class|def)\s+{re.escape(word)}\b", rf"[\"']{re.escape(word)}[\"']"
-    pattern = re.compile(rf"^@.*(?:{quoted}|\n{named})", re.MULTILINE | re.IGNORECASE)
-    for path in run.project.files_matching(pattern, run.host.script)[:_MAX_FILES]:
+    for path in run.project.files_registering(word, run.host.script)[:_MAX_FILES]:
         scope = names.scope_of(run, names.module_at(run, path))
         for node in scope.module.body if scope else ():
             if scope and isinstance(node, (ir.Class, ir.Function)) and _may_register(node, word):

@@ -18,6 +18,8 @@ _IMPORT = re.compile(
     r"""^[ \t"]*(?:from[ \t]+([.\w]+)[ \t]+)?import[ \t]+(\([^)]*|[\w, .*]+)""", re.MULTILINE
 )
 _CHECKPOINT = re.compile(r"""(?<=["'/])[\w.-]{1,80}\.(?:pth?|ckpt|bin|tar)(?=["'])""")
+_DECORATED = re.compile(r"\n@(.*)(?=(?:\n(?:class|def)\s+(\w+))?)")
+_QUOTED = re.compile(r"""["']([^"']+)["']""")
 _NEVER_LOCAL = frozenset({"torch", "numpy", *sys.stdlib_module_names})
 
 
@@ -61,6 +63,8 @@ class Outline(NamedTuple):
     saves: bool
     loads: bool
     checkpoints: frozenset[str]  # the file names in it that look like those of checkpoints
+    decorated: frozenset[str]  # the texts in decorators and the names under them, in lower case
+    digest: str | None
 
 
 def outline_of(path: Path) -> Outline:
@@ -69,7 +73,7 @@ def outline_of(path: Path) -> Outline:
 
 @lru_cache(maxsize=20_000)
 def _outline(path: Path, _changed: int, _size: int) -> Outline:
-    text = text_of(path).content
+    text, digest = text_of(path)
     return Outline(
         tuple(dict.fromkeys(_imported_names(text))),
         "__main__" in text or path.suffix == ".ipynb",
@@ -78,6 +82,12 @@ def _outline(path: Path, _changed: int, _size: int) -> Outline:
         "save(" in text,
         "torch.load(" in text,
         frozenset(_CHECKPOINT.findall(text) if "save(" in text or "torch.load(" in text else ()),
+        frozenset(
+            word.lower()
+            for line, name in _DECORATED.findall(text)
+            for word in (name, *_QUOTED.findall(line))
+        ),
+        digest,
     )
 
 

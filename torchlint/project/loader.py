@@ -2,9 +2,8 @@
 
 import ast
 import os
-import re
 import warnings
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -12,7 +11,7 @@ from pathlib import Path, PurePath
 
 from torchlint.project.consulted import consult, digest_of
 from torchlint.project.environment import built_on_torch
-from torchlint.project.graph import ImportGraph, Text, text_of
+from torchlint.project.graph import ImportGraph, outline_of, text_of
 from torchlint.project.locating import Locator
 from torchlint.project.settings.parsing import MAX_CHARACTERS, parse_settings
 from torchlint.project.settings.tree import Setting
@@ -57,7 +56,7 @@ class Project(Locator):
     loaded: set[Path] = field(default_factory=set)
     broken: dict[Path, tuple[Source, SourceError]] = field(default_factory=dict)
     unread_settings: dict[Path, str] = field(default_factory=dict)  # each with the cause
-    _reached: dict[Path, dict[Path, Text]] = field(default_factory=dict)
+    _decorated: dict[Path, dict[str, list[Path]]] = field(default_factory=dict)
 
     def load(self, path: Path) -> ir.Module | None:
         """A parsed file. One that is unreadable or does not parse goes to `broken`."""
@@ -121,17 +120,16 @@ class Project(Locator):
             self.unread_settings[path] = str(error)
             return None
 
-    def files_matching(self, pattern: re.Pattern[str], importer: Path) -> list[Path]:
-        """Those among the files that one imports, however indirectly."""
-        if importer not in self._reached:
-            roots = (
-                (self.packages,) if self.packages and self.is_installed(importer) else self.roots
-            )
-            graph = ImportGraph(Locator(roots, self.consulted))
-            files = graph.reached([importer], _MAX_SEARCHED)
-            self._reached[importer] = {each: text_of(each) for each in files if each != importer}
-            texts = self._reached[importer].items()
-            self.consulted.update((each, text.digest) for each, text in texts if text.digest)
-        return [
-            each for each, text in self._reached[importer].items() if pattern.search(text.content)
-        ]
+    def files_registering(self, word: str, importer: Path) -> list[Path]:
+        """Those that one imports, however indirectly, with this word in or under a decorator."""
+        if importer not in self._decorated:
+            is_installed = self.packages and self.is_installed(importer)
+            roots = (self.packages,) if self.packages and is_installed else self.roots
+            reached = ImportGraph(Locator(roots, self.consulted)).reached([importer], _MAX_SEARCHED)
+            found = self._decorated[importer] = defaultdict(list)
+            for path in reached.keys() - {importer}:
+                outline = outline_of(path)
+                self.consulted.update({path: outline.digest} if outline.digest else {})
+                for each in outline.decorated:
+                    found[each].append(path)
+        return sorted(self._decorated[importer].get(word.lower(), ()))

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 
 from torchlint.project.consulted import Consulted
@@ -41,6 +42,11 @@ class Locator:
 
     def package_file(self, folder: Path) -> Path:
         return folder / "__init__.py" if self._exists(folder / "__init__.py") else folder
+
+    def module_name(self, path: Path) -> str:
+        packages = takewhile(lambda each: self._exists(each / "__init__.py"), path.parents)
+        parts = [*reversed([each.name for each in packages]), path.stem]
+        return ".".join(parts).removesuffix(".__init__")
 
     def search_path(self, importer: Path) -> list[Path]:
         folder = importer.absolute().parent

@@ -252,7 +252,7 @@ class _Tally:
         elif name.startswith("adaptive_avg_pool"):
             is_mean = self.count(event.result) == product(shape_of(first).dims[:2])
             None if is_mean else self.tensor(first)
-        elif name.startswith("dropout"):
+        elif "dropout" in name:
             self._dropout(event, as_number(event["p"]), self.count(first))
         elif name not in keeping.NOTHING:
             raise _Unknown(f"what `{event.name}` keeps is not known ({_place(event)})")

@@ -16,9 +16,7 @@ from torchlint.domain.values import (
     Symbol,
     Value,
     as_number,
-    as_text,
     content,
-    pairs,
 )
 from torchlint.facts.control import calls_around
 from torchlint.facts.graph import cells_of, is_parameter
@@ -31,7 +29,6 @@ from torchlint.facts.training.updates import identities
 from torchlint.libraries.pytorch import optim
 from torchlint.libraries.pytorch.autograd import BACKWARD
 from torchlint.libraries.pytorch.dtypes import ITEM_BYTES
-from torchlint.libraries.pytorch.nn.containers import entries_of
 from torchlint.libraries.pytorch.nn.module import (
     MODULE_CALL,
     SKETCHED,
@@ -39,6 +36,7 @@ from torchlint.libraries.pytorch.nn.module import (
     children,
     is_module,
     modules,
+    named_modules,
     parameters,
 )
 from torchlint.libraries.pytorch.wrappers import is_parallel
@@ -219,23 +217,10 @@ def _layers(trace: Trace, model: Instance, call: Event | None) -> list[Layer]:
     for each in held_within(trace.find(MODULE_CALL), call) if call else ():
         outputs.setdefault(each.receiver, each.result)
     found = []
-    for name, module in _named_modules(model, "", set()):
+    for name, module in named_modules(model)[1:]:
         made = data_in([outputs[module]])[:1] if module in outputs else ()
         like = presumed(made[0]) if made else None
         count = None if _doubt_about(module) else _count(_real_parameters(module))
         kind = module.class_name if isinstance(module, Instance) else "?"
         found.append(Layer(name, kind, sizes_of(trace, like.shape) if like else None, count))
     return found
-
-
-def _named_modules(module: Cell, prefix: str, seen: set[Cell]) -> Iterator[tuple[str, Cell]]:
-    listed = content(module).values if CONTENT in module.slots else ()
-    names = {id(one): str(n) for n, each in enumerate(listed) for one in members(each)}
-    keys = dict(pairs(entries)) if (entries := entries_of(module)) else {}
-    named = {**module.slots, **{as_text(key) or "?": value for key, value in keys.items()}}
-    names |= {id(one): key for key, each in named.items() if key[0] != "<" for one in members(each)}
-    for child in children(module):
-        if child not in seen:
-            seen.add(child)
-            yield (name := prefix + names.get(id(child), "?")), child
-            yield from _named_modules(child, f"{name}.", seen)

@@ -1,5 +1,7 @@
 """Tuples, lists, dicts and sets."""
 
+from collections.abc import Iterable
+
 from torchlint.domain.join import MAX_ALTERNATIVES, any_of, inexact, join
 from torchlint.domain.library import LIBRARY, Call, Host, Transfer
 from torchlint.domain.tensors import Array, current
@@ -214,16 +216,34 @@ def _pop(call: Call) -> Value:
 
 
 @LIBRARY.row("list.__delitem__ list.remove set.discard set.remove", "self")
-@LIBRARY.row("list.sort list.reverse random.shuffle", "self")
+@LIBRARY.row("list.sort random.shuffle", "self")
 def _disorder(call: Call) -> Value:
     if isinstance(call.receiver, Container):
         call.fill(inexact(content(call.owner).values))
     return NONE
 
 
+def as_set(values: Iterable[Value], exact: bool) -> Items:
+    """Only among constants is it known which are equal."""
+    distinct = tuple(dict.fromkeys(values))
+    is_known = (
+        exact and all(type(each) is Const for each in distinct) and len(distinct) <= _MAX_EXACT
+    )
+    return Items(distinct) if is_known else inexact(distinct)
+
+
 @LIBRARY.row("set.add list.appendleft", "self, value", keeps_choices=True)
 def _add(call: Call) -> Value:
-    return call.fill(inexact((*content(call.owner).values, call["value"])))
+    items, is_set = content(call.owner), getattr(call.owner, "kind", "") == "set"
+    return call.fill(
+        as_set((*items.values, call["value"]), items.exact and is_set and call.store.is_exact)
+    )
+
+
+@LIBRARY.row("list.reverse", "self")
+def _reverse(call: Call) -> Value:
+    items = content(call.owner)
+    return call.fill(Items(items.values[::-1], items.exact, items.length))
 
 
 @LIBRARY.row("set.update set.__ior__", "self, values")
@@ -336,6 +356,13 @@ def _make_named_tuple(call: Call) -> Value:
     return Items(tuple(values), fields=fields, node=call.node)
 
 
+def _slice(call: Call) -> Value:
+    given = call.iterate(call["bounds"])
+    bounds = (NONE, *given.values) if given.count == 1 else given.values
+    parts = (*bounds, NONE)[:3] if given.count else tuple(Symbol(Reason.COMPUTED) for _ in SLICE)
+    return Items(parts, fields=SLICE)
+
+
 def _index_is_an_integer(host: Host, function: Function, values: list[Value]) -> None:
     """Whatever else `__getitem__` may get, a sequence must serve plain positions."""
     owner = function.owner
@@ -351,6 +378,4 @@ LIBRARY.add("collections.defaultdict", "", lambda call: call.container("dict", i
 LIBRARY.add(
     "collections.deque", "", lambda call: call.container("list", inexact([Symbol(Reason.ELEMENT)]))
 )
-LIBRARY.add(
-    "slice", "*bounds", lambda _: Items(tuple(Symbol(Reason.COMPUTED) for _ in SLICE), fields=SLICE)
-)
+LIBRARY.add("slice", "*bounds", _slice)

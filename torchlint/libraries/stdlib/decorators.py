@@ -55,7 +55,6 @@ LIBRARY.add(
 )
 LIBRARY.add(_UNCHANGED, "value", lambda call: call.receiver)
 LIBRARY.add("typing.cast", "type, value", lambda call: call["value"], keeps_choices=True)
-LIBRARY.add("functools.wraps", "", lambda _: Api(_UNCHANGED))
 LIBRARY.add(_TRANSPARENT, "", transparent)
 add_context("contextlib.nullcontext")
 for _name in ("contextlib.suppress", "pytest.raises"):

@@ -4,6 +4,7 @@ from torchlint.domain.library import LIBRARY, Call
 from torchlint.domain.values import (
     CONTENT,
     Api,
+    Bound,
     Class,
     Const,
     Function,
@@ -12,11 +13,13 @@ from torchlint.domain.values import (
     Value,
     Wrapped,
     as_int,
+    as_text,
     content,
 )
 
 _ENUM, _AUTO = "enum.Enum", Api("<enum.auto>")
 _LIKE_THEIR_VALUES = frozenset(map(Api, ("enum.IntEnum", "enum.StrEnum", "str", "int")))
+_OF_TEXTS = ("strip", "lower", "upper", "startswith", "endswith", "split", "replace")
 
 
 def is_member(value: Value) -> bool:
@@ -51,6 +54,9 @@ def _make_members(cls: Class) -> None:
         if value not in members:  # else it is another name for an earlier member
             members[value] = Instance((cls, *cls.lineage), cls.node)
             members[value].slots.update(name=Const(name), value=value)
+            if as_text(value) is not None and not _LIKE_THEIR_VALUES.isdisjoint(cls.lineage):
+                own = (each for each in _OF_TEXTS if each not in cls.slots)
+                members[value].slots.update({e: Bound(Api(f"str.{e}"), value) for e in own})
         cls.slots[name] = members[value]
     cls.slots[CONTENT] = Items(tuple(members.values()))
 

@@ -30,7 +30,7 @@ from torchlint.domain.values import (
     items_of,
     number_kind,
 )
-from torchlint.libraries.stdlib.containers import extended
+from torchlint.libraries.stdlib.containers import as_set, extended
 from torchlint.libraries.stdlib.exact import MAX_ITEMS, exactly
 from torchlint.libraries.stdlib.operators import computed
 
@@ -174,6 +174,13 @@ def _next(call: Call) -> Value:
     if isinstance(iterator, Stream):
         _advance(call, iterator)
     values = content(iterator).values
+    if (
+        call.store.is_exact
+        and content(iterator).exact
+        and (values or "default" in call.event.given)
+    ):
+        call.store.write(iterator, CONTENT, Items(values[1:]))
+        return call.store.view(values[0] if values else call["default"])
     call.store.write(iterator, CONTENT, inexact(values))
     return call.store.view(
         any_of((*values, call["default"]) if "default" in call.event.given else values)
@@ -218,7 +225,7 @@ def _collect(kind: str) -> Transfer:
         if kind == "tuple":
             return Items(items.values, items.exact, items.length, node=call.node)
         if kind == "set" and items.values:
-            items = inexact(items.values)
+            items = as_set(items.values, items.exact and call.store.is_exact)
         return call.container(
             kind, Items(items.values, items.exact, items.length), call["iterable"]
         )

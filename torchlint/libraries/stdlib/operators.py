@@ -11,6 +11,7 @@ from torchlint.domain.library import LIBRARY, Call, Transfer
 from torchlint.domain.shapes import as_dim, factors, product
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import (
+    CONTENT,
     FALSE,
     NONE,
     PATH,
@@ -23,6 +24,7 @@ from torchlint.domain.values import (
     Const,
     Container,
     Function,
+    Instance,
     Items,
     Predicate,
     Reason,
@@ -188,6 +190,16 @@ def _are_distinct(*values: Value) -> bool:
     return all(isinstance(each, Api) and each.name in LIBRARY.distinct for each in values)
 
 
+def _are_two_objects(left: Value, right: Value) -> bool:
+    """Classes and functions are made once. Instances may stand for several, as in a loop."""
+    kinds = [
+        isinstance(each, (Class, Function))
+        or (isinstance(each, Api) and each.name in LIBRARY.bases)
+        for each in (left, right)
+    ]
+    return left != right and all(kinds)
+
+
 def equal(call: Call, left: Value, right: Value) -> Value:
     if test := type_test(left, right):
         return test
@@ -206,8 +218,17 @@ def equal(call: Call, left: Value, right: Value) -> Value:
         return _switched_test(operator.eq, left, right) or Predicate("in", (left, right))
     if isinstance(left, (Api, Class, Function)) and left == right:
         return TRUE
-    if _are_distinct(left, right):
+    if _are_distinct(left, right) or _are_two_objects(left, right):
         return FALSE
+    if isinstance(right, Const) and isinstance(left, (Items, Container, Class, Function)):
+        return FALSE
+    if (
+        call.store.is_exact
+        and type(left) is type(right) is Container
+        and (first := items_of(left))
+        and (second := items_of(right))
+    ):
+        return equal(call, first, second)
     if (same_member := compare_members(left, right)) is not None:
         return TRUE if same_member else FALSE
     if kind_of(left) is None and kind_of(right) is None:
@@ -232,11 +253,17 @@ def _identical(call: Call) -> Value:
     if not isinstance(right, Const):
         if left == right:
             return TRUE
-        are_apart = _are_distinct(left, right) or (is_member(left) and is_member(right))
+        are_apart = (
+            _are_distinct(left, right)
+            or _are_two_objects(left, right)
+            or (is_member(left) and is_member(right))
+        )
         return FALSE if are_apart else call.unknown("bool")
     if isinstance(left, Const):
         return TRUE if left == right else FALSE
     if isinstance(left, Symbol) and left.kind and left.reason is Reason.COMPUTED and right == NONE:
+        return FALSE
+    if isinstance(left, Api) and (left.name in LIBRARY.bases or left.name in LIBRARY.rows):
         return FALSE
     if isinstance(left, Tensor) and left.is_inferred and left.merged:
         return Predicate("in", (left.identity, right))
@@ -248,18 +275,29 @@ def _contains(call: Call) -> Value:
     subject, holder = call["left"], call["right"]
     if isinstance(subject, Const) and isinstance(holder, Const):
         return folded(operator.contains, holder.value, subject.value) or call.unknown("bool")
+    if (
+        isinstance(holder, Instance)
+        and not mapping_of(holder)
+        and (own := call.host.method(holder, "__contains__"))
+    ):
+        return guards.condition(call.invoke(own, subject))
     if isinstance(holder, Api) and f"{holder.name}.__contains__" in LIBRARY.rows:
         return call.invoke(f"{holder.name}.__contains__", subject)
     if mapping := mapping_of(holder):
         call.host.fill_registry(mapping, subject)
         items = Items(tuple(key for key, _ in pairs(mapping)), content(mapping).exact)
-    elif isinstance(holder, (Items, Container)):
+    elif isinstance(holder, (Items, Container)) or (
+        isinstance(holder, Class) and CONTENT in holder.slots
+    ):
         items = holder if isinstance(holder, Items) else content(holder)
     else:
         return Predicate("contains", (holder, subject))
     if test := type_test(subject, items):
         return test
     are_members = all(map(is_member, (subject, *items.values)))
+    are_members |= all(
+        each == subject or _are_two_objects(subject, each) for each in items.values
+    ) and isinstance(subject, (Api, Class, Function))
     if items.exact and (are_members or _are_distinct(subject, *items.values)):
         return TRUE if subject in items.values else FALSE
     if not items.exact or not all(isinstance(each, Const) for each in items.values):

@@ -12,6 +12,7 @@ from torchlint.domain.values import (
     FALSE,
     FROM_FILE,
     NONE,
+    NUMBER_KINDS,
     OWNER,
     PREFIX,
     TRUE,
@@ -33,11 +34,13 @@ from torchlint.domain.values import (
     Wrapped,
     as_text,
     content,
+    items_of,
     kind_of,
     mapping_of,
     number_kind,
     pairs,
 )
+from torchlint.libraries.stdlib.enums import is_member
 from torchlint.libraries.stdlib.exact import entry
 
 TYPE_OF = "type of"  # on the result of `type`: the value that was asked about
@@ -49,7 +52,52 @@ _PROTOCOLS = {
     "Sequence": ("list", "tuple", "str"),
     "Mapping": ("dict",),
 }
+_OF_PYTHON = ("collections.abc.", "typing.", "numbers.", "enum.", "types.", "functools.")
+_OF_CODE = ("type", "partial", "FunctionType", "EnumMeta", "Number", "Real", "Integral")
 _SUPERTYPES = {"bool": "int"}
+
+
+def _is_code(value: Value) -> bool:
+    """A class or a function. Another name of a library may stand for anything."""
+    if isinstance(value, Api):
+        return value.name in LIBRARY.bases or value.name in LIBRARY.rows
+    return isinstance(value, (Class, Function, Bound)) or getattr(value, "kind", "") == "partial"
+
+
+def _is_a_class(value: Value) -> bool:
+    return isinstance(value, Class) or (isinstance(value, Api) and value.name in LIBRARY.bases)
+
+
+def _test_of_code(value: Value, cls: Value, name: str | None) -> bool | None:
+    """`isinstance`, where the value is code, or the class is one that only Python itself has."""
+    kind = (
+        (name or "").rpartition(".")[2]
+        if (name or "").startswith(_OF_PYTHON) or name == "type"
+        else ""
+    )
+    is_plain = isinstance(value, (Const, Items, Container, Tensor))
+    if not is_plain and not _is_code(value):
+        if isinstance(value, Instance) and kind == "Hashable" and is_member(value):
+            return True
+        is_known = isinstance(value, Instance) and LIBRARY.knows_all(value.lineage)
+        return False if is_known and kind in _OF_CODE else None
+    if kind in ("Number", "Real", "Integral"):
+        return number_kind(value) in (("int", "bool") if kind == "Integral" else NUMBER_KINDS)
+    answers = {
+        "type": _is_a_class(value),
+        "partial": isinstance(value, Wrapped),
+        "FunctionType": isinstance(value, Function)
+        or (isinstance(value, Api) and not _is_a_class(value)),
+        "EnumMeta": isinstance(value, Class) and Api("enum.Enum") in value.lineage,
+        "Callable": not is_plain,
+        "Hashable": not isinstance(value, Container),
+    }
+    if kind in answers:
+        return answers[kind]
+    is_concrete = isinstance(cls, Class) or name in LIBRARY.bases or name in _DATA_TYPES
+    is_plain_class = not isinstance(value, Class) or LIBRARY.knows_all(value.lineage)
+    is_sequence = kind in ("Sequence", "Mapping", "Iterable") and not answers["EnumMeta"]
+    return False if not is_plain and is_plain_class and (is_concrete or is_sequence) else None
 
 
 def instance_test(value: Value, cls: Value) -> Value:
@@ -61,6 +109,8 @@ def instance_test(value: Value, cls: Value) -> Value:
     name = LIBRARY.stands_for.get(cls.name, cls.name) if isinstance(cls, Api) else None
     protocol = _PROTOCOLS.get((name or "").removeprefix("collections.abc.").removeprefix("typing."))
     own_type = "dict" if mapping_of(value) else type_name(value)
+    if (known := _test_of_code(value, cls, name)) is not None:
+        return TRUE if known else FALSE
     if protocol and (own_type in _PLAIN_TYPES or value == NONE or number_kind(value)):
         return TRUE if own_type in protocol else FALSE
     if name == "dict" and isinstance(value, Cell) and mapping_of(value):
@@ -94,23 +144,36 @@ LIBRARY.add("isinstance", "value, cls", lambda call: instance_test(call["value"]
 
 @LIBRARY.row("callable", "value")
 def _callable(call: Call) -> Value:
-    if isinstance(call.receiver, (Function, Class, Bound, Const)):
-        return FALSE if isinstance(call.receiver, Const) else TRUE
-    return call.unknown("bool")
+    value = call.receiver
+    if _is_code(value) or (isinstance(value, Instance) and call.host.method(value, "__call__")):
+        return TRUE
+    return FALSE if isinstance(value, (Const, Items, Container)) else call.unknown("bool")
 
 
 @LIBRARY.row("inspect.isclass", "value")
 def _is_class(call: Call) -> Value:
-    if isinstance(call.receiver, (Function, Class, Const, Instance)):
-        return TRUE if isinstance(call.receiver, Class) else FALSE
-    return call.unknown("bool")
+    return instance_test(call.receiver, Api("type"))
 
 
 @LIBRARY.row("issubclass", "cls, base")
 def _is_subclass(call: Call) -> Value:
-    cls = call["cls"]
-    is_derived = isinstance(cls, Class) and call["base"] in (cls, *cls.lineage)
-    return TRUE if is_derived else call.unknown("bool")
+    cls, listed = call["cls"], items_of(call["base"]) or Items((call["base"],))
+    lineage = (
+        (cls, *cls.lineage)
+        if isinstance(cls, Class)
+        else LIBRARY.lineage(cls.name)
+        if isinstance(cls, Api)
+        else ()
+    )
+    if any(each in lineage for each in listed.values):
+        return TRUE
+    is_known = (
+        lineage
+        and LIBRARY.knows_all(lineage)
+        and listed.exact
+        and all(map(_is_a_class, listed.values))
+    )
+    return FALSE if is_known else call.unknown("bool")
 
 
 @LIBRARY.row("importlib.import_module", "name")
@@ -124,6 +187,12 @@ def _type(call: Call) -> Value:
     value = call["value"]
     if isinstance(value, Instance):
         return value.cls
+    if (
+        call.store.is_exact
+        and (name := type_name(value)) in _PLAIN_TYPES
+        and not isinstance(value, Symbol)
+    ):
+        return Api(name or "")
     cls = call.unknown()
     cls.slots[TYPE_OF] = value
     return cls
@@ -154,7 +223,26 @@ def _has(call: Call, owner: Value, name: str) -> Value:
         return TRUE if hasattr(owner.value, name) else FALSE
     if number_kind(owner) and not any(hasattr(each, name) for each in (int, float)):
         return FALSE
+    if call.store.is_exact and (is_there := _has_in_this_run(owner, name)) is not None:
+        return TRUE if is_there else FALSE
     return Predicate("hasattr", (owner, Const(name)))
+
+
+def _has_in_this_run(owner: Value, name: str) -> bool | None:
+    """A library is taken to be recent, and an object to have what it was seen to get."""
+    if isinstance(owner, Api):
+        return LIBRARY.knows(f"{owner.name}.{name}") or None
+    if isinstance(owner, Class):
+        return any(name in getattr(each, "slots", ()) for each in (owner, *owner.lineage)) or None
+    if not isinstance(owner, Instance) or not LIBRARY.knows_all(owner.lineage):
+        return None
+    is_dynamic = any("__getattr__" in getattr(each, "slots", ()) for each in owner.lineage)
+    held = owner.slots.get(name)
+    return (
+        None
+        if is_dynamic
+        else held is not None and getattr(held, "reason", None) is not Reason.ATTRIBUTE
+    )
 
 
 @LIBRARY.row("hasattr", "owner, name")
@@ -173,8 +261,8 @@ def _getattr(call: Call) -> Value:
     name = key.value if isinstance(key, Const) else None
     if not isinstance(name, str):
         return _some_attribute(call, owner)
-    if "default" in call.event.given and _has(call, owner, name) == TRUE:
-        return call.host.attribute(owner, name, call.node)
+    if "default" in call.event.given and (is_there := _has(call, owner, name)) in (TRUE, FALSE):
+        return call.host.attribute(owner, name, call.node) if is_there == TRUE else call["default"]
     if "default" in call.event.given and not isinstance(owner, (Instance, Symbol)):
         return Symbol(Reason.ATTRIBUTE, name=name)
     return call.host.attribute(owner, name, call.node)
@@ -318,3 +406,6 @@ def _shallow_copy(call: Call) -> Value:
 
 
 LIBRARY.add("copy.deepcopy", "value", lambda call: _deep_copy(call, call["value"], {}))
+LIBRARY.add("object", "", lambda call: call.instance("<object>"))
+LIBRARY.bases["<object>"] = None
+LIBRARY.distinct.update(_PLAIN_TYPES)

@@ -6,9 +6,12 @@ from typing import Any
 
 from torchlint.domain import guards
 from torchlint.domain.library import LIBRARY, Call, Transfer
+from torchlint.domain.tensors import Array, Tensor
 from torchlint.domain.values import AS_INT, Const, Items, Value, kind_of, number_kind
 from torchlint.libraries.stdlib.exact import exactly, giving, with_small_numbers
 from torchlint.libraries.stdlib.operators import computed
+
+NUMBER_IN = "<number_in>"  # the one number in a tensor or an array, or else that itself
 
 
 def _conversion(function: Callable[..., Any], kind: str) -> Transfer:
@@ -18,6 +21,10 @@ def _conversion(function: Callable[..., Any], kind: str) -> Transfer:
             return operands[0]
         if function is int and operands and AS_INT in getattr(operands[0], "slots", ()):
             return call.store.view(getattr(operands[0], "slots", {})[AS_INT])
+        if call.store.is_exact:
+            operands = tuple(
+                call.invoke(NUMBER_IN, e) if isinstance(e, (Tensor, Array)) else e for e in operands
+            )
         return computed(call, function, kind, *operands)
 
     return transfer
@@ -55,7 +62,20 @@ LIBRARY.add("str", "*operands", _conversion(str, "str"))
 LIBRARY.add("bool", "value=False", lambda call: guards.condition(call["value"]))
 LIBRARY.add("abs", "operand, *others", _like_operand(abs))
 LIBRARY.add("round", "operand, *others", _like_operand(round))
-for _name in ("sqrt", "log", "log2", "log10", "exp", "pow", "cos", "sin", "tanh", "floor", "ceil"):
+for _name in (
+    "sqrt",
+    "erf",
+    "log",
+    "log2",
+    "log10",
+    "exp",
+    "pow",
+    "cos",
+    "sin",
+    "tanh",
+    "floor",
+    "ceil",
+):
     _kind = "int" if _name in ("floor", "ceil") else "float"
     LIBRARY.add(f"math.{_name}", "*operands", _conversion(getattr(math, _name), _kind))
 for _name in ("gcd", "lcm", "trunc", "isqrt"):

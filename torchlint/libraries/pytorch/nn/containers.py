@@ -18,10 +18,10 @@ from torchlint.domain.values import (
     Passed,
     Value,
     content,
-    mapping_of,
     pairs,
 )
 from torchlint.libraries.pytorch.nn.module import (
+    KEYED,
     MODULE,
     TRAINING,
     initialise,
@@ -37,7 +37,6 @@ SEQUENTIAL, MODULE_LIST = "torch.nn.Sequential", "torch.nn.ModuleList"
 MODULE_DICT = "torch.nn.ModuleDict"
 _LISTS = (SEQUENTIAL, MODULE_LIST, "torch.nn.ParameterList")
 _DICTS = (MODULE_DICT, "torch.nn.ParameterDict")
-_ENTRIES = "<entries>"  # the dict inside a `ModuleDict`
 
 
 def _method(classes: tuple[str, ...], *names: str) -> str:
@@ -220,13 +219,8 @@ def _as_list(function: str) -> Transfer:
 def _dict(call: Call) -> Value:
     initialise(call)
     given = [each for each in call.rest.values()[:1] if each != NONE]
-    call.store.write(call.owner, _ENTRIES, entries := call.invoke("dict", *given))
+    call.store.write(call.owner, KEYED, entries := call.invoke("dict", *given))
     return _hold(call, entries)
-
-
-def entries_of(module: Cell) -> Container | None:
-    """The dict inside a `ModuleDict`."""
-    return mapping_of(module.slots.get(_ENTRIES, NONE))
 
 
 def _hold(call: Call, entries: Value) -> Value:
@@ -239,7 +233,7 @@ def _hold(call: Call, entries: Value) -> Value:
 
 def _as_dict(function: str, *, changes: bool = False) -> Transfer:
     def transfer(call: Call) -> Value:
-        entries = call.owner.slots.get(_ENTRIES) or call.unknown()
+        entries = call.owner.slots.get(KEYED) or call.unknown()
         result = call.host.call(Api(function), call.rest.after(Passed(entries)), call.node)
         if changes:
             _hold(call, entries)
@@ -251,7 +245,7 @@ def _as_dict(function: str, *, changes: bool = False) -> Transfer:
 @LIBRARY.row(_method(_DICTS, "__setitem__", "add_module"), "self, key, module", keeps_choices=True)
 def _set_entry(call: Call) -> Value:
     """A computed name, such as `f"layer{n}"`, is taken for a new one."""
-    entries, key = call.owner.slots.get(_ENTRIES, NONE), call["key"]
+    entries, key = call.owner.slots.get(KEYED, NONE), call["key"]
     if isinstance(entries, Container) and not isinstance(key, Const):
         added = Items((Items((key, call["module"])),))
         call.store.write(entries, CONTENT, extended(content(entries), added))
@@ -263,7 +257,7 @@ def _set_entry(call: Call) -> Value:
 @LIBRARY.row(_method((*_LISTS, *_DICTS), "<assigned>"), "self, name, value", keeps_choices=True)
 def _replace_member(call: Call) -> Value:
     """Members are attributes too, under their keys or positions."""
-    name, entries = call.text("name") or "", call.owner.slots.get(_ENTRIES)
+    name, entries = call.text("name") or "", call.owner.slots.get(KEYED)
     key = Const(int(name)) if name.isdecimal() and not entries else call["name"]
     is_member = entry(entries, name) if isinstance(entries, Container) else name.isdecimal()
     if is_member and (setter := call.host.method(call.receiver, "__setitem__")):

@@ -26,6 +26,8 @@ from torchlint.domain.values import (
     Wrapped,
     as_text,
     content,
+    mapping_of,
+    pairs,
 )
 from torchlint.libraries.pytorch.gradient_history import record_change
 from torchlint.libraries.pytorch.operands import as_tensor
@@ -37,6 +39,7 @@ MODULE_CALL = f"{MODULE}.__call__"
 TRAINING = "training"  # a `Const` whose node is the call that set it, or an unknown
 BUFFERS = "<buffers>"  # `Items` of their names
 STAND_IN = "<parameter>"  # stands for the parameters of a module whose inside is unknown
+KEYED = "<entries>"  # the dict inside a `ModuleDict`
 SKETCHED = "<sketched>"  # on a module of which only some layers are described
 _MAY_BE_MODULES = frozenset({Instance, Symbol, Choice})
 
@@ -171,8 +174,62 @@ def _converting(**changes: Place | str) -> Transfer:
     return transfer
 
 
+def named_children(module: Cell) -> list[tuple[str, Cell]]:
+    listed = content(module).values if CONTENT in module.slots else ()
+    names = {id(one): str(n) for n, each in enumerate(listed) for one in members(each)}
+    entries = mapping_of(module.slots.get(KEYED, NONE))
+    named = {
+        **module.slots,
+        **{as_text(k) or "?": v for k, v in (pairs(entries) if entries else ())},
+    }
+    names |= {id(one): key for key, each in named.items() if key[0] != "<" for one in members(each)}
+    found = children(module)
+    in_order = sorted(found, key=lambda each: listed.index(each) if each in listed else -1)
+    return [(names.get(id(each), "?"), each) for each in in_order]
+
+
+def named_modules(root: Cell) -> list[tuple[str, Cell]]:
+    found, pending = dict[Cell, str](), [("", root)]
+    while pending:
+        name, each = pending.pop()
+        if each not in found:
+            found[each] = name
+            pending += (
+                (f"{name}.{own}".lstrip("."), one) for own, one in reversed(named_children(each))
+            )
+    return [(name, each) for each, name in found.items()]
+
+
+def _listed_exactly(
+    root: Cell, find: Callable[[Cell], Sequence[Value]]
+) -> list[tuple[str, Value]] | None:
+    """With their names, where the whole tree is seen."""
+    tree = named_modules(root)
+    for _, each in tree:
+        is_seen = (
+            isinstance(each, Instance)
+            and LIBRARY.knows_all(each.lineage)
+            and SKETCHED not in each.slots
+        )
+        if not is_seen or (CONTENT in each.slots and not content(each).exact):
+            return None
+    if find in (modules, children):
+        return [*(tree if find is modules else named_children(root))]
+    wanted = {each.identity for each in find(root) if isinstance(each, Tensor)}
+    named: dict[Cell, tuple[str, Value]] = {}
+    for prefix, module in tree:
+        listed = enumerate(content(module).values) if CONTENT in module.slots else ()
+        for name, value in (*module.slots.items(), *listed):
+            if isinstance(value, Tensor) and value.identity in wanted and name != STAND_IN:
+                named.setdefault(value.identity, (f"{prefix}.{name}".lstrip("."), current(value)))
+    return list(named.values())
+
+
 def _listing(find: Callable[[Cell], Sequence[Value]], *, named: bool) -> Transfer:
     def transfer(call: Call) -> Value:
+        if call.store.is_exact and (listed := _listed_exactly(call.owner, find)) is not None:
+            given = tuple(Items((Const(name), each)) if named else each for name, each in listed)
+            return call.container("iterator", Items(given), call.receiver)
         found = [*find(call.owner)]
         if not found or find is modules:  # stock and unknown modules hold some that are not seen
             found.append(Symbol(Reason.ELEMENT))
