@@ -5,6 +5,7 @@
 #                            leave out the three tests that need the package index
 # make test-without-torch PYTHON=python3.13
 #                            run the tests that need no torch, on another Python
+# make vsix                  test and build the VS Code extension (needs Node 20)
 # make test-torchvision      compare the tables with torchvision, which `make test` skips
 
 PYTHON ?= python3
@@ -17,7 +18,7 @@ BIN = $(VENV)/bin
 PYTHON_VERSION := $(shell $(PYTHON) -c 'import sys; print("%d.%d" % sys.version_info[:2])')
 BARE = .venv-$(PYTHON_VERSION)
 
-.PHONY: demo check lint test test-torchvision test-without-torch clean
+.PHONY: demo check lint test test-torchvision test-without-torch vsix clean
 
 # Exit status 1 means findings, which is what the example is for.
 demo: .venv-demo/.installed
@@ -44,6 +45,9 @@ test-torchvision: $(READY)
 
 test-without-torch: $(BARE)/.installed
 	$(BARE)/bin/python -m pytest $(PYTEST_FLAGS)
+
+vsix:
+	cd editors/vscode && npm install --no-audit --no-fund && npm test && npm run package
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv

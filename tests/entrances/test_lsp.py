@@ -250,3 +250,51 @@ async def test_a_hover_shows_shape_dtype_and_device_through_a_source_root(client
     assert hover.range == types.Range(types.Position(2, 12), types.Position(2, 17))
     assert all(fact in hover.contents.value for fact in ("7, 31", "float64", "cpu"))
     assert await hovered(client, uri, 3, 0) is None
+
+
+MODEL = """\
+from torch import nn
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.head = nn.Linear(8, 3)
+    def forward(self, x):
+        B, T, C = x.shape
+        heads = x.view(B, T, 2, C // 2)
+        return self.head(x), heads
+"""
+
+
+async def hinted(client, uri):
+    whole = types.Range(types.Position(0, 0), types.Position(99, 0))
+    asked = types.InlayHintParams(types.TextDocumentIdentifier(uri), whole)
+    found = await client.text_document_inlay_hint_async(asked)
+    return [(each.position.line, each.position.character, each.label) for each in found]
+
+
+async def test_hints_and_hovers_use_the_names_in_the_code(client, tmp_path):
+    uri = (tmp_path / "net.py").as_uri()
+    await opened(client, uri, MODEL)
+    assert await hinted(client, uri) == [(7, 13, ": (B, T, 2, C//2)")]
+    assert "(B, T, 2, C//2)" in (await hovered(client, uri, 8, 30)).contents.value
+
+
+async def test_a_script_gives_a_model_its_shapes_and_its_size(client, tmp_path):
+    script = "import torch\nfrom net import Net\nmodel = Net()\nmodel(torch.ones(4, 5, 8))\n"
+    (tmp_path / "net.py").write_text(MODEL)
+    (tmp_path / "train.py").write_text(script)
+    net, train = ((tmp_path / each).as_uri() for each in ("net.py", "train.py"))
+    await opened(client, net, MODEL)
+    assert await hinted(client, net) == [(7, 13, ": (4, 5, 2, 4)")]
+    await opened(client, train, script)
+    assert (await hovered(client, train, 3, 1)).contents.value.startswith("Net, 27 parameters")
+
+
+async def test_each_cell_has_its_own_hints(client, tmp_path):
+    texts = {"cell:1": "import torch\nx = torch.ones(2, 3)", "cell:2": "'🔥'; y = x.T"}
+    cells = [types.NotebookCell(types.NotebookCellKind.Code, uri) for uri in texts]
+    items = [types.TextDocumentItem(uri, "python", 1, text) for uri, text in texts.items()]
+    document = types.NotebookDocument((tmp_path / "a.ipynb").as_uri(), "jupyter-notebook", 1, cells)
+    client.notebook_document_did_open(types.DidOpenNotebookDocumentParams(document, items))
+    assert await hinted(client, "cell:1") == [(1, 1, ": (2, 3)")]
+    assert await hinted(client, "cell:2") == [(0, 7, ": (3, 2)")]

@@ -45,6 +45,8 @@ def claims_about(path, text):
     source = module.source
 
     def observe(node, value):
+        if node.source is not source:
+            return
         claims.reached.add(node.line)
         if isinstance(node, ir.Name):
             line = source.position(node.end)[0]

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.command import BUG, BUGGY, HEAD, notebook
-from torchlint.engine.lint import describe
+from torchlint.engine.inspection import inspect
 from torchlint.engine.settings import Settings
 from torchlint.syntax.reading import from_bytes, rewritten
 from torchlint.syntax.source import SourceError
@@ -78,7 +78,8 @@ def test_timed_and_pasted_code_is_checked(torchlint, magic, place):
 def test_values_flow_across_cells():
     cells = "import torch\n%time x = torch.ones(7, 31)", "def (", PROSE, "%%time\ny = x", "y"
     source = from_bytes(Path("a.ipynb"), notebook(*cells).encode())
-    _, described = describe(source, Settings(), source.offset(5, 1, 1))
+    found = inspect(source, Settings(), observes=True)
+    [described] = found.words[found.expression_at(source.offset(5, 1, 1))]
     assert "7, 31" in described
 
 

@@ -18,6 +18,7 @@ class Assumption(Enum):
     OPTION_DEFAULT = "option-default", "shape", "{} keeps its default"
     OPTION_GIVEN = "option-given", _ANY_FACT, "{} is not left at its default"
     SETTINGS_FILE = "settings-file", "shape dtype", "{} is not overridden"
+    STATED_SHAPE = "stated-shape", "shape dtype", "{} is as its annotation states"
     BATCH_ABOVE_ONE = "batch-above-one", "shape", "a batch has more than one sample"
     ROLE_BY_USE = "role-by-use", _ANY_FACT, "{} is the torch object that its use suggests"
     LOOP_RUNS = "loop-runs", _ANY_FACT, "the loop over {} runs"
@@ -44,6 +45,7 @@ TRUSTED = frozenset(
         Assumption.OPTION_DEFAULT,
         Assumption.OPTION_GIVEN,
         Assumption.SETTINGS_FILE,
+        Assumption.STATED_SHAPE,
         Assumption.BATCH_ABOVE_ONE,
         Assumption.ROLE_BY_USE,
         Assumption.LOOP_RUNS,

@@ -296,6 +296,10 @@ class Library:
     roles: dict[str, Callable[[Host, Symbol, Arguments], Value]] = field(default_factory=dict)
     # What an unknown value turns out to be when it is annotated with this dotted name.
     annotations: dict[str, Callable[[Host, Symbol], Value]] = field(default_factory=dict)
+    # The last names of the generic types whose subscript states a shape. See `interp.contracts`.
+    stating: set[str] = field(default_factory=set)
+    # Run on each comparison that an `assert` needs, with the events of its operands before it.
+    on_assert: list[Callable[[Host, list[Event]], None]] = field(default_factory=list)
     # Methods that say nothing about their receiver in a file that defines one of the same name.
     weak_roles: set[str] = field(default_factory=set)
     # Run on each class of the project, once its body has run.

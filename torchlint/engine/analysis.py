@@ -54,13 +54,8 @@ def values_in(module: ir.Module, project: Project) -> dict[ir.Node, list[str]]:
     """What each expression and each assigned name was seen to be."""
     seen: dict[ir.Node, list[str]] = {}
     trace_of(module, project, None, lambda n, value: seen.setdefault(n, []).append(describe(value)))
-    return {node: list(dict.fromkeys(texts)) for node, texts in seen.items()}
-
-
-def describe_at(module: ir.Module, project: Project, offset: int) -> tuple[ir.Node, str] | None:
-    """The smallest expression at an offset, and what the model knows of it."""
-    seen = values_in(module, project)
-    around = [node for node in seen if node.start <= offset < node.end]
-    node = min(around, key=lambda each: each.end - each.start, default=None)
-    known = [text for text in seen[node] if text != "unknown"] if node else []
-    return (node, " | ".join(known[:4])) if node and known else None
+    return {
+        node: list(dict.fromkeys(texts))
+        for node, texts in seen.items()
+        if node.source is module.source
+    }

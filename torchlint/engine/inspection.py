@@ -11,6 +11,7 @@ from torchlint.domain.values import Arguments, Cell
 from torchlint.engine.analysis import trace_of
 from torchlint.engine.runtime import with_room
 from torchlint.engine.settings import Launch, Settings
+from torchlint.facts.sizes.expressions import Observer
 from torchlint.facts.sizes.models import Model, built_in, models_in
 from torchlint.facts.sizes.values import Shown, values_in
 from torchlint.interp.state import Run
@@ -27,32 +28,47 @@ class Inspection:
     values: list[Shown] = field(default_factory=list)
     models: list[Model] = field(default_factory=list)
     exhausted: set[str] = field(default_factory=set)
+    words: dict[ir.Node, list[str]] = field(default_factory=dict)  # for each expression of the file
+    models_at: dict[ir.Node, Model] = field(default_factory=dict)  # those that are a whole model
+
+    def expression_at(self, offset: int) -> ir.Node | None:
+        """The smallest."""
+        around = (each for each in self.words if each.start <= offset < each.end)
+        return min(around, key=lambda each: each.end - each.start, default=None)
 
 
-def inspect(source: Source, settings: Settings, inputs: Sequence[Input] = ()) -> Inspection:
+def inspect(
+    source: Source, settings: Settings, inputs: Sequence[Input] = (), *, observes: bool = False
+) -> Inspection:
     """The file's own runs, and those that reach it. Raises `SourceError`.
 
     `inputs` are given to each model of the file that its script builds and never calls.
     """
-    return with_room(lambda: _inspected(parsed(source), settings, inputs))
+    return with_room(lambda: _inspected(parsed(source), settings, inputs, observes))
 
 
-def _inspected(module: ir.Module, settings: Settings, inputs: Sequence[Input]) -> Inspection:
+def _inspected(
+    module: ir.Module, settings: Settings, inputs: Sequence[Input], observes: bool
+) -> Inspection:
     path, found = module.source.path, Inspection()
-    for launch in sorted(
-        settings.launches or (Launch(path),), key=lambda each: each.script != path
-    ):
+    launches = settings.launches or (Launch(path),)
+    for launch in sorted(launches, key=lambda each: each.script != path):
         project = Project(settings.roots, arguments=launch.arguments, packages=settings.packages)
         project.unsaved, is_own = {path: module}, launch.script == path
-        if script := project.load(launch.script):
-            trace = trace_of(
-                script, project, exact=partial(_call_idle_models, inputs if is_own else ())
-            )
-            found.values += (
-                e for e in values_in(trace) if is_own or e.target.source is module.source
-            )
-            found.models += models_in(trace) if is_own else ()
-            found.exhausted.update(trace.exhausted)
+        script, observer = project.load(launch.script), Observer(module.source)
+        if script is None:
+            continue
+        at_end = partial(_call_idle_models, inputs if is_own else ())
+        trace = trace_of(script, project, observer=observer if observes else None, exact=at_end)
+        found.values += (e for e in values_in(trace) if is_own or e.target.source is module.source)
+        models = list(models_in(trace)) if is_own or observes else []
+        found.models += models if is_own else ()
+        found.exhausted.update(trace.exhausted)
+        found.models_at |= {at: each for each in models for at in observer.places_of(each.instance)}
+        # What a script gives a file says more than what is invented for it.
+        found.words |= {
+            at: w for at, w in observer.words(trace).items() if w or at not in found.words
+        }
     found.values = distinct(found.values)
     return found
 

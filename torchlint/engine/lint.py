@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from torchlint.engine import analysis
 from torchlint.engine.catalog import catalog, diagnose
 from torchlint.engine.diagnostic import (
     ANALYSIS_FAILED,
@@ -33,11 +32,6 @@ from torchlint.syntax.source import Source, SourceError
 def lint(source: Source, settings: Settings) -> Outcome:
     """Never raises for what a file holds: a file that cannot be checked is a finding."""
     return with_room(lambda: _lint(source, settings))
-
-
-def describe(source: Source, settings: Settings, offset: int) -> tuple[ir.Node, str] | None:
-    """The expression at an offset, and what the model knows of its value."""
-    return with_room(lambda: analysis.describe_at(parsed(source), Project(settings.roots), offset))
 
 
 def unreadable(path: Path, error: SourceError, settings: Settings) -> Outcome:

@@ -45,6 +45,7 @@ from torchlint.domain.values import (
 from torchlint.interp import (
     branches,
     contexts,
+    contracts,
     definitions,
     havoc,
     names,
@@ -386,6 +387,7 @@ def call_function(
     run.stack.append(definition)
     with run.inside(node, run.region) as region:
         region.function, region.parameters, region.scope = function, dict(scope.slots), scope
+        contracts.hold_parameters(frame, definition)
         arriving = Const(None, definition) if statements.block(frame, definition.body) else None
         assert frame.returns is not None
         result = branches.gather(run, frame.returns, guard, frame.returned or arriving)

@@ -51,7 +51,7 @@ _UNARY_NAMES = {"-": "neg", "+": "pos", "~": "invert"}
 def evaluate(frame: Frame, node: ir.Node) -> Value:
     value = (_HANDLERS or _handlers())[type(node)](frame, node)
     run = frame.run
-    if run.observer and node.source is run.module.source:
+    if run.observer:
         run.observer(node, value)
     return value
 

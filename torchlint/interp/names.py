@@ -123,7 +123,7 @@ def record_assignment(
 ) -> None:
     args = {"owner": owner, "name": Const(name), "value": value, "previous": previous}
     run.record(ASSIGN, node, args)
-    if run.observer and node.source is run.module.source:
+    if run.observer:
         run.observer(node, value)
 
 

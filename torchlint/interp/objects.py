@@ -272,6 +272,9 @@ def operate(
             lambda each: operate(run, operator, left, Passed(each, right.node), node, in_place),
         )
     special = _SPECIAL_NAMES[operator]
+    is_generic = operator == "[]" and type(left.value) is Api
+    if is_generic and (generic := f"{getattr(left.value, 'name', '')}[]") in run.library.rows:
+        return calls.call(run, Api(generic), arguments, node)
     target = class_member(run, left.value, f"__i{special}__") if in_place else None
     if target is None:
         leader = left.value

@@ -117,7 +117,7 @@ class Run:
     is_importing: bool = False
     steady: bool = False  # inside the steady pass of some loop
     catching: int = 0  # above zero, a handler would catch a fault
-    # Told the value of each expression in the linted file, for hovers and tests.
+    # Told the value of each expression, for hovers and tests.
     observer: Callable[[ir.Node, Value], None] | None = None
 
     def record(self, op: str, node: ir.Node, args: dict[str, Value]) -> Event:

@@ -24,6 +24,7 @@ from torchlint.interp import (
     branches,
     calls,
     contexts,
+    contracts,
     definitions,
     exceptions,
     expressions,
@@ -69,6 +70,8 @@ def _expression(frame: Frame, node: ir.Expression) -> bool:
 def _assign(frame: Frame, node: ir.Assign) -> bool:
     if node.value is not None:
         value = expressions.evaluate(frame, node.value)
+        if node.annotation:
+            value = contracts.held_to(frame, node.annotation, value, f"`{node.targets[0].text}`")
         for target in node.targets:
             targets.assign(frame, target, value, node.value)
     return True
@@ -86,6 +89,8 @@ def _augmented_assign(frame: Frame, node: ir.AugmentedAssign) -> bool:
 def _return(frame: Frame, node: ir.Return) -> bool:
     value = expressions.evaluate(frame, node.value) if node.value else Const(None, node)
     function, returns = frame.function, frame.returns
+    if function and function.node.returns and not function.node.is_generator:
+        value = contracts.held_to(frame, function.node.returns, value, "the result")
     if function and returns and not returns.paths and node is function.node.body[-1]:
         frame.returned = value  # the common case needs no snapshot
     else:
@@ -100,7 +105,9 @@ def _raise(frame: Frame, node: ir.Raise) -> bool:
 
 def _assert(frame: Frame, node: ir.Assert) -> bool:
     """It stops the path only when written to: a test that fails in the model shows a flaw in it."""
+    start = len(frame.run.events)
     expressions.test(frame, node.test)
+    contracts.assume_asserted(frame, node, start)
     return not (isinstance(node.test, ir.Literal) and not node.test.value)
 
 

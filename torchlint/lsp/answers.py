@@ -1,4 +1,4 @@
-"""What the server says about a snapshot: findings, code actions and hovers."""
+"""What the server says about a snapshot: findings and code actions."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,7 +8,7 @@ from lsprotocol import types
 from torchlint.engine.catalog import diagnose
 from torchlint.engine.diagnostic import ANALYSIS_FAILED, NOT_CHECKED, Diagnostic, Location
 from torchlint.engine.importers import settle_imports
-from torchlint.engine.lint import describe, lint
+from torchlint.engine.lint import lint
 from torchlint.engine.noqa import Suppressions
 from torchlint.engine.outcome import Action, Job, Outcome
 from torchlint.engine.perform import perform
@@ -28,7 +28,7 @@ _SEVERITIES = {
 }
 
 
-def _settings(snapshot: Snapshot, workspace: Workspace | None = None) -> Settings | None:
+def settings_of(snapshot: Snapshot, workspace: Workspace | None = None) -> Settings | None:
     """None for an excluded file. The configuration is read afresh, as it may have been edited."""
     workspace = workspace or Workspace()
     settings = workspace.settings_for(snapshot.path)
@@ -39,7 +39,7 @@ def _settings(snapshot: Snapshot, workspace: Workspace | None = None) -> Setting
 def checked(snapshot: Snapshot) -> Outcome:
     workspace, path = Workspace(), snapshot.path
     try:
-        settings = _settings(snapshot, workspace)
+        settings = settings_of(snapshot, workspace)
         outcome = lint(snapshot.source, settings) if settings else Outcome(path)
         settle_imports([outcome], workspace)
     except UsageError as error:
@@ -102,19 +102,9 @@ def quick_fixes(
 def fix_all(snapshot: Snapshot, kind: str) -> list[types.CodeAction]:
     """What `--fix` would do."""
     with suppress(UsageError, SourceError):
-        if settings := _settings(snapshot):
+        if settings := settings_of(snapshot):
             job = Job(snapshot.path, settings, Action.FIX, write=False, data=snapshot.data)
             if rewrite := perform(job).rewrite:
                 edit = snapshot.edit_into(from_bytes(snapshot.path, rewrite[1]))
                 return [types.CodeAction("torchlint: make every safe fix", kind, edit=edit)]
     return []
-
-
-def hover(snapshot: Snapshot, uri: str, position: types.Position) -> types.Hover | None:
-    with suppress(UsageError, SourceError):
-        settings, offset = _settings(snapshot), snapshot.offset(uri, position)
-        if settings and (described := describe(snapshot.source, settings, offset)):
-            node, text = described
-            content = types.MarkupContent(types.MarkupKind.PlainText, text)
-            return types.Hover(content, snapshot.range(node.start, node.end))
-    return None

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import TypeVar
 
 from lsprotocol import types
@@ -11,9 +12,10 @@ from pygls.lsp.server import LanguageServer
 from torchlint import __version__
 from torchlint.engine import baseline
 from torchlint.engine.diagnostic import Diagnostic
+from torchlint.engine.inspection import Inspection
 from torchlint.engine.outcome import Notice
 from torchlint.engine.programs import SETTINGS_SUFFIXES
-from torchlint.lsp import answers
+from torchlint.lsp import answers, shapes
 from torchlint.lsp.documents import Protocol
 from torchlint.lsp.snapshot import Snapshot
 from torchlint.project.pins.formats import FORMATS
@@ -40,6 +42,7 @@ class Server(LanguageServer):
         self._checks: dict[str, asyncio.Task[None]] = {}  # by the URI of each open file or notebook
         self._latest: dict[str, tuple[Snapshot, list[Diagnostic]]] = {}
         self._noticed: set[Notice] = set()
+        self._inspections: dict[Path, tuple[Snapshot, asyncio.Future[Inspection]]] = {}
 
     async def analyze(self, work: Callable[[], T]) -> T:
         return await asyncio.wrap_future(self._analyzer.submit(work))
@@ -51,8 +54,16 @@ class Server(LanguageServer):
 
     def check_all(self) -> None:
         """After a change on disk, which may be to an import or to the configuration."""
+        self._inspections.clear()
         for uri in list(self._checks):
             self.check(uri, _PAUSE_IN_TYPING)  # changes come in bursts
+        self.refresh_hints()
+
+    def refresh_hints(self) -> None:
+        """An editor asks again by itself only in the document that was edited."""
+        able = self.client_capabilities.workspace
+        if able and able.inlay_hint and able.inlay_hint.refresh_support:
+            self.workspace_inlay_hint_refresh(None)
 
     async def _check(self, uri: str, delay: float) -> None:
         await asyncio.sleep(delay)
@@ -83,7 +94,26 @@ class Server(LanguageServer):
     def forget(self, uri: str) -> None:
         if check := self._checks.pop(uri, None):
             check.cancel()
+        self._inspections.clear()
         self._publish(uri, {})
+
+    async def inspection(self, uri: str) -> tuple[Snapshot, Inspection] | None:
+        """Findings go first. None if the text has changed meanwhile."""
+        snapshot = self.snapshot_with(uri)
+        if pending := [each for each in self._checks.values() if not each.done()]:
+            await asyncio.wait(pending)
+        if not snapshot or not self.is_current(snapshot, uri):
+            return None
+        known = self._inspections.get(snapshot.path)
+        if known is None or known[0].parts != snapshot.parts:
+            work = asyncio.ensure_future(self.analyze(lambda: shapes.inspected(snapshot)))
+            known = self._inspections[snapshot.path] = snapshot, work
+        found = await asyncio.shield(known[1])  # the cells of a notebook share it
+        return (known[0], found) if self.is_current(snapshot, uri) else None
+
+    def is_current(self, snapshot: Snapshot, uri: str) -> bool:
+        now = self.snapshot_with(uri)
+        return now is not None and now.parts == snapshot.parts
 
     async def findings(self, snapshot: Snapshot) -> tuple[Snapshot, list[Diagnostic]]:
         """Editors ask for code actions at every move of the cursor, so the last check is reused."""
@@ -135,6 +165,7 @@ def _notebook_opened(ls: Server, params: types.DidOpenNotebookDocumentParams) ->
 @server.feature(types.NOTEBOOK_DOCUMENT_DID_CHANGE)
 def _notebook_changed(ls: Server, params: types.DidChangeNotebookDocumentParams) -> None:
     ls.check(params.notebook_document.uri, _PAUSE_IN_TYPING)
+    ls.refresh_hints()
 
 
 @server.feature(types.NOTEBOOK_DOCUMENT_DID_CLOSE)
@@ -174,13 +205,18 @@ async def _code_actions(ls: Server, params: types.CodeActionParams) -> list[type
     if kind := next((k for k in answers.FIX_ALL_KINDS if f"{k}.".startswith(wanted)), None):
         actions += await ls.analyze(lambda: answers.fix_all(snapshot, kind))
     # Edits for a text that has been typed over meanwhile would land in the wrong places.
-    now = ls.snapshot_with(uri)
-    return actions if now and now.parts == snapshot.parts else []
+    return actions if ls.is_current(snapshot, uri) else []
 
 
 @server.feature(types.TEXT_DOCUMENT_HOVER)
 async def _hover(ls: Server, params: types.HoverParams) -> types.Hover | None:
     uri = params.text_document.uri
-    if snapshot := ls.snapshot_with(uri):
-        return await ls.analyze(lambda: answers.hover(snapshot, uri, params.position))
-    return None
+    known = await ls.inspection(uri)
+    return shapes.hover(*known, uri, params.position) if known else None
+
+
+@server.feature(types.TEXT_DOCUMENT_INLAY_HINT)
+async def _inlay_hints(ls: Server, params: types.InlayHintParams) -> list[types.InlayHint]:
+    uri = params.text_document.uri
+    known = await ls.inspection(uri)
+    return shapes.hints(*known, uri, params.range) if known else []

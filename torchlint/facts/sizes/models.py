@@ -63,6 +63,7 @@ class Model:
 
     name: str
     node: ir.Node
+    instance: Instance
     type: str
     parameters: int | None
     trainable: int | None
@@ -120,6 +121,7 @@ def _sized(trace: Trace, model: Instance, naming: Event) -> Model:
     made = Model(
         naming.node.text,
         naming.node,
+        model,
         model.class_name,
         *counts,
         _layers(trace, model, call),
