@@ -20,6 +20,7 @@ from torchlint.domain.values import (
     Reason,
     Symbol,
     Value,
+    Wrapped,
     as_number,
     as_text,
     content,
@@ -57,7 +58,7 @@ def condition(value: Value) -> Value:
         case Items() | Container(kind="list" | "set" | "dict"):
             count = (value if isinstance(value, Items) else content(value)).count
             return Symbol(Reason.COMPUTED, "bool") if count is None else condition(Const(count))
-        case Function() | Class() | Bound() | Instance() | Container():
+        case Function() | Class() | Bound() | Instance() | Container() | Wrapped(kind="partial"):
             return TRUE
     return Predicate("truth", (value,))
 

@@ -78,6 +78,9 @@ class Host(Protocol):
     def imported(self, dotted: str) -> Value:
         """What a dotted name means that the program imports by its text."""
 
+    def loaded_module(self, dotted: str) -> Value | None:
+        """The variables of a file that has been imported."""
+
     def declared_class(self, value: Value) -> Class | None:
         """The class of the project that an unknown argument is annotated with."""
 

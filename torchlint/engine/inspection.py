@@ -15,7 +15,7 @@ from torchlint.facts.sizes.expressions import Observer
 from torchlint.facts.sizes.models import Model, built_in, models_in
 from torchlint.facts.sizes.values import Shown, values_in
 from torchlint.interp.state import Run
-from torchlint.libraries.pytorch.nn.module import MODULE_CALL, parameters
+from torchlint.libraries.pytorch.nn.module import parameters
 from torchlint.project.loader import Project, parsed
 from torchlint.syntax import ir
 from torchlint.syntax.source import Source
@@ -42,7 +42,7 @@ def inspect(
 ) -> Inspection:
     """The file's own runs, and those that reach it. Raises `SourceError`.
 
-    `inputs` are given to each model of the file that its script builds and never calls.
+    `inputs` are given to each model of the file that its script builds.
     """
     return with_room(lambda: _inspected(parsed(source), settings, inputs, observes))
 
@@ -58,7 +58,7 @@ def _inspected(
         script, observer = project.load(launch.script), Observer(module.source)
         if script is None:
             continue
-        at_end = partial(_call_idle_models, inputs if is_own else ())
+        at_end = partial(_call_models, inputs if is_own else ())
         trace = trace_of(script, project, observer=observer if observes else None, exact=at_end)
         found.values += (e for e in values_in(trace) if is_own or e.target.source is module.source)
         models = list(models_in(trace)) if is_own or observes else []
@@ -83,22 +83,20 @@ def distinct(values: Iterable[Shown]) -> list[Shown]:
     return [each for place in sorted(by_place) for each in by_place[place].values()]
 
 
-def _call_idle_models(inputs: Sequence[Input], run: Run) -> None:
-    called = {each.receiver for each in run.events if each.op == MODULE_CALL and each.grad_enabled}
+def _call_models(inputs: Sequence[Input], run: Run) -> None:
     for model, naming in built_in(run.events).items() if inputs else ():
-        if model not in called:
-            place, store = parameters(model)[0].device, run.store
-            given = (
-                Tensor(
-                    store.new(Cell()),
-                    Shape(sizes),
-                    dtype,
-                    place,
-                    requires_grad=False,
-                    is_leaf=True,
-                    order=(),
-                )
-                for sizes, dtype in inputs
+        place, store = parameters(model)[0].device, run.store
+        given = (
+            Tensor(
+                store.new(Cell()),
+                Shape(sizes),
+                dtype,
+                place,
+                requires_grad=False,
+                is_leaf=True,
+                order=(),
             )
-            run.step_limit = run.steps + run.budget.script_steps
-            run.host.call(model, Arguments.of(*given), naming.node)
+            for sizes, dtype in inputs
+        )
+        run.step_limit = run.steps + run.budget.script_steps
+        run.host.call(model, Arguments.of(*given), naming.node)

@@ -157,9 +157,23 @@ def construct(run: Run, lineage: tuple[Value, ...], arguments: Arguments, node: 
     elif arguments.positional or arguments.keywords:
         calls.call_unknown(run, cls, arguments, node)
     is_asked = isinstance(cls, Class) and node is not cls.node
-    if is_asked and objects.class_member(run, instance, "__new__"):  # it may give another object
+    maker = objects.class_member(run, instance, "__new__") if is_asked else None
+    if maker and not _only_allocates(maker):  # it may give another object
         return replacement(instance, "")
     return instance
+
+
+def _only_allocates(maker: Value) -> bool:
+    """As a `__new__` does that gives what its base class has made."""
+    match maker.node.body if isinstance(maker, Function) else None:
+        case [ir.Return(value=ir.Call() as made)]:
+            return made.callee.text == "super().__new__"
+        case [
+            ir.Assign(targets=[target], value=ir.Call() as made),
+            ir.Return(value=ir.Name() as given),
+        ]:
+            return made.callee.text == "super().__new__" and given.text == target.text
+    return False
 
 
 def _has_generated_constructor(lineage: tuple[Value, ...]) -> bool:

@@ -14,8 +14,10 @@ from torchlint.domain.values import (
     VIEWED,
     Api,
     Arguments,
+    Class,
     Const,
     Container,
+    Function,
     Instance,
     Items,
     Passed,
@@ -66,6 +68,8 @@ def test(frame: Frame, node: ir.Node) -> Value:
 
 
 def _truth(frame: Frame, value: Value, node: ir.Node) -> Value:
+    if type(value) is Api and value.name in frame.run.library.bases:
+        return TRUE
     if kind_of(value) is None:
         frame.run.record(TEST, node, {"value": value})
     if isinstance(value, Instance) and any(
@@ -230,7 +234,7 @@ def _spread_keywords(arguments: Arguments, spread: Value) -> None:
 
 def _display(frame: Frame, node: ir.Display) -> Value:
     values: list[Value] = []
-    exact = node.kind != "set" or all(isinstance(item, ir.Literal) for item in node.items)
+    exact = True
     for item in node.items:
         if isinstance(item, ir.Starred):
             spread = objects.iterate(frame.run, evaluate(frame, item.value), item)
@@ -238,6 +242,9 @@ def _display(frame: Frame, node: ir.Display) -> Value:
             exact &= spread.exact
         else:
             values.append(evaluate(frame, item))
+    if node.kind == "set":  # only of constants and of code is it known which are equal
+        exact &= all(isinstance(each, (Const, Class, Function, Api)) for each in values)
+        values = list(dict.fromkeys(values))
     items = Items(tuple(values), exact, node=node)
     return items if node.kind == "tuple" else frame.run.store.new(Container(node.kind, items, node))
 

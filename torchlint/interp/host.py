@@ -62,6 +62,15 @@ class RunHost:
     def imported(self, dotted: str) -> Value:
         return names.imported(self._run, dotted)
 
+    def loaded_module(self, dotted: str) -> Value | None:
+        last = dotted.rpartition(".")[2]
+        alike = (
+            e
+            for path, e in self._run.modules.items()
+            if last in path.parts[-2:] or path.stem == last
+        )
+        return next((e.scope for e in alike if self.project.module_name(e.path) == dotted), None)
+
     def declared_class(self, value: Value) -> Class | None:
         if value not in self._run.declared:
             return None

@@ -52,10 +52,12 @@ _NEGATED = {"is not": "is", "not in": "in"}
 def attribute(run: Run, owner: Value, name: str, node: ir.Node) -> Value:
     if isinstance(owner, Api):
         dotted = f"{owner.name}.{name}"
+        if name == "__name__" and owner.name in run.library.bases:
+            return Const(owner.name.rpartition(".")[2])
         is_patched = dotted in run.patched
         return Symbol(Reason.ATTRIBUTE, name=name) if is_patched else run.library.resolve(dotted)
     if isinstance(owner, Cell) and name in owner.slots and not isinstance(owner, Class):
-        value = run.store.view(owner.slots[name])
+        value = run.store.view(names.forced(owner.slots[name]))
         return replacement(value, name) if _intercepts_reads(owner) else value
     match owner:
         case Choice():
@@ -87,6 +89,10 @@ def attribute(run: Run, owner: Value, name: str, node: ir.Node) -> Value:
     found = class_member(run, owner, name)
     if found is not None and (not isinstance(owner, Symbol) or owner.kind == PATH):
         return _described(run, found, owner, node)
+    if isinstance(owner, Instance) and (keeper := method(run, owner, "<member>")):
+        kept = calls.call(run, keeper, Arguments.of(Const(name)), node)
+        if kept != NONE:
+            return kept
     if isinstance(owner, Instance) and (fallback := method(run, owner, "__getattr__")):
         result = calls.call(run, fallback, Arguments.of(Const(name)), node)
         # It gives None while the object is not yet set up, which its owner sees to.
@@ -146,6 +152,8 @@ def class_member(run: Run, owner: Value, name: str) -> Value | None:
         if isinstance(cls, Class):
             if name in cls.slots:
                 return cls.slots[name]
+            if name == "__init__" and isinstance(owner, Super) and cls.record_fields is not None:
+                return Api("<record>")
         elif isinstance(cls, Api):
             dotted = f"{cls.name}.{name}"
             if dotted in run.patched:

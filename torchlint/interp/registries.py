@@ -18,7 +18,8 @@ def fill(run: Run, mapping: Container, key: Value) -> None:
     ):
         return
     run.registered.add(word)
-    for path in run.project.files_registering(word, run.host.script)[:_MAX_FILES]:
+    start = run.project.package_of(mapping.node.source.path) or run.host.script
+    for path in run.project.files_registering(word, start)[:_MAX_FILES]:
         scope = names.scope_of(run, names.module_at(run, path))
         for node in scope.module.body if scope else ():
             if scope and isinstance(node, (ir.Class, ir.Function)) and _may_register(node, word):

@@ -49,7 +49,7 @@ class Budget(NamedTuple):
 
 
 # To size a model, every one of its layers has to be built and run.
-WHOLE_MODELS = Budget(1_000_000, 300_000, 2_000, 3_000_000, 256, 4_096, 128)
+WHOLE_MODELS = Budget(1_000_000, 300_000, 2_000, 3_000_000, 2_048, 16_384, 128)
 
 
 @dataclass(slots=True)

@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import warnings
 from collections import OrderedDict, defaultdict
 from contextlib import suppress
@@ -19,7 +20,8 @@ from torchlint.syntax import ir, limits, parsing, reading
 from torchlint.syntax.encoding import decode, normalize
 from torchlint.syntax.source import Source, SourceError
 
-_MAX_SEARCHED = 400
+_LISTS_EXPORTS = re.compile(r"""\n__all__ = [(\[]\s*["'\]]""")
+_MAX_SEARCHED = 800
 _MAX_CACHED_CHARACTERS = 6_000_000
 
 _parsed: OrderedDict[Path, ir.Module] = OrderedDict()
@@ -77,6 +79,12 @@ class Project(Locator):
     def is_installed(self, path: Path) -> bool:
         return self.packages is not None and str(path).startswith(f"{self.packages}{os.sep}")
 
+    def package_of(self, path: Path) -> Path | None:
+        """The `__init__.py` of the installed package that holds a file."""
+        if not self.packages or not self.is_installed(path):
+            return None
+        return self.packages / path.relative_to(self.packages).parts[0] / "__init__.py"
+
     def source_of(self, package: str, script: Path) -> Path | None:
         """The `__init__.py` of a package that is built on torch, if that is at hand."""
         if (own := self.locate(package, script)) and own.name == "__init__.py":
@@ -89,7 +97,13 @@ class Project(Locator):
         text = text_of(path)
         if text.digest:
             self.consulted[path] = text.digest
-        return not text.digest or name in text.content or "import *" in text.content
+        content = text.content
+        if not text.digest or "import *" in content:
+            return True
+        if name not in content or not _LISTS_EXPORTS.search(content):
+            return name in content
+        spellings = (f"'{name}'", f'"{name}"', f"\ndef {name}(", f"\nclass {name}")
+        return any(each in content for each in spellings)
 
     def vet(self, path: Path) -> None:
         """Find out whether a file is `broken`. Python's own parser clears most, and fast."""

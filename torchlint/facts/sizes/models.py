@@ -203,9 +203,11 @@ def _optimizer_state(trace: Trace, trained: list[Tensor]) -> int | None:
 
 
 def _fullest_call(trace: Trace, model: Instance) -> Event | None:
-    """The first in the script that a backward pass follows, or else the first with autograd on."""
+    """That with the user's input, else the first that a backward pass follows, else the first."""
     calls = [e for e in trace.find(MODULE_CALL) if e.receiver is model and e.grad_enabled]
     calls = [each for each in calls if each.region.entry.node is trace.module]
+    if calls and not isinstance(calls[-1].node, ir.Call) and calls[-1].region.parent is None:
+        return calls[-1]
     trained = (
         e
         for e in calls

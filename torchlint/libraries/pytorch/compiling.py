@@ -1,7 +1,17 @@
 """Compiling, scripting and exporting."""
 
 from torchlint.domain.library import LIBRARY, Call
-from torchlint.domain.values import NONE, Api, Arguments, Instance, Passed, Symbol, Value, items_of
+from torchlint.domain.values import (
+    FALSE,
+    NONE,
+    Api,
+    Arguments,
+    Instance,
+    Passed,
+    Symbol,
+    Value,
+    items_of,
+)
 from torchlint.libraries.pytorch.nn.module import MODULE
 from torchlint.libraries.stdlib.decorators import transparent
 
@@ -36,3 +46,9 @@ def _export(call: Call) -> Value:
 LIBRARY.add(COMPILE, "model, *, fullgraph=False, dynamic=None, disable=False", _compile)
 for _name in ("torch.jit.script", "torch.nn.SyncBatchNorm.convert_sync_batchnorm"):
     LIBRARY.add(_name, "model", _compile)
+
+
+@LIBRARY.row("torch.jit.is_scripting torch.jit.is_tracing torch.compiler.is_exporting", "")
+def _is_capturing(call: Call) -> Value:
+    """A model is sized as it runs eagerly."""
+    return FALSE if call.store.is_exact else call.unknown("bool")

@@ -7,7 +7,7 @@ import math
 import operator
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 from torchlint.domain.events import UNKNOWN_CALL, Event
@@ -23,18 +23,21 @@ from torchlint.libraries.stdlib.scalars import NUMBER_IN
 
 Number = int | float
 Numbers = Number | list[Number]
-_MAX_DEPTH = 12
+_MAX_DEPTH = 24
 _BINARY: dict[str, Callable[[Any, Any], Any]] = {
     **{
         name: getattr(operator, name)
-        for name in "add sub mul truediv floordiv mod pow eq ne lt le gt ge".split()
+        for name in "add sub mul truediv floordiv mod eq ne lt le gt ge".split()
     },
     "div": operator.truediv,
+    "divide": operator.truediv,
+    "pow": lambda base, power: base**power if abs(power) < 64 else math.pow(base, power),
     "remainder": operator.mod,
     "floor_divide": operator.floordiv,
 }
 _UNARY: dict[str, Callable[[Any], Any]] = {
-    "sqrt": math.sqrt, "log2": math.log2, "log": math.log, "abs": abs,
+    "sqrt": math.sqrt, "log2": math.log2, "log": math.log, "abs": abs, "int": int, "long": int,
+    "round": lambda x: float(round(x)), "exp": math.exp,
     "ceil": lambda x: float(math.ceil(x)), "floor": lambda x: float(math.floor(x)),
 }  # fmt: skip
 _REDUCTIONS: dict[str, Callable[[Any], Any]] = {
@@ -47,6 +50,7 @@ _REDUCTIONS: dict[str, Callable[[Any], Any]] = {
 }
 _OF_VECTORS: dict[str, Callable[[Any], Any]] = {
     "atleast_1d": list,
+    "diff": lambda numbers: [after - before for before, after in pairwise(numbers)],
     "cumsum": lambda numbers: list(accumulate(numbers)),
 }
 _CONVERSIONS = ("array", "asarray", "tensor", "as_tensor", "numpy", "cpu", "clone", "copy")
@@ -89,11 +93,7 @@ def _computed(made: Event, value: Value, depth: int) -> Numbers | None:
     if name == "arange" and len(range(*given)) <= MAX_ITEMS:
         return list(range(*given))
     first = given[0] if isinstance(given[0], list) else [given[0]]
-    if (
-        name in _BINARY
-        and len(given) == 2
-        and (name != "pow" or numbers_in(placed[1]) in range(64))
-    ):
+    if name in _BINARY and len(given) == 2:
         return _paired(_BINARY[name], *given)
     if name in _UNARY:
         return _paired(lambda each, _: _UNARY[name](each), given[0], 0)

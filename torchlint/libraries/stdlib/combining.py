@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from torchlint.domain.join import any_of, inexact
 from torchlint.domain.library import LIBRARY, Call
-from torchlint.domain.values import Api, Const, Items, Value, as_int
+from torchlint.domain.values import Api, Arguments, Const, Items, Value, Wrapped, as_int
 from torchlint.libraries.stdlib.exact import MAX_ITEMS
 
 
@@ -83,3 +83,15 @@ def _flatten(call: Call) -> Value:
         return call.invoke("itertools.chain", *sources.values)
     parts = (each for source in sources.values for each in call.iterate(source).values)
     return call.container("iterator", inexact(parts), *sources.values)
+
+
+@LIBRARY.row("operator.itemgetter", "*keys")
+def _item_getter(call: Call) -> Value:
+    return Wrapped("partial", Api("<items_at>"), Arguments.of(call["keys"]))
+
+
+@LIBRARY.row("<items_at>", "keys, holder")
+def _items_at(call: Call) -> Value:
+    keys = call.iterate(call["keys"])
+    found = tuple(call.host.operate("[]", call["holder"], each, call.node) for each in keys.values)
+    return call.unknown() if not keys.exact else found[0] if len(found) == 1 else Items(found)

@@ -37,7 +37,8 @@ from torchlint.domain.values import (
 from torchlint.libraries.stdlib.reflection import write_through
 
 SLICE = ("start", "stop", "step")
-_MAX_EXACT = 256
+_MAX_EXACT = 2048
+_FACTORY = "<factory>"  # on a `defaultdict`
 
 
 def is_slice(index: Value) -> bool:
@@ -100,7 +101,11 @@ def get_item(call: Call) -> Value:
         return call.container("list", found) if is_copy and isinstance(found, Items) else found
     if isinstance(owner, Container) and owner.kind == "dict":
         call.host.fill_registry(owner, index)
+        if _FACTORY in owner.slots and index not in dict(pairs(owner)):
+            call.fill(_with_entry(owner, index, call.invoke(owner.slots[_FACTORY])))
         return look_up(owner, index)
+    if owner == Api("sys.modules") and call.store.is_exact:
+        return call.host.loaded_module(as_text(index) or "") or call.unknown()
     if isinstance(owner, Class) and Api("enum.Enum") in owner.lineage:
         return call.invoke("enum.Enum.__class_getitem__", owner, index)
     if isinstance(owner, Api) and owner.name in LIBRARY.bases:  # `Dataset[int]`
@@ -203,7 +208,7 @@ def _insert(call: Call) -> Value:
     return call.fill(Items(tuple(values)) if known else inexact(values))
 
 
-@LIBRARY.row("list.pop list.popleft set.pop", "self, index=-1")
+@LIBRARY.row("list.pop set.pop", "self, index=-1")
 def _pop(call: Call) -> Value:
     items, index = content(call.owner), call["index"]
     values, position = list(items.values), as_int(index)
@@ -232,7 +237,7 @@ def as_set(values: Iterable[Value], exact: bool) -> Items:
     return Items(distinct) if is_known else inexact(distinct)
 
 
-@LIBRARY.row("set.add list.appendleft", "self, value", keeps_choices=True)
+@LIBRARY.row("set.add", "self, value", keeps_choices=True)
 def _add(call: Call) -> Value:
     items, is_set = content(call.owner), getattr(call.owner, "kind", "") == "set"
     return call.fill(
@@ -356,6 +361,31 @@ def _make_named_tuple(call: Call) -> Value:
     return Items(tuple(values), fields=fields, node=call.node)
 
 
+@LIBRARY.row("collections.defaultdict", "factory=None, entries=None")
+def _default_dict(call: Call) -> Value:
+    if not call.store.is_exact or call.is_none("factory") or not call.is_none("entries"):
+        return call.container("dict", inexact(()))
+    made = call.container("dict", Items(()))
+    made.slots[_FACTORY] = call["factory"]
+    return made
+
+
+@LIBRARY.row("collections.deque", "iterable=(), maxlen=None")
+def _deque(call: Call) -> Value:
+    is_plain = call.store.is_exact and call.is_none("maxlen")
+    items = call.iterate(call["iterable"]) if is_plain else inexact([Symbol(Reason.ELEMENT)])
+    return call.container("list", items)
+
+
+LIBRARY.add(
+    "list.appendleft",
+    "self, value",
+    lambda call: call.fill(extended(Items((call["value"],)), content(call.owner))),
+    keeps_choices=True,
+)
+LIBRARY.add("list.popleft", "self", lambda call: call.invoke("list.pop", call.receiver, Const(0)))
+
+
 def _slice(call: Call) -> Value:
     given = call.iterate(call["bounds"])
     bounds = (NONE, *given.values) if given.count == 1 else given.values
@@ -374,8 +404,4 @@ def _index_is_an_integer(host: Host, function: Function, values: list[Value]) ->
 LIBRARY.on_entry.append(_index_is_an_integer)
 for _name, _part in {"keys": 0, "values": 1, "items": None}.items():
     LIBRARY.add(f"dict.{_name}", "self", _dict_view(_part))
-LIBRARY.add("collections.defaultdict", "", lambda call: call.container("dict", inexact(())))
-LIBRARY.add(
-    "collections.deque", "", lambda call: call.container("list", inexact([Symbol(Reason.ELEMENT)]))
-)
 LIBRARY.add("slice", "*bounds", _slice)

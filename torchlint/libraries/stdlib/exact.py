@@ -65,7 +65,11 @@ def abstract(call: Call, result: object) -> Value:
     """The reverse of `Reader.plain`."""
     if isinstance(result, (tuple, list, dict)) and len(result) <= MAX_ITEMS:
         parts = result.items() if isinstance(result, dict) else result
-        items = Items(tuple(abstract(call, each) for each in parts), node=call.node)
+        items = Items(
+            tuple(abstract(call, each) for each in parts),
+            fields=getattr(result, "_fields", ()),
+            node=call.node,
+        )
         kind = "dict" if isinstance(result, dict) else "list"
         return items if isinstance(result, tuple) else call.container(kind, items)
     is_long = isinstance(result, (str, bytes)) and len(result) > MAX_TEXT

@@ -1,11 +1,12 @@
 """Paths, as constants. What only the run knows, such as its folder, has a default."""
 
 import os
+import urllib.parse
 from operator import attrgetter
 from pathlib import PurePath
 
 from torchlint.domain.library import LIBRARY, Call, Transfer
-from torchlint.domain.values import PATH, Const, Reason, Symbol, Value, by_default
+from torchlint.domain.values import PATH, Const, Symbol, Value, by_default
 from torchlint.libraries.stdlib.exact import exactly, giving
 
 _PROPERTIES = "parent name stem suffix parts"
@@ -35,10 +36,10 @@ def _resolved(call: Call) -> Value:
 
 def _exists(call: Call) -> Value:
     """A run by the defaults finds the files that are there now."""
-    answer, path = Symbol(Reason.CALL, origin=call.event), path_named(call.receiver)
+    path = path_named(call.receiver)
     if path and call.store.is_exact:
         return Const(call.host.project.find_file(path, call.host.script) is not None)
-    return answer
+    return call.unknown("bool")
 
 
 def _working_folder(kind: str, name: object) -> Transfer:
@@ -70,3 +71,5 @@ LIBRARY.add("pathlib.Path.cwd", "", _working_folder(PATH, PurePath()))
 LIBRARY.harmless.add(PATH)
 LIBRARY.add("os.path.exists os.path.isfile", "path", _exists)
 LIBRARY.add(f"{PATH}.exists {PATH}.is_file", "self", _exists)
+for _name in ("urlsplit", "urlparse"):
+    LIBRARY.add(f"urllib.parse.{_name}", "", exactly(getattr(urllib.parse, _name)))

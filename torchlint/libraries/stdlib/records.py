@@ -68,8 +68,8 @@ def _fill(call: Call) -> Value:
     """The constructor that the decorator writes."""
     instance, passed = call.receiver, call.rest
     assert isinstance(instance, Instance)
-    cls = next(each for each in instance.lineage if is_record(each))
-    assert isinstance(cls, Class)
+    records = [each for each in instance.lineage if isinstance(each, Class) and is_record(each)]
+    cls = next((each for each in records if "__init__" not in each.slots), records[0])
     given = dict(zip(parameters_of(cls), passed.positional, strict=False)) | passed.keywords
     fields = cls.record_fields or ()
     for name in fields:

@@ -29,6 +29,7 @@ from torchlint.domain.values import (
     Items,
     Predicate,
     Reason,
+    Scope,
     Symbol,
     Value,
     Wrapped,
@@ -232,6 +233,8 @@ def _has_in_this_run(owner: Value, name: str) -> bool | None:
     """A library is taken to be recent, and an object to have what it was seen to get."""
     if isinstance(owner, Api):
         return LIBRARY.knows(f"{owner.name}.{name}") or None
+    if isinstance(owner, Scope):
+        return name in owner.slots or (None if owner.stars else False)
     if isinstance(owner, Class):
         return any(name in getattr(each, "slots", ()) for each in (owner, *owner.lineage)) or None
     if not isinstance(owner, Instance) or not LIBRARY.knows_all(owner.lineage):

@@ -91,7 +91,7 @@ for _kind, _names in {
     "str": "format input",
     "float": "time.time time.perf_counter time.monotonic random.random random.uniform random.gauss",
     "int": "random.randint random.randrange ord id hash",
-    "bool": "os.path.exists os.path.isfile os.path.isdir",
+    "bool": "os.path.isdir",
 }.items():
     for _name in _names.split():
         LIBRARY.add(_name, "", giving(_kind))

@@ -18,6 +18,7 @@ from torchlint.domain.values import (
     Passed,
     Value,
     content,
+    mapping_of,
     pairs,
 )
 from torchlint.libraries.pytorch.nn.module import (
@@ -263,6 +264,13 @@ def _replace_member(call: Call) -> Value:
     if is_member and (setter := call.host.method(call.receiver, "__setitem__")):
         call.invoke(setter, key, call["value"])
     return NONE
+
+
+@LIBRARY.row(_method(_DICTS, "<member>"), "self, name")
+def _by_attribute(call: Call) -> Value:
+    entries = mapping_of(call.owner.slots.get(KEYED, NONE))
+    found = entry(entries, call.text("name") or "") if entries else None
+    return call.store.view(found) if found else NONE
 
 
 LIBRARY.add_class(SEQUENTIAL, "*modules", _sequential, MODULE)

@@ -1,8 +1,9 @@
 """`nn.init`, and the wrappers in `nn.utils` that reparametrise a layer."""
 
 from torchlint.domain.library import LIBRARY, Call
+from torchlint.domain.shapes import Shape, unknown_dim
 from torchlint.domain.tensors import Tensor, current
-from torchlint.domain.values import Symbol, Value
+from torchlint.domain.values import MISSING, NONE, Cell, Symbol, Value
 from torchlint.libraries.pytorch.operands import as_tensor
 from torchlint.libraries.pytorch.results import mutate
 
@@ -25,6 +26,29 @@ _INITIALISERS = {
 }
 
 
+def _given(call: Call) -> Value:
+    return call["module"]
+
+
+def _add_magnitude(call: Call) -> Value:
+    """The weight stands for the direction, which has its shape."""
+    name = call.text("name") or ""
+    weight = current(call.owner.slots.get(name, NONE))
+    if call.store.is_exact and isinstance(weight, Tensor):
+        size = 1 if call.is_none("dim") else weight.shape.size(call.integer("dim"))
+        magnitude = weight.but(
+            identity=call.store.new(Cell()), shape=Shape((size or unknown_dim(),))
+        )
+        call.store.write(call.owner, f"{name}_g", magnitude)
+    return call["module"]
+
+
+def _drop_magnitude(call: Call) -> Value:
+    if "weight_g" in call.owner.slots:
+        call.store.write(call.owner, "weight_g", MISSING)
+    return call["module"]
+
+
 def _initialise(call: Call) -> Value:
     target = current(call["tensor"])
     call.event.grad_enabled = False
@@ -45,6 +69,7 @@ for _name in ("weight_norm", "spectral_norm", "orthogonal"):
     _spellings = f"torch.nn.utils.parametrizations.{_name}"
     if _name != "orthogonal":
         _spellings += f" torch.nn.utils.{_name} torch.nn.utils.{_name}.{_name}"
-        LIBRARY.add(f"torch.nn.utils.remove_{_name}", "module", lambda call: call["module"])
-    LIBRARY.add(_spellings, "module, name='weight'", lambda call: call["module"])
-LIBRARY.add("torch.nn.SyncBatchNorm.convert_sync_batchnorm", "module", lambda call: call["module"])
+        LIBRARY.add(f"torch.nn.utils.remove_{_name}", "module", _drop_magnitude)
+    _transfer = _add_magnitude if _name == "weight_norm" else _given
+    LIBRARY.add(_spellings, "module, name='weight', dim=0", _transfer)
+LIBRARY.add("torch.nn.SyncBatchNorm.convert_sync_batchnorm", "module", _given)

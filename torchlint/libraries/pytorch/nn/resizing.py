@@ -3,7 +3,7 @@
 import math
 
 from torchlint.domain.library import Call
-from torchlint.domain.shapes import UNKNOWN_SHAPE, Dim, Shape, unknown_dim
+from torchlint.domain.shapes import UNKNOWN_SHAPE, Dim, Shape, product, unknown_dim
 from torchlint.domain.values import (
     FALSE,
     NONE,
@@ -35,6 +35,28 @@ _INTERPOLATION = f"{_SAMPLING}, mode='nearest', align_corners=None, recompute_sc
 _PATCHES = "kernel_size, dilation=1, padding=0, stride=1"
 _WITHOUT_CORNERS = ("nearest", "nearest-exact", "area")
 _AXES_OF_MODE = {"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}
+
+
+def _patches(call: Call) -> Shape:
+    shape = tensor(call).shape
+    if shape.rank not in (3, 4):
+        return UNKNOWN_SHAPE
+    *batch, channels, height, width = shape.dims
+    kernel, counts = list[Dim](), list[Dim]()
+    for axis, size in enumerate((height, width)):
+        given = (call[each] for each in ("kernel_size", "dilation", "padding", "stride"))
+        span, gap, padding, stride = (_along(each, axis) for each in given)
+        kernel.append(span or unknown_dim())
+        if isinstance(size, int) and span and gap and padding is not None and stride:
+            counts.append(max((size + 2 * padding - gap * (span - 1) - 1) // stride + 1, 0))
+        else:
+            counts.append(unknown_dim())
+    return Shape((*batch, product((channels, *kernel)), product(counts)))
+
+
+def _along(setting: Value, axis: int) -> int | None:
+    listed = items_of(setting)
+    return as_int(listed.values[axis] if listed and listed.count == 2 else setting)
 
 
 def _pad(call: Call) -> Shape:
@@ -158,7 +180,7 @@ operation("F.pixel_unshuffle torch.pixel_unshuffle", "input:tensor, downscale_fa
 layer("PixelUnshuffle", "downscale_factor", f"{F}.pixel_unshuffle")
 operation("F.channel_shuffle", "input:tensor, groups")
 layer("ChannelShuffle", "groups", f"{F}.channel_shuffle")
-operation("F.unfold", f"input:tensor, {_PATCHES}", shaping.unknown)
+operation("F.unfold", f"input:tensor, {_PATCHES}", _patches)
 layer("Unfold", _PATCHES, f"{F}.unfold")
 operation("F.fold", f"input:tensor, output_size, {_PATCHES}", shaping.unknown)
 layer("Fold", f"output_size, {_PATCHES}", f"{F}.fold")
