@@ -58,4 +58,5 @@ def test_every_public_attribute_of_a_wrapper_is_listed(tmp_path):
         names = {name for wrap in wrappers for name in dir(wrap(torch.nn.Linear(1, 1)))}
     finally:
         torch.distributed.destroy_process_group()
+    names.discard("smart_apply")  # Transformers adds it to every module
     assert {name for name in names if not name.startswith("_")} <= OWN_ATTRIBUTES

@@ -192,7 +192,8 @@ def test_eval_is_not_asked_for_again_where_it_misses_a_plain_list(tmp_path):
 
 def test_every_key_that_torch_refuses_is_known():
     nn = pytest.importorskip("torch").nn
-    assert all(map(is_refused_key, {*dir(nn.ModuleDict()), *dir(nn.ParameterDict())}))
+    names = {*dir(nn.ModuleDict()), *dir(nn.ParameterDict())} - {"smart_apply"}  # Transformers'
+    assert all(map(is_refused_key, names))
 
 
 def test_update_of_a_weight_is_the_same_as_by_an_optimizer(tmp_path):

@@ -76,6 +76,9 @@ def _settings(file: Path, workspace: Workspace, options: Namespace) -> Iterator[
     lines = [shlex.join([shown_path(each.script), *each.arguments]) for each in settings.launches]
     yield Setting("runs", lines, origin("runs", otherwise="the scripts that reach the file"))
     yield from _target(file, settings, origin("torch-version", options.torch_version))
+    chooser = "VIRTUAL_ENV" if os.environ.get("VIRTUAL_ENV") else "the project's .venv"
+    packages = shown_path(settings.packages) if settings.packages else None
+    yield Setting("packages", packages, origin("", options.python, chooser))
     baseline = workspace.baseline_for(file) if workspace.use_baseline else None
     flagged = options.baseline or options.no_baseline
     yield Setting(

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.domain.tensors import Tensor, presumed
+from torchlint.domain.tensors import Place, Tensor, presumed
 from torchlint.domain.values import (
     FALSE,
     NONE,
@@ -74,6 +74,10 @@ def overflowed_dtype(event: Event, parameter: str) -> str | None:
         and abs(number) > LARGEST.get(dtype or "", math.inf)
     )
     return dtype if is_too_large else None
+
+
+def is_on_gpu(event: Event) -> bool:
+    return getattr(presumed(event.receiver), "device", None) is Place.GPU
 
 
 def half_parameter(use: Event) -> Tensor | None:

@@ -9,7 +9,7 @@ from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.join import members
 from torchlint.domain.library import LIBRARY
 from torchlint.domain.shapes import dim_value, product
-from torchlint.domain.tensors import Place, Traced, data_in, is_integral, presumed
+from torchlint.domain.tensors import Traced, data_in, is_integral, presumed
 from torchlint.domain.values import (
     FALSE,
     NONE,
@@ -28,7 +28,7 @@ from torchlint.domain.values import (
 from torchlint.facts.graph import cells_of, graph_behind, is_opaque, is_parameter
 from torchlint.facts.objects import setting_of
 from torchlint.facts.order import during, rounds_around
-from torchlint.facts.precision import ENTERING
+from torchlint.facts.precision import ENTERING, is_on_gpu
 from torchlint.facts.provenance import origin
 from torchlint.facts.sizes.composites import kept_inside
 from torchlint.facts.trace import Trace, identity
@@ -274,7 +274,7 @@ class _Tally:
             masked = (
                 as_int(dim_value(product(shape_of(event.receiver).dims[:2]))) if is_whole else count
             )
-            self.raw((masked or 0) * (1 if _is_on_gpu(event) else self.width(event.receiver)))
+            self.raw((masked or 0) * (1 if is_on_gpu(event) else self.width(event.receiver)))
 
     def attention(self, event: Event) -> None:
         """A fused kernel keeps no scores. The CPU has none for dropout, or for a trained mask."""
@@ -283,7 +283,7 @@ class _Tally:
         is_plain = bool(as_number(event["dropout_p"])) or (
             mask != NONE and needs_grad(mask) is not False
         )
-        if is_plain and not _is_on_gpu(event):
+        if is_plain and not is_on_gpu(event):
             for each in (query, key, event["value"]):
                 self.operand(each, is_copied=True)
             self.raw(rows * _size(key, -2) * _FULL * (3 if as_number(event["dropout_p"]) else 1))
@@ -373,10 +373,6 @@ def _may_compute(callee: Value) -> bool:
     inner = callee.callee if isinstance(callee, Bound) else callee
     is_torch = isinstance(inner, Api) and inner.name.startswith(("torch.", "?."))
     return is_torch or not LIBRARY.only_reads(callee)
-
-
-def _is_on_gpu(event: Event) -> bool:
-    return getattr(presumed(event.receiver), "device", None) is Place.GPU
 
 
 def _is_permuted(value: Value) -> bool:

@@ -19,11 +19,11 @@ def kept_inside(layer: Instance, event: Event, shapes: list[list[int]]) -> int |
         hidden = as_int(event["hidden_size"])
         layers = as_int(event.args.get("num_layers", Const(1)))
         directions = 1 + (event.args.get("bidirectional") == TRUE)
-        return (
-            hidden
-            and layers
-            and tokens * hidden * layers * directions * _STEPS[kind.removesuffix("Cell")]
-        )
+        if not hidden or not layers:
+            return None
+        inner_outputs = layers - 1
+        per_unit = layers * _STEPS[kind.removesuffix("Cell")] + inner_outputs
+        return tokens * hidden * directions * per_unit
     if kind == "MultiheadAttention":
         return _attention(layer, shapes[0], shapes[-1], event["need_weights"] != FALSE)
     blocks = [

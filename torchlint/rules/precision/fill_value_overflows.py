@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from torchlint.facts.layers import source_of
-from torchlint.facts.precision import fillings, overflowed_dtype
+from torchlint.facts.precision import fillings, is_on_gpu, overflowed_dtype
 from torchlint.facts.trace import Trace
 from torchlint.fixes.numerics import limit_of_dtype
 from torchlint.libraries.pytorch.dtypes import LARGEST
@@ -51,6 +51,6 @@ def fill_value_overflows(trace: Trace) -> Iterator[Finding]:
                 f"{quoted(node, 'the number')} does not fit into {dtype}, which ends at "
                 f"{LARGEST[dtype]:.5g}"
             )
-            yield Finding(
-                event.node, message, event, story, limit_of_dtype(trace, event, parameter)
-            )
+            fix = limit_of_dtype(trace, event, parameter)
+            symptom = raises("without overflow", "dtype", "device") if is_on_gpu(event) else None
+            yield Finding(event.node, message, event, story, fix, symptom=symptom)

@@ -16,6 +16,7 @@ from torchlint.syntax import ir
     Severity.WARNING,
     on=("torch.argmax", "torch.max"),
     remedy="pass `dim`, and compare a single logit with 0",
+    turns_on=("shape",),
 )
 def argmax_over_batch(event: Event, trace: Trace) -> Iterator[Finding]:
     """`argmax` does not give a class for each sample.

@@ -164,6 +164,10 @@ def _layer_state(call: Call, attending: tuple[str, ...]) -> State:
     state["linear2"] = child(call, "Linear", hidden, width, bias)
     norms = (f"norm{number + 1}" for number in range(len(attending) + 1))
     state |= {name: child(call, "LayerNorm", width, bias=bias) for name in norms}
+    for number in range(len(attending) + 1):
+        state[f"dropout{number + 1}"] = call.instance(
+            "torch.nn.Dropout", p=call["dropout"], inplace=FALSE
+        )
     return {**state, private("dropout"): call["dropout"]}
 
 
