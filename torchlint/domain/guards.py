@@ -1,7 +1,7 @@
 """Conditions, and what a guard says about them. There is no solver, only matching."""
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from torchlint.domain.values import (
     ALWAYS,
@@ -102,14 +102,14 @@ def assuming(test: Value, outcome: bool) -> Guard:
 
 def decide(test: Value, guard: Guard) -> bool | None:
     """The outcome of a condition under a guard, where the guard settles it."""
-    if isinstance(test, Const):
+    if type(test) is Const:
         return bool(test.value)
     if not guard:
         return None
     outcome = guard.get(test)
     if outcome is not None:
         return outcome
-    if not isinstance(test, Predicate):
+    if type(test) is not Predicate:
         candidates = _candidates(test, guard)
         return None if candidates is None else _agreed({bool(each) for each in candidates})
     if test.operator == "not":
@@ -156,20 +156,22 @@ def _constants(test: Predicate) -> set[object]:
     return {each.value for each in test.operands[1:] if isinstance(each, Const)}
 
 
-def _listed(subject: Value, guard: Guard, outcome: bool) -> Iterator[set[object]]:
-    for test, held in guard.items():
-        if held is outcome and type(test) is Predicate:  # noqa: SIM102
-            if test.operator == "in" and test.operands[0] is subject:
-                yield _constants(test)
+def _listed(subject: Value, guard: Guard, outcome: bool) -> list[set[object]]:
+    """The constants of each test of whether `subject` is among some, that has this outcome."""
+    if type(subject) is Symbol:
+        return [_constants(test) for test in subject.menus if guard.get(test) is outcome]
+    tests = (test for test, held in guard.items() if held is outcome)
+    return [
+        _constants(test)
+        for test in tests
+        if type(test) is Predicate and test.operator == "in" and test.operands[0] is subject
+    ]
 
 
 def _candidates(subject: Value, guard: Guard) -> set[object] | None:
-    allowed = [
-        _constants(test)
-        for test, held in guard.items()
-        if held and type(test) is Predicate and test.operands[0] is subject
-        if test.operator == "in"
-    ]
+    if type(subject) is Symbol and not subject.menus:
+        return None
+    allowed = _listed(subject, guard, True)
     if not allowed:
         return None
     return set.intersection(*allowed).difference(*_listed(subject, guard, False))
@@ -200,7 +202,7 @@ def is_far_down_a_menu(test: Value, guard: Guard) -> bool:
     subject = test.operands[0]
     if not isinstance(subject, Symbol) or subject.default in test.operands[1:]:
         return False
-    return sum(1 for _ in _listed(subject, guard, False)) >= 2
+    return len(_listed(subject, guard, False)) >= 2
 
 
 def compatible(first: Guard, second: Guard) -> bool:
@@ -209,10 +211,18 @@ def compatible(first: Guard, second: Guard) -> bool:
         return True
     if len(first) > len(second):
         first, second = second, first
-    if any(decide(test, second) is (not held) for test, held in first.items()):
-        return False
-    own = (each for each in second.items() if each[0] not in first)
-    return not any(decide(test, first) is (not held) for test, held in own)
+    is_part = True
+    for test, held in first.items():
+        if second.get(test) is not held:
+            if decide(test, second) is (not held):
+                return False
+            is_part = False
+    if is_part:
+        return True
+    for test, held in second.items():
+        if test not in first and decide(test, first) is (not held):
+            return False
+    return True
 
 
 def implies(first: Guard, second: Guard) -> bool:
@@ -220,13 +230,11 @@ def implies(first: Guard, second: Guard) -> bool:
     return all(decide(test, first) is held for test, held in second.items())
 
 
-def subjects(test: Value) -> Iterator[Value]:
+def subjects(test: Value) -> tuple[Value, ...]:
     """The unknown values that a condition is about."""
-    if isinstance(test, Predicate):
-        for operand in test.operands:
-            yield from subjects(operand)
-    elif not isinstance(test, Const):
-        yield test
+    if type(test) is Predicate:
+        return test.subjects
+    return () if type(test) is Const else (test,)
 
 
 def is_free(guard: Guard) -> bool:

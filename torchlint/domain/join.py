@@ -72,19 +72,24 @@ def replacement(old: Value, name: str) -> Symbol:
     return blur(((ALWAYS, old), (ALWAYS, unknown))) if is_object else unknown
 
 
-def members(value: Value) -> list[Value]:
-    """Everything that a joined value might be."""
+def is_joined(value: Value) -> bool:
+    return type(value) is Choice or bool(getattr(value, "merged", None))
+
+
+def members(value: Value, seen: set[int] | None = None) -> list[Value]:
+    """Everything that a joined value might be. A walk shares `seen`, to open each join once."""
     if type(value) is not Choice and not getattr(value, "merged", None):
         return [value]
-    found, seen, pending = [], set(), [value]
+    found, pending = [], [value]
+    seen = set() if seen is None else seen
     while pending:
         each = pending.pop()
         if id(each) in seen:
             continue
         seen.add(id(each))
-        inner = each.alternatives if isinstance(each, Choice) else getattr(each, "merged", ())
-        if inner:
-            pending += (member for _, member in reversed(inner))
+        if inner := each.alternatives if type(each) is Choice else getattr(each, "merged", None):
+            for _, member in reversed(inner):
+                pending.append(member)
         else:
             found.append(each)
     return found

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from torchlint.domain.values import Const, Reason, Symbol, Value, as_int
 
 Dim = int | Symbol
+_MOST_FACTORS = 8  # a longer product is one size, or repeated squaring would never end
 BATCH = "batch"  # the name of a size that counts the samples in a batch, taken to exceed one
 
 
@@ -31,6 +32,8 @@ def factors(dims: Iterable[Dim]) -> tuple[int, tuple[Symbol, ...]]:
     number, symbols = 1, list[Symbol]()
     for dim in dims:
         part = (dim, ()) if isinstance(dim, int) else dim.factors or (1, (dim,))
+        if isinstance(dim, Symbol) and len(part[1]) > _MOST_FACTORS:
+            part = 1, (dim,)
         number *= part[0]
         symbols += part[1]
     return number, tuple(symbols)

@@ -9,6 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 from typing import Any, TypeVar
 
 from torchlint.domain import guards
@@ -83,6 +85,7 @@ class Store:
         self._journal: list[tuple[Cell, str, Value]] = []
         self.epoch = 0  # counts the forks
         self._doubted: dict[tuple[Value, bool], int] = {}
+        self._weighed: tuple[Guard, int] = ALWAYS, 0
         self._watched: list[tuple[Cell, str, Value]] | None = None
 
     def trusts(self, assumption: Assumption) -> bool:
@@ -139,12 +142,15 @@ class Store:
     def doubt(self, test: Value, outcome: bool, assumption: Assumption) -> None:
         """Whatever happens where a test has this outcome rests on an assumption."""
         self._doubted[test, outcome] = self.premises.mask(assumption)
+        self._weighed = ALWAYS, 0
 
     def assumed_of(self, guard: Guard) -> int:
-        mask = 0
-        for each in guard.items() if self._doubted else ():
-            mask |= self._doubted.get(each, 0)
-        return mask
+        if not self._doubted:
+            return 0
+        if guard is not self._weighed[0]:  # mostly the same guard is asked about many times
+            masks = (self._doubted.get(each, 0) for each in guard.items())
+            self._weighed = guard, reduce(or_, masks, 0)
+        return self._weighed[1]
 
     def update(self, tensor: Tensor, **facts: Any) -> Tensor:
         """Change a tensor for everyone who holds it."""

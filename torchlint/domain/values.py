@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import PurePath
 from typing import TYPE_CHECKING, NamedTuple
+from weakref import WeakValueDictionary
 
 from torchlint.syntax import ir
 
@@ -115,7 +116,7 @@ class Symbol(Cell):
     `factors` spells an integer as a product, so that sizes cancel in a `view`.
     """
 
-    __slots__ = ("default", "factors", "kind", "merged", "name", "origin", "reason")
+    __slots__ = ("default", "factors", "kind", "menus", "merged", "name", "origin", "reason")
 
     def __init__(
         self,
@@ -134,6 +135,7 @@ class Symbol(Cell):
         self.origin = origin
         self.merged = merged
         self.default = default
+        self.menus: tuple[Predicate, ...] = ()  # the tests of whether it is among some constants
         self.factors: tuple[int, tuple[Symbol, ...]] | None = None
 
     @property
@@ -148,24 +150,37 @@ class Symbol(Cell):
 
 
 class Predicate(Value):
-    """An undecided test: "not", "and", "or", "in" (a subject, then constants), "<" and so on."""
+    """An undecided test: "not", "and", "or", "in" (a subject, then constants), "<" and so on.
 
-    __slots__ = ("_hash", "operands", "operator", "size")
+    Equal tests are one object, because guards look them up all the time.
+    """
 
-    def __init__(self, operator: str, operands: tuple[Value, ...]) -> None:
-        self.operator, self.operands = operator, operands
-        self._hash = hash((operator, operands))  # guards look tests up all the time
-        self.size: int = 1 + sum(each.size for each in operands if type(each) is Predicate)
+    __slots__ = ("__weakref__", "operands", "operator", "size", "subjects")
+    operator: str
+    operands: tuple[Value, ...]
+    size: int
+    subjects: tuple[Value, ...]  # the unknown values in it
 
-    def __eq__(self, other: object) -> bool:
-        return (
-            type(other) is Predicate
-            and other._hash == self._hash
-            and (other.operator, other.operands) == (self.operator, self.operands)
-        )
+    def __new__(cls, operator: str, operands: tuple[Value, ...]) -> Predicate:
+        key = operator, *[each if type(each) in (Const, Api) else id(each) for each in operands]
+        made = _predicates.get(key)
+        if made is None:
+            made = _predicates[key] = object.__new__(cls)
+            made.operator, made.operands = operator, operands
+            made.size, subjects = 1, list[Value]()
+            for each in operands:
+                if type(each) is Predicate:
+                    made.size += each.size
+                    subjects += each.subjects
+                elif type(each) is not Const:
+                    subjects.append(each)
+            made.subjects = tuple(dict.fromkeys(subjects))
+            if operator == "in" and type(subject := operands[0]) is Symbol:
+                subject.menus += (made,)
+        return made
 
-    def __hash__(self) -> int:
-        return self._hash
+
+_predicates: WeakValueDictionary[object, Predicate] = WeakValueDictionary()
 
 
 @dataclass(slots=True, eq=False)

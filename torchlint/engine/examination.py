@@ -28,7 +28,8 @@ from torchlint.engine.target import release_of, target_for
 from torchlint.engine.unchecked import imports_not_checked, not_checked
 from torchlint.facts.coverage import gaps_in, layer_calls
 from torchlint.facts.trace import Trace
-from torchlint.project.consulted import digest_of
+from torchlint.project.consulted import Stamp, digest_of, stamp_of
+from torchlint.project.graph import import_graph
 from torchlint.project.loader import Project
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Rule
@@ -53,13 +54,16 @@ class Examination:
     seen: Seen = field(default_factory=Seen)
     notices: list[Notice] = field(default_factory=list)
     consulted: dict[str, str | None] = field(default_factory=dict)
+    stamps: dict[str, Stamp] = field(default_factory=dict)  # of the files that were read
 
 
 _remembered: OrderedDict[object, Examination] = OrderedDict()
 
 
 def forget_runs() -> None:
+    """After any change on disk. Only those to the code that a run has loaded are noticed."""
     _remembered.clear()
+    import_graph.cache_clear()
 
 
 def examination_of(
@@ -78,7 +82,7 @@ def examination_of(
         replace(settings, selections=(), dormant=(), baseline=(), launches=()),
     )
     known = _remembered.pop(key, None)
-    if known is None or any(digest_of(Path(k)) != v for k, v in known.consulted.items()):
+    if known is None or any(stamp_of(path) != stamp for path, stamp in known.stamps.items()):
         project = Project(settings.roots, arguments=launch.arguments, packages=settings.packages)
         project.unsaved = {unsaved.source.path: unsaved} if unsaved else {}
         known = _examined(module, launch, settings, codes, project)
@@ -95,8 +99,10 @@ def traced(
     trace = analysis.trace_of(module, project, version)
     trace.release_of = lambda package: release_of(package, module.source.path, project.consulted)
     others = replace(project, arguments=(), broken={}, unread_settings={})
-    for writer in filter(None, map(others.load, launch.writers)):
-        trace.writers.append(analysis.trace_of(writer, others, version))
+    trace.trace_writers = lambda: [
+        analysis.trace_of(each, others, version)
+        for each in filter(None, map(others.load, launch.writers))
+    ]
     return trace
 
 
@@ -131,6 +137,7 @@ def _examined(
         for path, cause in project.unread_settings.items()
     ]
     made.seen, made.consulted = _seen(trace, settings), _consulted(project)
+    made.stamps = {str(path): stamp_of(path) for path in project.loaded}
     return made
 
 

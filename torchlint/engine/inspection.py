@@ -14,6 +14,7 @@ from torchlint.engine.settings import Launch, Settings
 from torchlint.facts.sizes.expressions import Observer
 from torchlint.facts.sizes.models import Model, built_in, models_in
 from torchlint.facts.sizes.values import Shown, values_in
+from torchlint.facts.trace import forget_events
 from torchlint.interp.state import Run
 from torchlint.libraries.pytorch.nn.module import parameters
 from torchlint.project.loader import Project, parsed
@@ -69,6 +70,7 @@ def _inspected(
         found.words |= {
             at: w for at, w in observer.words(trace).items() if w or at not in found.words
         }
+    forget_events()
     found.values = distinct(found.values)
     return found
 

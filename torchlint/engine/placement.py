@@ -1,20 +1,21 @@
 """Run the rules on a trace, and put each finding in the traced file."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from torchlint.domain.assumptions import GUESSES, Assumption, Premise
 from torchlint.domain.events import Event
 from torchlint.engine.analysis import trace_of
+from torchlint.facts.effort import OutOfSteps, budget_for
 from torchlint.facts.premises import premises_of, settings_named
-from torchlint.facts.trace import Trace
+from torchlint.facts.trace import Trace, forget_events
 from torchlint.fixes.edit import Fix
 from torchlint.libraries.summaries import is_summary
 from torchlint.project.loader import Project
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Rule
 from torchlint.syntax import ir
+from torchlint.syntax.source import Source
 
 REACHED = "it is reached from here"
 
@@ -40,6 +41,7 @@ def findings_in(
             if on_failure is None:
                 raise
             on_failure(rule, error)
+    forget_events()
     return list(found.values())
 
 
@@ -48,10 +50,12 @@ class _Placer:
     trace: Trace
     project: Project
     alone: dict[ir.Module, Trace] = field(default_factory=dict)  # imported files by themselves
+    inner: dict[tuple[str, Source], list[Finding]] = field(default_factory=dict)
+    starts: dict[tuple[str, Source], set[int]] = field(default_factory=dict)
 
     def placed(self, rule: Rule) -> Iterator[Finding]:
         trace, seen = self.trace, set[ir.Node]()
-        for raw in rule.check(trace):
+        for raw in _checked(rule, trace):
             weighed = _weighed(rule, raw, trace)
             finding = weighed and _in_users_code(weighed, trace)
             if finding and finding.node.source is trace.module.source:
@@ -70,22 +74,34 @@ class _Placer:
             project = replace(self.project, arguments=())
             self.alone[module] = trace_of(module, project, self.trace.torch_version)
         own = self.alone[module]
-        return any(
-            each.node.source is module.source
-            and each.node.start == finding.node.start
-            and _weighed(rule, each, own)
-            for each in rule.check(own)
-        )
+        if (rule.code, module.source) not in self.starts:
+            found = (each for each in _checked(rule, own) if each.node.source is module.source)
+            starts = {each.node.start for each in found if _weighed(rule, each, own)}
+            self.starts[rule.code, module.source] = starts
+        return finding.node.start in self.starts[rule.code, module.source]
 
     def _own_fix(self, rule: Rule, finding: Finding) -> Fix | None:
         """A rule writes its fix for the file that it takes for the checked one."""
         source = finding.node.source
-        inside = replace(self.trace, module=self.trace.files[source], answers={})
-        with suppress(StopIteration):
-            fix = next(each.fix for each in rule.check(inside) if each.node is finding.node)
-            if fix and all(edit.source is source for edit in fix.edits):
-                return replace(fix, safe=False)  # other callers may need the code as it is
+        if (rule.code, source) not in self.inner:
+            inside = replace(self.trace, module=self.trace.files[source], answers={})
+            self.inner[rule.code, source] = _checked(rule, inside)
+        fix = next((e.fix for e in self.inner[rule.code, source] if e.node is finding.node), None)
+        if fix and all(edit.source is source for edit in fix.edits):
+            return replace(fix, safe=False)  # other callers may need the code as it is
         return None
+
+
+def _checked(rule: Rule, trace: Trace) -> list[Finding]:
+    """What it finds within its budget."""
+    found = []
+    try:
+        with budget_for(len(trace.events)):
+            for each in rule.check(trace):
+                found.append(each)
+    except OutOfSteps:
+        trace.exhausted.setdefault(f"rule {rule.code}", trace.module)
+    return found
 
 
 def _weighed(rule: Rule, finding: Finding, trace: Trace) -> Finding | None:

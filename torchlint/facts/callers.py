@@ -7,11 +7,11 @@ around the expression leaves a caller no say: no parameter, branch or second ass
 import builtins
 from dataclasses import dataclass, replace
 
-from torchlint.domain.events import Event
+from torchlint.domain.events import Event, Region
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import Container, Function, Instance
 from torchlint.facts.bindings import assigned_to, binder_of, stores_in
-from torchlint.facts.trace import Trace
+from torchlint.facts.trace import Trace, once
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
 from torchlint.syntax.names import names_in
@@ -30,10 +30,25 @@ def is_in_script(trace: Trace, event: Event) -> bool:
 def may_be_caught(trace: Trace, event: Event) -> bool:
     """Whether the file expects an exception here, in this run of the function or in another."""
     functions = {each.function.node for each in event.region.outward() if each.function}
-    runs = (each for each in trace.regions if each.function and each.function.node in functions)
-    places = {event.node, *(each.node for run in runs for each in run.outward())}
-    around = (each for place in places for each in ancestors(trace.module, place))
-    return event.speculative or any(map(_catches, around))
+    return (
+        event.speculative
+        or _is_tried(trace, event.node)
+        or not functions.isdisjoint(_called_in_a_try(trace))
+    )
+
+
+def _is_tried(trace: Trace, place: ir.Node) -> bool:
+    return any(map(_catches, ancestors(trace.module, place)))
+
+
+@once
+def _called_in_a_try(trace: Trace) -> set[ir.Function]:
+    places = {each for each in {e.node for e in trace.regions} if _is_tried(trace, each)}
+    tried: set[Region] = set()
+    for each in trace.regions:  # parents come first
+        if each.node in places or each.parent in tried:
+            tried.add(each)
+    return {each.function.node for each in tried if each.function}
 
 
 def _catches(statement: ir.Node) -> bool:

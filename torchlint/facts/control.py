@@ -3,6 +3,7 @@
 from torchlint.domain import guards
 from torchlint.domain.events import Event, Region, Turn
 from torchlint.domain.values import Container, Instance, Value
+from torchlint.facts.effort import spend
 from torchlint.facts.trace import Trace
 from torchlint.libraries.stdlib.iteration import PROGRESS_BAR
 from torchlint.syntax import ir
@@ -31,6 +32,7 @@ def written_in(event: Event, region: Region) -> ir.Node:
 
 def may_coincide(first: Event, second: Event) -> bool:
     """Whether one run might go through both."""
+    spend()
     return guards.compatible(first.guard, second.guard)
 
 

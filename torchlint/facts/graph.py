@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property
 
 from torchlint.domain import guards
 from torchlint.domain.events import UNKNOWN_CALL, Event
-from torchlint.domain.join import members
+from torchlint.domain.join import is_joined, members
 from torchlint.domain.tensors import Array, Tensor, Traced, data_in, is_integral, presumed
 from torchlint.domain.values import (
     Bound,
     Cell,
     Choice,
+    Const,
     Instance,
     Items,
     Symbol,
@@ -19,7 +20,7 @@ from torchlint.domain.values import (
     kind_of,
 )
 from torchlint.facts.provenance import origin, upstream
-from torchlint.facts.trace import identity
+from torchlint.facts.trace import identity, once_for_each
 
 READS_NO_VALUES = frozenset(
     """numel nelement element_size dim ndim size len zeros_like ones_like empty_like full_like
@@ -63,16 +64,21 @@ def arguments_of(event: Event) -> list[Value]:
     return values if event.op == UNKNOWN_CALL else values[1:]
 
 
-@dataclass(slots=True)
+@dataclass
 class Graph:
     """All that a gradient may flow through, on some path."""
 
     events: set[Event] = field(default_factory=set)
     values: list[Value] = field(default_factory=list)
     leaves: dict[Cell, Tensor] = field(default_factory=dict)  # by identity, as they were used
-    hidden: set[Cell] = field(default_factory=set)  # parameters that its opaque calls may use
     unknowns: list[Value] = field(default_factory=list)  # operands that come from nowhere known
     constants: list[Value] = field(default_factory=list)  # operands that carry no graph
+
+    @cached_property
+    def hidden(self) -> set[Cell]:
+        """The parameters that its opaque calls may use."""
+        searched, opaque = set[Value](), filter(is_opaque, self.events)
+        return {cell for each in opaque for cell in _parameters_within(each, searched)}
 
     def may_reach(self, parameter: Value) -> bool:
         """Whether a parameter is seen in it. One that is not may still hide behind `unknowns`."""
@@ -88,7 +94,7 @@ class Graph:
 
 def graph_of(*roots: Value) -> Graph:
     graph, pending, seen = Graph(), list(roots), set[int]()
-    searched: set[Value] = set()
+    opened: set[int] = set()
     while pending:
         value = pending.pop()
         if id(value) in seen:
@@ -103,24 +109,25 @@ def graph_of(*roots: Value) -> Graph:
         elif event := origin(value):
             graph.events.add(event)
             pending += event.inputs
-            if is_opaque(event):
-                graph.hidden.update(_parameters_within(event, searched))
-        elif (inner := members(value)) != [value]:
-            pending += inner
+        elif is_joined(value):
+            pending += members(value, opened)
         else:
             graph.unknowns.append(value)
     return graph
 
 
+@once_for_each
 def hidden_parameters(event: Event) -> set[Cell]:
     """The parameters that an opaque event may use."""
     return set(_parameters_within(event, set())) if is_opaque(event) else set()
 
 
 def _parameters_within(event: Event, searched: set[Value]) -> Iterator[Cell]:
-    pending = [callee_of(event), *arguments_of(event)]
+    pending, opened = [callee_of(event), *arguments_of(event)], set[int]()
     while pending:
-        for each in members(pending.pop()):
+        if type(value := pending.pop()) is Const:
+            continue
+        for each in members(value, opened):
             if isinstance(each, Tensor):
                 yield from [each.identity] * each.is_parameter
             elif isinstance(each, Bound):
@@ -144,7 +151,7 @@ def outputs_of(backward: Event) -> tuple[Traced, ...]:
     return data_in([backward.receiver])
 
 
-@lru_cache(maxsize=16)
+@once_for_each
 def graph_behind(backward: Event) -> Graph:
     """The graph that a `backward` or an `autograd.grad` may run through."""
     return graph_of(*outputs_of(backward))

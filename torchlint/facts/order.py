@@ -1,7 +1,7 @@
 """What comes before and after an event, and what repeats."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 
 from torchlint.domain import guards
@@ -78,8 +78,7 @@ def round_with(event: Event, others: Sequence[Event]) -> Region:
 
 def repeats(trace: Trace, event: Event, loop: Loop) -> list[Event]:
     """The same operation at the same place, in all the passes of a loop."""
-    start, stop = span_of(loop)
-    here = [each for each in trace.events[start:stop] if each.node is event.node]
+    here = during(trace.at(event.node), *span_of(loop))
     # The role of an unknown receiver may show only after the first pass.
     return [each for each in here if each.op == event.op or "?" in (each.op[0], event.op[0])]
 
@@ -121,8 +120,14 @@ def remainders_tested(event: Event, region: Region) -> list[Event]:
 
 def in_same_run(trace: Trace, event: Event, *ops: str) -> list[Event]:
     """The events with these operations that may happen in one run with `event`."""
-    entry = event.region.entry
-    return [each for each in trace.find(*ops) if entry.holds(each) and may_coincide(each, event)]
+    found = held_by(trace.find(*ops), event.region.entry)
+    return [each for each in found if may_coincide(each, event)] if event.guard else list(found)
+
+
+def earlier_in_run(trace: Trace, event: Event, *ops: str) -> Iterator[Event]:
+    """Those of `in_same_run` that start before the end of `event`, latest first."""
+    found = during(trace.find(*ops), event.region.entry.start, event.stop)
+    return (each for each in reversed(found) if may_coincide(each, event))
 
 
 def region_around(first: Event, last: Event) -> Region:

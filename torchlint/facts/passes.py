@@ -1,5 +1,6 @@
 """What a backward pass runs on every path, as opposed to what it may reach."""
 
+import re
 from collections.abc import Sequence
 from functools import reduce
 from operator import and_, or_
@@ -56,7 +57,7 @@ def surely_run(trace: Trace, backward: Event, assuming: Guard = ALWAYS) -> list[
             own = 1 << (event.index - start) if event and event.index >= start else 0
             bits[id(value)] = own | reduce(or_ if needs_all else and_, parts)
     digits = f"{reduce(or_, (bits[id(each)] for each in roots), 0):b}"[::-1]
-    events = [trace.events[start + n] for n, digit in enumerate(digits) if digit == "1"]
+    events = [trace.events[start + each.start()] for each in re.finditer("1", digits)]
     wanted = backward.args.get("inputs", NONE)
     return events if wanted == NONE else _leading_to(events, data_in([wanted]))
 

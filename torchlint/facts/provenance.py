@@ -3,12 +3,13 @@
 from collections.abc import Callable, Collection, Iterator
 
 from torchlint.domain.events import Event
-from torchlint.domain.join import members
+from torchlint.domain.join import is_joined, members
 from torchlint.domain.tensors import Array, Tensor
 from torchlint.domain.values import (
     Symbol,
     Value,
 )
+from torchlint.facts.effort import spend
 from torchlint.facts.trace import identity
 from torchlint.syntax import ir
 
@@ -17,19 +18,21 @@ KEEPS_VALUES = frozenset(
     """view view_as reshape flatten squeeze unsqueeze permute transpose t T contiguous clone expand
     expand_as to cuda cpu float double half type_as __getitem__""".split()
 )
+_TRACED = (Tensor, Symbol, Array)
 _SHARE_MEMORY = ("detach", "data")
 
 
 def origin(value: Value) -> Event | None:
     """The event that made or last changed a value, unless it is one of several."""
-    return value.origin if isinstance(value, (Tensor, Symbol, Array)) else None
+    spend()
+    return value.origin if isinstance(value, _TRACED) else None
 
 
 def roots(value: Value, through: Collection[str] = KEEPS_VALUES) -> list[Value]:
     """Each thing that a value might be, looking back past the operations named in `through`."""
-    found, pending, seen = [], [value], set()
+    found, pending, seen, opened = [], [value], set(), set[int]()
     while pending:
-        for each in members(pending.pop()):
+        for each in members(pending.pop(), opened):
             if id(each) not in seen:
                 seen.add(id(each))
                 event = origin(each)
@@ -50,7 +53,7 @@ def produced_by(
 
 def upstream(value: Value, follow: Callable[[Value], bool] = lambda _: True) -> Iterator[Value]:
     """The value and all that it may be computed from. `follow` says what to look behind."""
-    pending, seen = [value], set()
+    pending, seen, opened = [value], set(), set[int]()
     while pending:
         each = pending.pop()
         if id(each) in seen:
@@ -58,9 +61,8 @@ def upstream(value: Value, follow: Callable[[Value], bool] = lambda _: True) -> 
         seen.add(id(each))
         yield each
         if follow(each):
-            inner = members(each)
-            if inner != [each]:
-                pending += inner
+            if is_joined(each):
+                pending += members(each, opened)
             elif event := origin(each):
                 pending += event.inputs
 

@@ -37,10 +37,15 @@ class Trace:
     turns: list[Turn] = field(default_factory=list)
     store: Store = field(default_factory=Store)  # as the run left it
     on_last_batches: "Callable[[], Trace] | None" = None  # the run again, with each batch the last
-    writers: list["Trace"] = field(default_factory=list)  # other scripts, that save what it loads
+    trace_writers: Callable[[], list["Trace"]] = list
     release_of: Callable[[str], tuple[int, int]] = lambda _: ANY.newest  # of another package
     answers: dict[object, Any] = field(default_factory=dict)  # see `once`
     _merged: dict[tuple[str, ...], list[Event]] = field(default_factory=dict)
+
+    @cached_property
+    def writers(self) -> list["Trace"]:
+        """The runs of other scripts, that save what it loads."""
+        return self.trace_writers()
 
     @cached_property
     def _index(self) -> dict[str, list[Event]]:
@@ -129,3 +134,24 @@ def once(question: Callable[[Trace], T]) -> Callable[[Trace], T]:
         return answer
 
     return ask
+
+
+_of_events: dict[tuple[object, Event], Any] = {}
+
+
+def once_for_each(question: Callable[[Event], T]) -> Callable[[Event], T]:
+    """Compute a fact about an event one time, until `forget_events`."""
+
+    @wraps(question)
+    def ask(event: Event) -> T:
+        answer: T | None = _of_events.get((question, event))
+        if answer is None:
+            answer = _of_events[question, event] = question(event)
+        return answer
+
+    return ask
+
+
+def forget_events() -> None:
+    """An event keeps its whole run in memory."""
+    _of_events.clear()

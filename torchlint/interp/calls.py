@@ -53,7 +53,7 @@ from torchlint.interp import (
     statements,
     streams,
 )
-from torchlint.interp.state import COSTLY_CALL_STEPS, Exits, Frame, Run
+from torchlint.interp.state import COSTLY_CALL_STEPS, GUESSED_STEPS, Exits, Frame, Run
 from torchlint.libraries.summaries import is_summary
 from torchlint.syntax import ir
 
@@ -356,6 +356,10 @@ def call_function(
     is_logic = definition.source is run.module.source and not function.owner
     is_logic = is_logic or is_summary(definition.source)
     is_spent = run.steps > run.step_limit * (1 + is_logic) or (definition in run.worn and run.stack)
+    is_guess = run.is_guessing
+    is_counted = is_guess and not store.is_exact and not is_summary(definition.source)
+    if is_counted and run.guessed_steps > GUESSED_STEPS and not _is_brief(definition):
+        return call_unknown(run, function, arguments, node, Reason.BUDGET)
     is_deep = len(run.stack) >= run.budget.call_depth
     if (
         is_spent
@@ -382,7 +386,8 @@ def call_function(
         definition.source is not node.source and is_import and not store.is_exact
     ):  # one huge import must leave steps for the rest
         run.step_limit = (run.steps + 2 * limit) // 3
-    if not run.is_guessing:  # a guess makes no finding, so it must be run again
+    guessed = run.guessed_steps
+    if not is_guess:  # a guess makes no finding, so it must be run again
         run.entered.add(definition)
     run.stack.append(definition)
     with run.inside(node, run.region) as region:
@@ -393,11 +398,18 @@ def call_function(
         result = branches.gather(run, frame.returns, guard, frame.returned or arriving)
     run.stack.pop()
     run.step_limit = limit
+    if is_counted:
+        run.guessed_steps = guessed + run.steps - start
     if run.steps - start > COSTLY_CALL_STEPS and not is_summary(definition.source):
         run.spent[definition] += run.steps - start
     # A function that only raises is abstract, or a check; its caller goes on.
     is_placeholder = function.owner and result == NONE and all(map(_does_nothing, definition.body))
     return Symbol(Reason.CALL) if result is None or is_placeholder else result
+
+
+def _is_brief(definition: ir.Function) -> bool:
+    """To forget all that it could change would cost more than to run it."""
+    return definition.end - definition.start < 200
 
 
 def _fits(definition: ir.Function, arguments: Arguments) -> bool:

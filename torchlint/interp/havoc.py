@@ -104,14 +104,14 @@ def forget(
 
 
 def _reach(run: Run, values: Iterable[Value]) -> _Reach:
-    reach, pending = _Reach(), list(values)
+    reach, pending, opened = _Reach(), list(values), set[int]()
     while pending:
         each = pending.pop()
         if type(each) in _INERT or id(each) in reach.values:
             continue
         reach.values[id(each)] = each
         if isinstance(each, Choice) or (isinstance(each, Symbol) and each.merged):
-            pending += members(each)
+            pending += members(each, opened)
         if isinstance(each, Items):
             pending += each.values
         elif isinstance(each, Bound):

@@ -32,6 +32,7 @@ IMPORTED_CHARACTERS = 400_000  # past these, what a file imports from its projec
 # A function that earlier entry points have spent this much on, in costly calls, has shown what it
 # does. Without this, each of a hundred factories would build the same network again.
 WORN_STEPS, COSTLY_CALL_STEPS = 1_500, 50
+GUESSED_STEPS = 2_000  # for all the calls on paths that can make no finding
 MAX_CALL_DEPTH = 32
 MAX_UNROLLED = 16  # passes of one loop
 MAX_UNROLLED_NESTED = 48  # the product over nested loops
@@ -103,6 +104,7 @@ class Run:
     spent: Counter[ir.Function] = field(default_factory=Counter)
     worn: frozenset[ir.Function] = frozenset()
     import_steps: int = IMPORT_STEPS
+    guessed_steps: int = 0
     steps: int = 0
     step_limit: int = SCRIPT_STEPS
     assuming: int = 0  # what every event rests on for now, as a mask

@@ -12,6 +12,7 @@ from pygls.lsp.server import LanguageServer
 from torchlint import __version__
 from torchlint.engine import baseline
 from torchlint.engine.diagnostic import Diagnostic
+from torchlint.engine.examination import forget_runs
 from torchlint.engine.inspection import Inspection
 from torchlint.engine.outcome import Notice
 from torchlint.engine.programs import SETTINGS_SUFFIXES
@@ -55,6 +56,7 @@ class Server(LanguageServer):
     def check_all(self) -> None:
         """After a change on disk, which may be to an import or to the configuration."""
         self._inspections.clear()
+        self._analyzer.submit(forget_runs)
         for uri in list(self._checks):
             self.check(uri, _PAUSE_IN_TYPING)  # changes come in bursts
         self.refresh_hints()

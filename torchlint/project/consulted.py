@@ -15,8 +15,8 @@ _FOLDER = "folder"
 
 def digest_of(path: Path) -> str | None:
     """The SHA-256 of a file. None where there is nothing that can be read."""
-    if os.path.isdir(path):
-        return _FOLDER
+    if not os.path.isfile(path):
+        return _FOLDER if os.path.isdir(path) else None
     with suppress(SourceError):
         return hashlib.sha256(read_bytes(path)).hexdigest()
     return None
@@ -28,3 +28,15 @@ def consult(path: Path, consulted: Consulted) -> bytes:
     data = read_bytes(path)
     consulted[path] = hashlib.sha256(data).hexdigest()
     return data
+
+
+Stamp = tuple[int, ...]
+
+
+def stamp_of(path: str | Path) -> Stamp:
+    """It changes when a file does, and costs no reading. Empty where there is nothing."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return ()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino

@@ -1,15 +1,15 @@
 """Which project files import which, from their text alone: parsing them all would be slow."""
 
 import hashlib
-import os
 import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from torchlint.project.consulted import Stamp, stamp_of
 from torchlint.project.locating import Locator
 
 _MAX_BYTES = 5_000_000
@@ -30,21 +30,13 @@ class Text(NamedTuple):
 
 def text_of(path: Path) -> Text:
     """Empty for a file that cannot be read, or that is too large to be code."""
-    return _read(path, *_stamp(path))
-
-
-def _stamp(path: Path) -> tuple[int, int]:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return 0, 0
-    return status.st_mtime_ns, status.st_size
+    return _read(path, stamp_of(path))
 
 
 @lru_cache(maxsize=512)
-def _read(path: Path, _changed: int, size: int) -> Text:
+def _read(path: Path, stamp: Stamp) -> Text:
     try:
-        data = path.read_bytes() if size <= _MAX_BYTES and path.is_file() else None
+        data = path.read_bytes() if stamp and stamp[0] <= _MAX_BYTES and path.is_file() else None
     except OSError:
         data = None
     if data is None:
@@ -68,11 +60,11 @@ class Outline(NamedTuple):
 
 
 def outline_of(path: Path) -> Outline:
-    return _outline(path, *_stamp(path))
+    return _outline(path, stamp_of(path))
 
 
 @lru_cache(maxsize=20_000)
-def _outline(path: Path, _changed: int, _size: int) -> Outline:
+def _outline(path: Path, _stamp: Stamp) -> Outline:
     text, digest = text_of(path)
     return Outline(
         tuple(dict.fromkeys(_imported_names(text))),
@@ -124,6 +116,12 @@ class ImportGraph:
                     distances[each] = distances[path] + 1
                     pending.append(each)
         return distances
+
+
+@cache
+def import_graph(roots: tuple[Path, ...]) -> ImportGraph:
+    """The one that all runs share."""
+    return ImportGraph(Locator(roots))
 
 
 def _imported_names(text: str) -> Iterator[str]:

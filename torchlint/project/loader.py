@@ -12,7 +12,7 @@ from pathlib import Path, PurePath
 
 from torchlint.project.consulted import consult, digest_of
 from torchlint.project.environment import built_on_torch
-from torchlint.project.graph import ImportGraph, outline_of, text_of
+from torchlint.project.graph import import_graph, outline_of, text_of
 from torchlint.project.locating import Locator
 from torchlint.project.settings.parsing import MAX_CHARACTERS, parse_settings
 from torchlint.project.settings.tree import Setting
@@ -32,8 +32,9 @@ def parsed(source: Source) -> ir.Module:
     module = _parsed.pop(source.path, None)
     if module is None or (module.source.text, module.source.cells) != (source.text, source.cells):
         module = parsing.parse(source)
-        while sum(each.end for each in _parsed.values()) > _MAX_CACHED_CHARACTERS:
-            _parsed.popitem(last=False)
+        held = sum(each.end for each in _parsed.values())
+        while held > _MAX_CACHED_CHARACTERS:
+            held -= _parsed.popitem(last=False)[1].end
     _parsed[source.path] = module
     return module
 
@@ -144,7 +145,9 @@ class Project(Locator):
         if importer not in self._decorated:
             is_installed = self.packages and self.is_installed(importer)
             roots = (self.packages,) if self.packages and is_installed else self.roots
-            reached = ImportGraph(Locator(roots, self.consulted)).reached([importer], _MAX_SEARCHED)
+            graph = import_graph(roots)
+            reached = graph.reached([importer], _MAX_SEARCHED)
+            self.consulted.update(graph.locator.consulted)
             found = self._decorated[importer] = defaultdict(list)
             for path in reached.keys() - {importer}:
                 outline = outline_of(path)

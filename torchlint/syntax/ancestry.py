@@ -1,8 +1,13 @@
 """Find what lies around a node. The tree has no parent links, so this descends by span."""
 
+from bisect import bisect_left
+from itertools import islice
+from operator import attrgetter
+
 from torchlint.syntax import ir
 
 _BLOCK_FIELDS = ("body", "otherwise", "final")
+_END = attrgetter("end")  # children are in the order of the text
 
 
 def first_offset(node: ir.Node) -> int:
@@ -14,14 +19,16 @@ def first_offset(node: ir.Node) -> int:
 
 def ancestors(root: ir.Node, node: ir.Node) -> list[ir.Node]:
     """The nodes around `node`, innermost first. Empty if it is not below `root`."""
-    paths = [[root]]
+    paths = [[root]] if root.source is node.source else []
     while paths:
         path = paths.pop()
-        for child in path[0].children():
+        children = path[0].children()
+        for child in islice(children, bisect_left(children, node.end, key=_END), None):
             if child is node:
                 return path
-            if node.end <= child.end and first_offset(child) <= node.start:
-                paths.append([child, *path])
+            if first_offset(child) > node.start:
+                break
+            paths.append([child, *path])
     return []
 
 

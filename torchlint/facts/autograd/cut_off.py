@@ -47,8 +47,11 @@ def cuts_before_parameters(trace: Trace, backward: Event) -> Iterator[CutOff]:
 
 def unreached_by(trace: Trace, step: Event) -> set[Cell]:
     """The parameters of a step that no backward pass of its run may reach."""
-    graphs = map(graph_behind, in_same_run(trace, step, BACKWARD, GRAD))
-    return cells_held(step).difference(*(each.leaves.keys() | each.hidden for each in graphs))
+    left, passes = cells_held(step), in_same_run(trace, step, BACKWARD, GRAD)
+    for each in sorted(passes, key=lambda each: abs(each.index - step.index)):
+        left = left and left.difference(graph_behind(each).leaves)
+        left = left and left - graph_behind(each).hidden
+    return left
 
 
 def _layers_left_behind(trace: Trace, backward: Event, steps: list[Event]) -> Iterator[CutOff]:
@@ -115,7 +118,7 @@ def _hands_gradients_on(trace: Trace, backward: Event, remade: list[Tensor]) -> 
 
 
 def _touches(graph: Graph, cells: set[Cell]) -> bool:
-    return not cells.isdisjoint(graph.leaves.keys() | graph.hidden)
+    return not (cells.isdisjoint(graph.leaves) and cells.isdisjoint(graph.hidden))
 
 
 def _cuts(graph: Graph, remade: list[Tensor]) -> list[Event]:

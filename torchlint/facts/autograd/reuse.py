@@ -101,16 +101,22 @@ def _stale_use(trace: Trace, backward: Event, step: Event) -> Event | None:
     return next((e for e in uses if e.index < step.index and _kept_by(e) & changed), None)
 
 
+def _is_whole_layer(event: Event) -> bool:
+    return is_model_call(event) or (event.layer is not None and event.name == "forward")
+
+
 def _kept_by(event: Event) -> set[Cell]:
-    if is_model_call(event) or (event.layer and event.name == "forward"):
+    if _is_whole_layer(event):
         return cells_of(event.inputs)
     return {each.storage for each in event.saves}
 
 
 def overwritten_before(trace: Trace, backward: Event) -> tuple[Event, Event] | None:
     """A step that changes weights which this pass needs, and the operation that kept them."""
-    start = min((each.index for each in graph_behind(backward).events), default=backward.index)
-    for step in in_same_run(trace, backward, STEP):
+    steps = in_same_run(trace, backward, STEP)
+    events = graph_behind(backward).events if steps and steps[0].index < backward.index else ()
+    start = min((e.index for e in events if e.saves or _is_whole_layer(e)), default=backward.index)
+    for step in steps:
         is_between = start < step.index and step.stop <= backward.index
         if is_between and (always_with(backward, step) or always_with(step, backward)):
             use = _stale_use(trace, backward, step)

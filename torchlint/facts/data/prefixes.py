@@ -21,7 +21,8 @@ def is_optional(taken: Event, load: Event) -> bool:
 def prefix_of(trace: Trace, event: Event) -> str | None:
     """What the receiver's keys start with. A compiled model is told apart by its name."""
     module, written = event.receiver, event.given.get("self")
-    trace = next((e for e in trace.writers if e.events[event.index :][:1] == [event]), trace)
+    if event not in trace.at(event.node):
+        trace = next((each for each in trace.writers if event in each.at(event.node)), trace)
     if not isinstance(module, Instance) or "prefix" in event.given:
         return None
     compiled = [e for e in trace.find(COMPILE) if e.result is module and e.index < event.index]

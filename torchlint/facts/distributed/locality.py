@@ -1,11 +1,12 @@
 """Values that differ from rank to rank, because each has its own data."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
 from torchlint.domain import guards
-from torchlint.domain.events import UNKNOWN_CALL, Event, Turn
+from torchlint.domain.events import ASSIGN, UNKNOWN_CALL, Event, Region, Turn
 from torchlint.domain.join import members
 from torchlint.domain.library import LIBRARY
 from torchlint.domain.tensors import presumed
@@ -56,6 +57,7 @@ class _Locality:
         self.sources: dict[Event, Event] = {}
         self.agreed: set[Event] = set()
         self.shared_at: dict[Value, int] = {}  # the tensors that a collective has overwritten
+        self._ways: dict[Value, tuple[list[Value], list[Event]]] = {}
         trained = [call for call, _ in synced_passes(trace).values()]
         drawn = (
             e
@@ -66,7 +68,8 @@ class _Locality:
             e: call for call in (*trained, *drawn) for e in trace.events[call.index : call.stop]
         }
         for event in trace.events:
-            self._note(event, seeds.get(event))
+            if event.op != ASSIGN:
+                self._note(event, seeds.get(event))
 
     def _note(self, event: Event, seed: Event | None) -> None:
         is_unseen = event.op == UNKNOWN_CALL and not _passes_data_on(event["callee"])
@@ -90,12 +93,19 @@ class _Locality:
 
     def state(self, value: Value, at: int) -> Event | bool:
         """Where it starts to differ, or else whether it was agreed on. One such path is enough."""
-        ways = [each for each in self.job.members(value) if not is_parameter(each)]
-        is_shared = any(self.shared_at.get(memory_of(each), at) < at for each in (value, *ways))
-        made = [each for each in map(origin, ways) if each]
-        if is_shared or any(each in self.agreed for each in made):
+        memories, made = self._ways_of(value)
+        if self.shared_at and any(self.shared_at.get(each, at) < at for each in memories):
+            return True
+        if not self.agreed.isdisjoint(made):
             return True
         return next((self.sources[each] for each in made if each in self.sources), False)
+
+    def _ways_of(self, value: Value) -> tuple[list[Value], list[Event]]:
+        if value not in self._ways:
+            ways = [each for each in self.job.members(value) if not is_parameter(each)]
+            made = [each for each in map(origin, ways) if each]
+            self._ways[value] = list(map(memory_of, (value, *ways))), made
+        return self._ways[value]
 
 
 def _passes_data_on(callee: Value) -> bool:
@@ -184,10 +194,10 @@ def disagreements(trace: Trace) -> Iterator[Disagreement]:
             or trace.store.assumed_of(turn.guard)
         ):
             continue
-        source = differs_from(trace, turn.test, turn.start)
-        is_local = source or _is_counted_by_one(job, turn.test)
-        if is_local and (meeting := _decided_by(trace, turn)):
-            yield Disagreement(turn, source, meeting)
+        if not isinstance(turn.test, Const) and (meeting := _decided_by(trace, turn)):
+            source = differs_from(trace, turn.test, turn.start)
+            if source or _is_counted_by_one(job, turn.test):
+                yield Disagreement(turn, source, meeting)
 
 
 def _decided_by(trace: Trace, turn: Turn) -> Meeting | None:
@@ -207,14 +217,18 @@ def _decided_by(trace: Trace, turn: Turn) -> Meeting | None:
     return next(filter(None, skipped), None) if len(turn.ends) < 2 else None
 
 
+@once
+def _jumps_by_region(trace: Trace) -> dict[Region, list[Turn]]:
+    found = defaultdict(list)
+    for jump in jumps_in(trace):
+        found[jump.region].append(jump)
+    return found
+
+
 def _jumps_within(trace: Trace, turn: Turn) -> Iterator[Turn]:
     """Those that leave the `if`, and not just a loop inside it."""
-    for jump in jumps_in(trace):
-        if (
-            jump.region is turn.region
-            and turn.node.contains(jump.node)
-            and turn.start <= jump.start <= turn.stop
-        ):
+    for jump in _jumps_by_region(trace).get(turn.region, ()):
+        if turn.node.contains(jump.node) and turn.start <= jump.start <= turn.stop:
             yield jump
 
 

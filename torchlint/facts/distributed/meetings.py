@@ -201,8 +201,9 @@ def one_sided_jumps(trace: Trace) -> Iterator[tuple[Turn, int, Meeting]]:
         else []
     )
     for jump, rank in sided:
-        is_matched = any(r not in (None, rank) and e.region is jump.region for e, r in sided)
-        if rank is None or is_matched or trace.store.assumed_of(jump.guard):
+        if rank is None or trace.store.assumed_of(jump.guard):
+            continue
+        if any(r not in (None, rank) and e.region is jump.region for e, r in sided):
             continue
         own = [
             e

@@ -1,7 +1,7 @@
 """Which ranks get to an event. Rank 0 and rank 1 stand for all."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -36,7 +36,7 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "int": int,
     "bool": bool,
 }
-_MAX_DEPTH = 12
+_MAX_DEPTH, _MOST_PARTS = 12, 64
 
 
 def alternatives_of(value: Value) -> Alternatives:
@@ -49,17 +49,23 @@ class Job:
 
     world: Guard
     _values: dict[tuple[Value, int], Const | None] = field(default_factory=dict)
+    _paths: dict[int, tuple[Guard, list[int]]] = field(default_factory=dict)
 
     def reaches(self, guard: Guard, rank: int) -> bool:
         """Whether this rank may take a path."""
         return not any(self.outcome(test, rank) is (not held) for test, held in guard.items())
 
     def runs(self, guard: Guard) -> bool:
-        return any(self.reaches(guard, rank) for rank in RANKS)
+        return bool(self._ranks(guard))
+
+    def _ranks(self, guard: Guard) -> list[int]:
+        if id(guard) not in self._paths:
+            self._paths[id(guard)] = guard, [each for each in RANKS if self.reaches(guard, each)]
+        return self._paths[id(guard)][1]
 
     def only_rank(self, guard: Guard) -> int | None:
         """The one of the two ranks that takes a path which the other cannot."""
-        found = [rank for rank in RANKS if self.reaches(guard, rank)]
+        found = self._ranks(guard)
         return found[0] if len(found) == 1 else None
 
     def splits(self, test: Value) -> bool:
@@ -124,6 +130,8 @@ class Job:
 
     def members(self, value: Value) -> list[Value]:
         """All that a value may be on some rank."""
+        if not alternatives_of(value):
+            return [value]
         found, pending, seen = [], [value], set()
         for each in pending:
             if id(each) not in seen:
@@ -134,19 +142,29 @@ class Job:
         return found
 
 
-def is_rank(value: Value, depth: int = 0) -> bool:
+def is_rank(value: Value) -> bool:
     """Whether it is the number of a process, or is computed from one by plain Python."""
-    if role_of(value) in _OWN_NUMBERS:
-        return True
-    if isinstance(value, Const) or depth > _MAX_DEPTH // 2:
-        return False
-    made = origin(value) if isinstance(value, Symbol) else None
-    parts = [each for _, each in alternatives_of(value)] or (operands_of(made) if made else [])
+    level, seen = [value], {id(value)}
+    for _ in range(_MAX_DEPTH // 2 + 2):
+        if any(role_of(each) in _OWN_NUMBERS for each in level):
+            return True
+        parts = {id(part): part for each in level for part in _parts(each)}
+        level = [
+            e for key, e in parts.items() if key not in seen and type(e) not in (Const, Tensor)
+        ]
+        seen.update(parts)
+        if not level or len(seen) > _MOST_PARTS:
+            break
+    return False
+
+
+def _parts(value: Value) -> Sequence[Value]:
     if isinstance(value, (Items, Predicate)):
-        parts = list(value.values if isinstance(value, Items) else value.operands)
-    elif isinstance(value, Symbol) and AS_INT in value.slots:
-        parts = [value.slots[AS_INT]]
-    return any(is_rank(each, depth + 1) for each in parts if not isinstance(each, Tensor))
+        return value.values if isinstance(value, Items) else value.operands
+    if isinstance(value, Symbol) and AS_INT in value.slots:
+        return [value.slots[AS_INT]]
+    made = origin(value) if isinstance(value, Symbol) else None
+    return [each for _, each in alternatives_of(value)] or (operands_of(made) if made else [])
 
 
 @once

@@ -78,7 +78,9 @@ def without_group(trace: Trace) -> Iterator[tuple[Event, Event]]:
     for use in held_by(trace.find(*_NEED_GROUP), starts[0].region.entry):
         subjects = {each for test in use.guard for each in guards.subjects(test)}
         earlier = [each for each in starts if each.index < use.index]
-        if use.speculative or may_be_caught(trace, use) or _may_start_unseen(trace, use):
+        if use.speculative or (earlier and not starts[0].guard):
+            continue
+        if may_be_caught(trace, use) or _may_start_unseen(trace, use):
             continue
         if not earlier:
             is_sure = (

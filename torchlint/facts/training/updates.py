@@ -5,7 +5,7 @@ the calls is the same for each.
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
+from itertools import takewhile
 
 from torchlint.domain.events import UNKNOWN_CALL, Event, Region
 from torchlint.domain.tensors import Tensor
@@ -15,6 +15,7 @@ from torchlint.facts.control import always_with
 from torchlint.facts.graph import cells_of
 from torchlint.facts.order import (
     during,
+    earlier_in_run,
     first_after,
     held_by,
     in_order,
@@ -23,7 +24,7 @@ from torchlint.facts.order import (
     round_with,
 )
 from torchlint.facts.provenance import origin
-from torchlint.facts.trace import MUTATION, Trace, once
+from torchlint.facts.trace import MUTATION, Trace, once, once_for_each
 from torchlint.facts.training.unseen import gradients_set
 from torchlint.libraries.frameworks.engines import ENGINE
 from torchlint.libraries.pytorch import optim
@@ -115,7 +116,7 @@ def parameters_in(event: Event) -> Sequence[Value]:
     return held.values if isinstance(held, Items) else optim.held_parameters(subject).values
 
 
-@lru_cache(maxsize=64)
+@once_for_each
 def identities(event: Event) -> frozenset[Value]:
     return frozenset(each.identity for each in parameters_in(event) if isinstance(each, Tensor))
 
@@ -177,6 +178,7 @@ def listed_parameters(event: Event) -> tuple[Value, ...]:
     return listed.values if isinstance(listed, Items) else ()
 
 
+@once_for_each
 def cells_held(event: Event) -> set[Cell]:
     """The parameters that a step or a `zero_grad` is known to touch."""
     return cells_of(listed_parameters(event))
@@ -208,18 +210,15 @@ def steps_using(trace: Trace, backward: Event) -> list[Event]:
 
 def passes_feeding(trace: Trace, step: Event) -> list[Event]:
     """The backward passes since its last step or `zero_grad`. A closure's lie inside the event."""
-    resets = in_same_run(trace, step, STEP, ZERO_GRAD)
-    start = max(
-        (
-            each.stop
-            for each in resets
-            if each.receiver is step.receiver
-            and each.stop <= step.index
-            and (each.op == STEP or always_with(step, each))
-        ),
-        default=0,
+    resets = (
+        each.stop
+        for each in earlier_in_run(trace, step, STEP, ZERO_GRAD)
+        if each.receiver is step.receiver
+        and each.stop <= step.index
+        and (each.op == STEP or always_with(step, each))
     )
-    return [each for each in in_same_run(trace, step, BACKWARD) if start <= each.index < step.stop]
+    start, passes = next(resets, 0), earlier_in_run(trace, step, BACKWARD)
+    return list(takewhile(lambda each: each.index >= start, passes))[::-1]
 
 
 def is_handed_over(backward: Event) -> bool:

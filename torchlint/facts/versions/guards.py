@@ -66,8 +66,9 @@ def _tests_before(parent: ir.Node, child: ir.Node) -> list[ir.Node]:
             tests += [each for each in decorators if each is not child]
     block = block_in(parent, child) or [child]
     for earlier in block[: block.index(child)]:
-        leaves = isinstance(earlier, ir.If) and isinstance(earlier.body[-1], (ir.Return, ir.Raise))
-        if isinstance(earlier, (ir.If, ir.Assert)) and (leaves or isinstance(earlier, ir.Assert)):
+        if type(earlier) is ir.Assert or (
+            type(earlier) is ir.If and isinstance(earlier.body[-1], (ir.Return, ir.Raise))
+        ):
             tests.append(earlier.test)
     return tests
 

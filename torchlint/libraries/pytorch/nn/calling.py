@@ -1,13 +1,27 @@
 """Calling a module: its hooks, and its `forward` between them."""
 
 from dataclasses import replace
+from functools import partial
 
 from torchlint.domain.join import any_of, members
 from torchlint.domain.library import LIBRARY, Call
 from torchlint.domain.tensors import Tensor
-from torchlint.domain.values import NONE, TRUE, Arguments, Items, Passed, Reason, Symbol, Value
+from torchlint.domain.values import (
+    CONTENT,
+    NONE,
+    TRUE,
+    Api,
+    Arguments,
+    Bound,
+    Items,
+    Passed,
+    Reason,
+    Symbol,
+    Value,
+)
 from torchlint.libraries.pytorch.hooks import hooks_of, registering, registering_unseen
 from torchlint.libraries.pytorch.nn.module import MODULE, MODULE_CALL, TRAINING, parameters
+from torchlint.libraries.pytorch.nn.repeats import unless_repeated
 
 _BEFORE, _AFTER = "<hooks before>", "<hooks after>"
 _HOOKED = "<all modules are hooked>"  # a slot of `Store.ambient`
@@ -22,10 +36,11 @@ def _call(call: Call) -> Value:
         call.event.inputs = (*call.event.inputs, *parameters(call.owner))
         return Symbol(Reason.CALL, origin=call.event)
     arguments = _after_hooks(call, call.rest) if _BEFORE in slots else call.rest
-    result = call.host.call(call.store.view(forward), arguments, call.node)
+    run = partial(call.host.call, call.store.view(forward), arguments, call.node)
     if _AFTER in slots:
-        result = _through(call, _AFTER, result, _positional(arguments))
-    return result
+        return _through(call, _AFTER, run(), _positional(arguments))
+    is_stock = isinstance(forward, Bound) and type(forward.callee) is Api and CONTENT not in slots
+    return run() if is_stock or _BEFORE in slots else unless_repeated(call, run)
 
 
 def _positional(arguments: Arguments) -> Items:

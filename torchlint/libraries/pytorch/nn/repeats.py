@@ -1,0 +1,160 @@
+"""A block that is just like one which has run in this pass of the model is not run again.
+
+The first copy shows all that happens inside. A later one is an unseen module with a known result.
+"""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+
+from torchlint.domain.library import Call
+from torchlint.domain.shapes import Shape
+from torchlint.domain.tensors import Tensor, current
+from torchlint.domain.values import (
+    NOW,
+    PRESUMED,
+    Cell,
+    Choice,
+    Const,
+    Container,
+    Instance,
+    Items,
+    Reason,
+    Symbol,
+    Value,
+)
+from torchlint.libraries.pytorch.nn.module import parameters
+
+_WORTHWHILE_EVENTS = 40
+_MODEL_PASS = "<model pass>"  # a slot of `Store.lasting`, while a module runs
+
+
+@dataclass
+class _Outline:
+    """Describes values so that those which differ only in their identities are equal."""
+
+    call: Call
+    numbers: dict[Value, int] = field(default_factory=dict)  # of each cell, as it was met
+
+    def of(self, value: Value) -> Hashable:
+        if type(value) is Const:
+            return value
+        value = current(value)
+        if type(value) is Items:
+            return value.exact, value.length, *map(self.of, value.values)
+        if type(value) is Choice:
+            return tuple((*guard.items(), self.of(each)) for guard, each in value.alternatives)
+        cell = value.identity if type(value) is Tensor else value
+        if type(value) not in (Tensor, Symbol, Instance, Container):
+            return value
+        if cell in self.numbers:
+            return self.numbers[cell]
+        self.numbers[cell] = len(self.numbers)
+        return self._inside(value)
+
+    def _inside(self, value: Value) -> Hashable:
+        if isinstance(value, Tensor):
+            sizes = (each if isinstance(each, int) else self.of(each) for each in value.shape.dims)
+            facts = value.dtype, value.device, value.requires_grad, value.is_parameter, value.order
+            return facts, value.shape.open, *sizes
+        if isinstance(value, Symbol):
+            if value.merged or value in self.call.event.guard:
+                return value
+            like = value.slots.get(PRESUMED)
+            return value.kind, value.default, like and self.of(like)
+        assert isinstance(value, Cell)
+        kind = value.cls if isinstance(value, Instance) else None
+        return kind, *((name, self.of(each)) for name, each in value.slots.items())
+
+
+@dataclass
+class _Result:
+    value: Value
+    cells: list[Value]  # of the call that gave it, in the order of its outline
+
+
+class _ModelPass(Value):
+    def __init__(self) -> None:
+        self.costly: set[Value] = set()  # the classes of the blocks in `results`
+        self.results: dict[Hashable, _Result] = {}
+
+
+def unless_repeated(call: Call, run: Callable[[], Value]) -> Value:
+    store, block = call.store, call.receiver
+    known = store.lasting.slots.get(_MODEL_PASS)
+    if store.is_exact or not isinstance(block, Instance):
+        return run()
+    if not isinstance(known, _ModelPass):
+        store.lasting.slots[_MODEL_PASS] = _ModelPass()
+        try:
+            return run()
+        finally:
+            del store.lasting.slots[_MODEL_PASS]
+    if block.cls in known.costly:
+        outline = _Outline(call)
+        if earlier := known.results.get(_key(outline)):
+            call.event.inputs = (*call.event.inputs, *parameters(block))
+            return _copied(
+                call, earlier.value, dict(zip(earlier.cells, outline.numbers, strict=True))
+            )
+    position, epoch = store.fork(), store.epoch
+    result = run()
+    if call.host.now - call.event.index > _WORTHWHILE_EVENTS and _is_new(result, call.event.index):
+        changed = store.changes(position)
+        if all(cell.epoch >= epoch or _is_lesson(cell, key) for cell, key in changed):
+            outline = _Outline(call)
+            key = _key(outline)
+            known.results[key] = _Result(result, list(outline.numbers))
+            known.costly.add(block.cls)
+    return result
+
+
+def _key(outline: _Outline) -> Hashable:
+    call = outline.call
+    passed, context = call.rest, call.store.ambient.slots
+    values = Items((call.receiver, *passed.values(), *context.values()))
+    path = frozenset(call.event.guard.items()), call.event.speculative
+    return outline.of(values), tuple(passed.keywords), passed.open, tuple(context), path
+
+
+def _is_lesson(cell: Cell, key: str) -> bool:
+    """What use has shown of an unknown value is no effect of the block."""
+    return isinstance(cell, Symbol) and key in (NOW, PRESUMED)
+
+
+def _is_new(result: Value, start: int) -> bool:
+    if isinstance(result, Items):
+        return result.exact and all(type(e) is Const or _is_new(e, start) for e in result.values)
+    if isinstance(result, Tensor) and result.base:
+        return _is_new(result.base, start)
+    if not isinstance(result, (Tensor, Symbol)) or getattr(result, "reason", "") is Reason.FAULT:
+        return False
+    if result.merged:
+        return all(_is_new(each, start) for _, each in result.merged)
+    return result.origin is not None and result.origin.index > start and not result.origin.mutates
+
+
+def _copied(call: Call, value: Value, twins: dict[Value, Value]) -> Value:
+    if isinstance(value, Items):
+        return Items(tuple(_copied(call, e, twins) for e in value.values), fields=value.fields)
+    if isinstance(value, Symbol):
+        made = call.unknown(value.kind)
+        if like := value.slots.get(PRESUMED):
+            made.slots[PRESUMED] = _copied(call, like, twins)
+        return made
+    if not isinstance(value, Tensor):
+        return value
+    dims = (each if isinstance(each, int) else _twin(each, twins) for each in value.shape.dims)
+    return call.tensor(
+        shape=Shape(tuple(dims), value.shape.open),
+        dtype=value.dtype,
+        device=value.device,
+        requires_grad=value.requires_grad,
+        is_leaf=value.is_leaf,
+        order=value.order,
+        assumes=value.assumes,
+    )
+
+
+def _twin(size: Symbol, twins: dict[Value, Value]) -> Symbol:
+    twin = twins.setdefault(size, Symbol(Reason.COMPUTED, "int"))
+    return twin if isinstance(twin, Symbol) else Symbol(Reason.COMPUTED, "int")
