@@ -35,7 +35,9 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Many tests start the command, which without bytecode takes three times as long.
 test: $(READY)
+	$(BIN)/python -m compileall -q torchlint
 	$(BIN)/python -m pytest $(PYTEST_FLAGS)
 
 # It is kept out of the environment, where it would ask for another build of torch.

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from torchlint.domain.assumptions import DOUBTED
 from torchlint.domain.tensors import Tensor, Traced
 from torchlint.domain.values import (
-    ALWAYS,
     NONE,
     Arguments,
     Function,
@@ -105,22 +105,27 @@ class Fault:
     facts: dict[str, Any]
 
 
+@cache
+def _last_part(dotted: str) -> str:
+    return dotted.rpartition(".")[2]
+
+
 @dataclass(slots=True, eq=False, repr=False)
 class Event:
     op: str  # canonical: `x.sum()` and `torch.sum(x)` are both "torch.sum"
     node: ir.Node
     region: Region
     index: int
-    guard: Guard = field(default_factory=lambda: ALWAYS)
+    guard: Guard
     # Snapshots by parameter name, with defaults filled in. A method's receiver comes first.
-    args: dict[str, Value] = field(default_factory=dict)
+    args: dict[str, Value]
+    stop: int  # the events that happened inside this one end here
+    grad_enabled: bool | None
     # The arguments that were passed, each with the expression it was written as, if any.
     given: dict[str, ir.Node | None] = field(default_factory=dict)
     passed: Arguments | None = None  # as the caller gave them, before binding
     result: Value = NONE
-    stop: int = -1  # the events that happened inside this one end here
     inputs: tuple[Traced, ...] = ()  # the data that the result is made from
-    grad_enabled: bool | None = None
     fault: Fault | None = None
     assumes: int = 0  # what it rests on, as a mask of the run's `Premises`
     speculative: bool = False  # one of those is not trusted: evidence, but never a finding
@@ -136,7 +141,7 @@ class Event:
 
     @property
     def name(self) -> str:
-        return self.op.rpartition(".")[2]
+        return _last_part(self.op)
 
     @property
     def receiver(self) -> Value:

@@ -262,6 +262,8 @@ class Store:
             self._prefer_gpu(paths)
             paths = [path for path in paths if self.on_gpu_path(self._own(path))] or paths
         olds = {slot: change[0] for path in paths for slot, change in path.changes.items()}
+        if not olds and all(path.value is NONE for path in paths):
+            return NONE
         own = [self._own(path) for path in paths]
         for (cell, key), old in olds.items():
             found = []
@@ -284,6 +286,9 @@ class Store:
     def _prefer_gpu(self, paths: list[Path]) -> None:
         """Learn which options mean "use the GPU", from a path that does where another does not."""
         for path in paths:
+            values = (path.value, *(new for _, new in path.changes.values()))
+            if Place.GPU not in map(_place, values):
+                continue
             guard = self._own(path)
             if not guard or not self.on_gpu_path(path.guard) or self._asks_a_rank(guard):
                 continue

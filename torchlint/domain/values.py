@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import PurePath
@@ -116,7 +116,17 @@ class Symbol(Cell):
     `factors` spells an integer as a product, so that sizes cancel in a `view`.
     """
 
-    __slots__ = ("default", "factors", "kind", "menus", "merged", "name", "origin", "reason")
+    __slots__ = (
+        "default",
+        "factors",
+        "kind",
+        "menus",
+        "merged",
+        "name",
+        "origin",
+        "reason",
+        "tests",
+    )
 
     def __init__(
         self,
@@ -135,7 +145,8 @@ class Symbol(Cell):
         self.origin = origin
         self.merged = merged
         self.default = default
-        self.menus: tuple[Predicate, ...] = ()  # the tests of whether it is among some constants
+        self.tests: dict[object, Predicate] | None = None  # those whose first operand it is
+        self.menus: tuple[Predicate, ...] = ()  # of them, whether it is among some constants
         self.factors: tuple[int, tuple[Symbol, ...]] | None = None
 
     @property
@@ -155,18 +166,25 @@ class Predicate(Value):
     Equal tests are one object, because guards look them up all the time.
     """
 
-    __slots__ = ("__weakref__", "operands", "operator", "size", "subjects")
+    __slots__ = ("__weakref__", "operands", "operator", "size", "subjects", "tests")
     operator: str
     operands: tuple[Value, ...]
     size: int
     subjects: tuple[Value, ...]  # the unknown values in it
+    tests: dict[object, Predicate] | None  # those whose first operand it is
 
     def __new__(cls, operator: str, operands: tuple[Value, ...]) -> Predicate:
-        key = operator, *[each if type(each) in (Const, Api) else id(each) for each in operands]
-        made = _predicates.get(key)
+        first = operands[0]
+        known: MutableMapping[object, Predicate] = _of_other_values
+        if type(first) is Symbol or type(first) is Predicate:
+            key: object = operator, operands
+            known = first.tests = {} if first.tests is None else first.tests
+        else:
+            key = operator, *[each if type(each) is Const else id(each) for each in operands]
+        made = known.get(key)
         if made is None:
-            made = _predicates[key] = object.__new__(cls)
-            made.operator, made.operands = operator, operands
+            made = known[key] = object.__new__(cls)
+            made.operator, made.operands, made.tests = operator, operands, None
             made.size, subjects = 1, list[Value]()
             for each in operands:
                 if type(each) is Predicate:
@@ -180,7 +198,7 @@ class Predicate(Value):
         return made
 
 
-_predicates: WeakValueDictionary[object, Predicate] = WeakValueDictionary()
+_of_other_values: WeakValueDictionary[object, Predicate] = WeakValueDictionary()
 
 
 @dataclass(slots=True, eq=False)
@@ -209,11 +227,28 @@ class Items(Value):
         return len(self.values) if self.exact else self.length
 
 
-@dataclass(frozen=True, slots=True)
 class Api(Value):
-    """A name outside the project, such as `torch.nn.Linear`, whether or not it is modelled."""
+    """A name outside the project, such as `torch.nn.Linear`, whether or not it is modelled.
 
+    Equal names are one object, so that they compare fast.
+    """
+
+    __slots__ = ("name",)
+    __match_args__ = ("name",)
     name: str
+
+    def __new__(cls, name: str) -> Api:
+        made = _apis.get(name)
+        if made is None:
+            made = _apis[name] = object.__new__(cls)
+            made.name = name
+        return made
+
+    def __repr__(self) -> str:
+        return f"Api({self.name!r})"
+
+
+_apis: dict[str, Api] = {}
 
 
 class Container(Cell):

@@ -26,6 +26,7 @@ from torchlint.engine.unchecked import not_checked
 from torchlint.project.loader import Project, parsed
 from torchlint.syntax import ir
 from torchlint.syntax.notebook import OtherLanguage
+from torchlint.syntax.reading import from_bytes, read_bytes
 from torchlint.syntax.source import Source, SourceError
 
 
@@ -72,13 +73,18 @@ def _from_all_runs(module: ir.Module, settings: Settings, codes: frozenset[str])
     path, whole = module.source.path, Examination()
     launches = settings.launches or (Launch(path),)
     found: dict[object, Placed] = {}
+    unsaved = (
+        None
+        if all(each.script == path for each in launches) or _is_saved(module.source)
+        else module
+    )
     for launch in sorted(launches, key=lambda each: each.script != path):
         if launch.script == path:
             part = examination_of(module, launch, settings, codes)
             own = part.found
             whole.problems, whole.failures = part.problems, whole.failures + part.failures
         else:
-            part = _examined_script(module, launch, settings, codes)
+            part = _examined_script(launch, settings, codes, unsaved)
             own = [each for each in part.elsewhere if each.diagnostic.location.path == str(path)]
         for each in own:
             at = each.diagnostic
@@ -92,17 +98,22 @@ def _from_all_runs(module: ir.Module, settings: Settings, codes: frozenset[str])
     return whole
 
 
+def _is_saved(source: Source) -> bool:
+    with suppress(SourceError):
+        return from_bytes(source.path, read_bytes(source.path)).text == source.text
+    return False
+
+
 def _examined_script(
-    module: ir.Module, launch: Launch, settings: Settings, codes: frozenset[str]
+    launch: Launch, settings: Settings, codes: frozenset[str], unsaved: ir.Module | None
 ) -> Examination:
     """What goes wrong in the script itself is left to its own check."""
     reader = Project()
-    script, saved = reader.load(launch.script), Project().load(module.source.path)
+    script = reader.load(launch.script)
     consulted = {str(path): digest for path, digest in reader.consulted.items()}
-    is_saved = saved is not None and saved.source.text == module.source.text
     with suppress(Exception):
         if script:
-            part = examination_of(script, launch, settings, codes, None if is_saved else module)
+            part = examination_of(script, launch, settings, codes, unsaved)
             return replace(part, consulted=part.consulted | consulted)
     return Examination(consulted=consulted)
 

@@ -44,6 +44,7 @@ from torchlint.domain.values import (
 )
 from torchlint.interp import (
     branches,
+    budgets,
     contexts,
     contracts,
     definitions,
@@ -53,11 +54,8 @@ from torchlint.interp import (
     statements,
     streams,
 )
-from torchlint.interp.state import COSTLY_CALL_STEPS, GUESSED_STEPS, Exits, Frame, Run
-from torchlint.libraries.summaries import is_summary
+from torchlint.interp.state import Exits, Frame, Run
 from torchlint.syntax import ir
-
-_EXACT_RECURSION = 16  # a module of one class within another, as in a U-Net
 
 
 def call(
@@ -314,8 +312,8 @@ def _apply_row(run: Run, row: Row, arguments: Arguments, node: ir.Node) -> Value
     if event.stop < 0:
         event.stop = len(run.events)
     # Every row passes through here, so none has to carry assumptions along by itself.
-    event.assumes |= assumed_of(event.inputs) | assumed_of(event.args.values())
-    if mask := run.store.premises.of_values(event.assumes):
+    event.assumes |= assumed_of((*event.inputs, *event.args.values()))
+    if event.assumes and (mask := run.store.premises.of_values(event.assumes)):
         for each in fresh[start:]:
             each.assumes |= mask
         if type(event.result) is Const and kind_of(event.result) in ("int", "float", "str"):
@@ -352,22 +350,8 @@ def call_function(
     on_yield: Consumer | None = None,
 ) -> Value:
     definition, store = function.node, run.store
-    # Networks spend the budget. The file's own logic around them is followed a while longer.
-    is_logic = definition.source is run.module.source and not function.owner
-    is_logic = is_logic or is_summary(definition.source)
-    is_spent = run.steps > run.step_limit * (1 + is_logic) or (definition in run.worn and run.stack)
     is_guess = run.is_guessing
-    is_counted = is_guess and not store.is_exact and not is_summary(definition.source)
-    if is_counted and run.guessed_steps > GUESSED_STEPS and not _is_brief(definition):
-        return call_unknown(run, function, arguments, node, Reason.BUDGET)
-    is_deep = len(run.stack) >= run.budget.call_depth
-    if (
-        is_spent
-        or is_deep
-        or run.stack.count(definition) >= (_EXACT_RECURSION if store.is_exact else 2)
-    ):
-        if (is_spent or is_deep) and run.region.entry.node is run.module and not run.is_importing:
-            run.exhausted.setdefault("steps" if is_spent else "nested calls", node)
+    if not budgets.allows(run, function, node, is_guess=is_guess):
         return call_unknown(run, function, arguments, node, Reason.BUDGET)
     if not _fits(definition, arguments):
         return call_unknown(run, function, arguments, node)
@@ -380,13 +364,7 @@ def call_function(
     scope = store.new(Scope(function.scope, function.scope.module))
     _bind_parameters(run, function, arguments, scope, node)
     frame = Frame(run, scope, function, Exits(store.position), on_yield=on_yield)
-    limit, guard, start = run.step_limit, store.guard, run.steps
-    is_import = not (is_summary(definition.source) or is_summary(node.source))
-    if (
-        definition.source is not node.source and is_import and not store.is_exact
-    ):  # one huge import must leave steps for the rest
-        run.step_limit = (run.steps + 2 * limit) // 3
-    guessed = run.guessed_steps
+    guard, account = store.guard, budgets.opened(run, definition, node)
     if not is_guess:  # a guess makes no finding, so it must be run again
         run.entered.add(definition)
     run.stack.append(definition)
@@ -397,19 +375,10 @@ def call_function(
         assert frame.returns is not None
         result = branches.gather(run, frame.returns, guard, frame.returned or arriving)
     run.stack.pop()
-    run.step_limit = limit
-    if is_counted:
-        run.guessed_steps = guessed + run.steps - start
-    if run.steps - start > COSTLY_CALL_STEPS and not is_summary(definition.source):
-        run.spent[definition] += run.steps - start
+    budgets.settle(run, definition, account, is_guess=is_guess)
     # A function that only raises is abstract, or a check; its caller goes on.
     is_placeholder = function.owner and result == NONE and all(map(_does_nothing, definition.body))
     return Symbol(Reason.CALL) if result is None or is_placeholder else result
-
-
-def _is_brief(definition: ir.Function) -> bool:
-    """To forget all that it could change would cost more than to run it."""
-    return definition.end - definition.start < 200
 
 
 def _fits(definition: ir.Function, arguments: Arguments) -> bool:

@@ -123,6 +123,7 @@ def _callers_first(nodes: list[ir.Node]) -> list[ir.Node]:
 def _entry(run: Run, node: ir.Node) -> Iterator[None]:
     is_long = node.end - node.start > 3000  # a `main` that some launcher calls
     run.steps, run.step_limit = 0, SCRIPT_STEPS // 3 if is_long else ENTRY_STEPS
+    run.is_borrowing = not (is_long and isinstance(node, ir.Function) and node in run.module.body)
     run.worn = frozenset(each for each, steps in run.spent.items() if steps > WORN_STEPS)
     with run.store.scratch(), run.inside(node, None):
         yield

@@ -31,8 +31,7 @@ CHARACTERS_OF_ONE_IMPORT = 80_000  # the most that one file counts for: it may b
 IMPORTED_CHARACTERS = 400_000  # past these, what a file imports from its project is unknown
 # A function that earlier entry points have spent this much on, in costly calls, has shown what it
 # does. Without this, each of a hundred factories would build the same network again.
-WORN_STEPS, COSTLY_CALL_STEPS = 1_500, 50
-GUESSED_STEPS = 2_000  # for all the calls on paths that can make no finding
+WORN_STEPS = 1_500
 MAX_CALL_DEPTH = 32
 MAX_UNROLLED = 16  # passes of one loop
 MAX_UNROLLED_NESTED = 48  # the product over nested loops
@@ -105,6 +104,8 @@ class Run:
     worn: frozenset[ir.Function] = frozenset()
     import_steps: int = IMPORT_STEPS
     guessed_steps: int = 0
+    borrowed_steps: int = 0
+    is_borrowing: bool = False  # under an invented caller, other than that of a long `main`
     steps: int = 0
     step_limit: int = SCRIPT_STEPS
     assuming: int = 0  # what every event rests on for now, as a mask
@@ -124,9 +125,9 @@ class Run:
 
     def record(self, op: str, node: ir.Node, args: dict[str, Value]) -> Event:
         store, index = self.store, len(self.events)
-        event = Event(op, node, self.region, index, store.guard, args, stop=index + 1)
         mode = store.ambient.slots[GRAD_MODE]
-        event.grad_enabled = mode is TRUE or store.decide(mode)
+        records = mode is TRUE or store.decide(mode)
+        event = Event(op, node, self.region, index, store.guard, args, index + 1, records)
         if mask := self.assuming | store.assumed_of(store.guard):
             event.assume(mask)
         self.events.append(event)

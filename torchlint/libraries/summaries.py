@@ -6,7 +6,8 @@ from torchlint.syntax.source import Source
 
 PRIMITIVES = "torchlint.summaries.primitives"
 FOLDER = Path(__file__).absolute().parent.parent / "summaries"
+_FOLDER_NAME = str(FOLDER)
 
 
 def is_summary(source: Source) -> bool:
-    return source.path.parent == FOLDER
+    return source.folder == _FOLDER_NAME

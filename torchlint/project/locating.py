@@ -23,9 +23,15 @@ class Locator:
     roots: tuple[Path, ...] = ()  # configured source roots, searched after the file's own folder
     consulted: Consulted = field(default_factory=dict)  # everything that the findings depend on
     _search_paths: dict[Path, list[Path]] = field(default_factory=dict)
+    _located: dict[tuple[str, Path], Path | None] = field(default_factory=dict)
 
     def locate(self, name: str, importer: Path) -> Path | None:
         """The file or namespace folder of a top-level module, as a script would find it."""
+        if (name, importer) not in self._located:
+            self._located[name, importer] = self._search(name, importer)
+        return self._located[name, importer]
+
+    def _search(self, name: str, importer: Path) -> Path | None:
         candidates = self.search_path(importer)
         for root in candidates:
             if root.name == name and self._exists(root / "__init__.py"):

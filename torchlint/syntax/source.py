@@ -43,6 +43,10 @@ class Source:
     skipped: list[SourceError] = field(default_factory=list)  # statements, likewise
 
     @cached_property
+    def folder(self) -> str:
+        return str(self.path.parent)
+
+    @cached_property
     def line_starts(self) -> list[int]:
         return [0, *(match.end() for match in re.finditer("\n", self.text))]
 

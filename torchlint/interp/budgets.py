@@ -1,0 +1,54 @@
+"""Whether a call of a project function is followed, and what it is charged to."""
+
+from torchlint.domain.values import Function
+from torchlint.interp.state import Run
+from torchlint.libraries.summaries import is_summary
+from torchlint.syntax import ir
+
+_GUESSED_STEPS = 1_000  # for all the calls on paths that can make no finding
+_BORROWED_STEPS = 3_000  # for all that the invented callers of one file run in other files
+_COSTLY_CALL_STEPS = 50
+_BRIEF_CHARACTERS = 200  # to forget all that such a function could change costs more than a call
+_EXACT_RECURSION = 16  # a module of one class within another, as in a U-Net
+
+Account = tuple[int, int, int, int]  # at the start of a call: the limit, and the steps of each kind
+
+
+def allows(run: Run, function: Function, call: ir.Node, *, is_guess: bool) -> bool:
+    definition, is_exact = function.node, run.store.is_exact
+    is_own, is_ours = definition.source is run.module.source, is_summary(definition.source)
+    if not (is_exact or is_ours or definition.end - definition.start < _BRIEF_CHARACTERS):
+        if is_guess and run.guessed_steps > _GUESSED_STEPS:
+            return False
+        is_borrowed = run.is_borrowing and not (is_own or run.is_importing)
+        if is_borrowed and run.borrowed_steps > _BORROWED_STEPS:
+            return False
+    # Networks spend the budget. The file's own logic around them is followed a while longer.
+    is_logic = is_ours or (is_own and not function.owner)
+    is_spent = run.steps > run.step_limit * (1 + is_logic) or (definition in run.worn and run.stack)
+    if is_spent or len(run.stack) >= run.budget.call_depth:
+        if run.region.entry.node is run.module and not run.is_importing:
+            run.exhausted.setdefault("steps" if is_spent else "nested calls", call)
+        return False
+    return run.stack.count(definition) < (_EXACT_RECURSION if is_exact else 2)
+
+
+def opened(run: Run, definition: ir.Function, call: ir.Node) -> Account:
+    account = run.step_limit, run.steps, run.guessed_steps, run.borrowed_steps
+    is_import = definition.source is not call.source and not run.store.is_exact
+    if is_import and not (is_summary(definition.source) or is_summary(call.source)):
+        run.step_limit = (run.steps + 2 * run.step_limit) // 3  # it must leave steps for the rest
+    return account
+
+
+def settle(run: Run, definition: ir.Function, account: Account, *, is_guess: bool) -> None:
+    run.step_limit, start, guessed, borrowed = account
+    if is_summary(definition.source):
+        return
+    cost = run.steps - start
+    if is_guess:
+        run.guessed_steps = guessed + cost
+    if run.is_borrowing and definition.source is not run.module.source:
+        run.borrowed_steps = borrowed + cost
+    if cost > _COSTLY_CALL_STEPS:
+        run.spent[definition] += cost
