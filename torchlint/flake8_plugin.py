@@ -45,7 +45,9 @@ class Plugin:
         chosen = [*(options.select or ()), *(options.extend_select or ())]
         codes = tuple(code for code in chosen if re.fullmatch(r"TL\d{3}", code))
         selection = Selection("flake8's options", extend_select=codes)
-        cls._workspace = Workspace(selection=selection, respect_noqa=not options.disable_noqa)
+        cls._workspace = Workspace(
+            selection=selection, respect_noqa=not options.disable_noqa, finds_cache=True
+        )
         cls._paths = [absolute(each) for each in options.filenames or ["."]]
 
     def _is_checked(self, path: Path) -> bool:

@@ -84,6 +84,8 @@ def _show_settings(file: Path, workspace: Workspace, options: Namespace) -> None
 
 def _check(options: Namespace) -> int:
     workspace = _workspace(options)
+    if not options.no_cache:
+        workspace.cache = options.cache_dir or cache.default_folder(workspace)
     discovery = Discovery(workspace, options.force_exclude, not options.no_respect_gitignore)
     files = _files(options, discovery)
     for error in discovery.errors:
@@ -176,9 +178,7 @@ def _outcomes(jobs: list[Job], workspace: Workspace, options: Namespace) -> list
 
         validate(workspace.settings_for(absolute("-")))
         return []
-    store = None
-    if not (options.no_cache or reads_stdin(options)):
-        store = cache.Cache(options.cache_dir or cache.default_folder(workspace))
+    store = cache.Cache(workspace.cache) if workspace.cache and not reads_stdin(options) else None
     progress = Progress(sys.stderr, wanted=not options.quiet)
     try:
         outcomes = run_jobs(jobs, store, options.jobs, progress.update)

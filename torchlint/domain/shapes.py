@@ -32,7 +32,7 @@ def factors(dims: Iterable[Dim]) -> tuple[int, tuple[Symbol, ...]]:
     number, symbols = 1, list[Symbol]()
     for dim in dims:
         part = (dim, ()) if isinstance(dim, int) else dim.factors or (1, (dim,))
-        if isinstance(dim, Symbol) and len(part[1]) > _MOST_FACTORS:
+        if isinstance(dim, Symbol) and (len(part[1]) > _MOST_FACTORS or part[0].bit_length() > 64):
             part = 1, (dim,)
         number *= part[0]
         symbols += part[1]

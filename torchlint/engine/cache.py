@@ -1,20 +1,10 @@
-"""Remember each file's findings until it, a file it imports, the settings or torchlint changes.
+"""Remember each file's findings until it, a file it imports, the settings or torchlint changes."""
 
-The cache is disposable: an entry that is damaged or cannot be written only costs time.
-"""
-
-import hashlib
-import importlib.util
 import json
-import os
-import sys
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-import torchlint
 from torchlint.engine.diagnostic import (
     ANALYSIS_FAILED,
     Assumed,
@@ -27,18 +17,11 @@ from torchlint.engine.diagnostic import (
 from torchlint.engine.outcome import Job, Notice, Outcome, Seen, Unknown
 from torchlint.engine.workspace import Workspace
 from torchlint.project.consulted import digest_of
-from torchlint.syntax.reading import read_bytes
-from torchlint.syntax.source import SourceError
-
-_FORMAT = "v1"
-_MARKERS = {
-    ".gitignore": "*\n",
-    "CACHEDIR.TAG": "Signature: 8a477f597d28d172789f06886806bc55\n",
-}
+from torchlint.project.shelf import NAME, Shelf
 
 
 def default_folder(workspace: Workspace) -> Path:
-    return workspace.config_for(Path.cwd()).root / ".torchlint_cache"
+    return workspace.config_for(Path.cwd()).root / NAME
 
 
 @dataclass
@@ -61,17 +44,14 @@ class Cache:
     folder: Path
     _digests: Digests = field(default_factory=Digests, init=False)
 
-    def _entry(self, job: Job) -> Path:
-        # Named by the selection too, so that a run with other rules does not evict it.
-        return self.folder / _FORMAT / _hash(f"{job.path}{job.settings.selections}")[:32]
+    @property
+    def _shelf(self) -> Shelf:
+        return Shelf(self.folder, "v1")
 
     def load(self, job: Job) -> Outcome | None:
         digest = self._digests.of(str(job.path))
-        try:
-            seal, _, body = read_bytes(self._entry(job)).decode().partition("\n")
-        except (SourceError, UnicodeError):
-            return None
-        if digest is None or seal != _seal(job, digest, body):
+        body = self._shelf.get(_name_of(job), f"{job.settings}{digest}") if digest else None
+        if digest is None or body is None:
             return None
         stored = json.loads(body)
         if not self._digests.hold(stored["consulted"]):
@@ -101,48 +81,12 @@ class Cache:
                 "sites": outcome.sites,
             }
         )
-        entry = self._entry(job)
-        temporary = entry.with_suffix(f".{os.getpid()}")
-        with suppress(OSError):
-            if not entry.parent.is_dir():
-                self._create()
-            temporary.write_bytes(f"{_seal(job, outcome.digest, body)}\n{body}".encode())
-            os.replace(temporary, entry)
-            return
-        with suppress(OSError):
-            temporary.unlink()
-
-    def _create(self) -> None:
-        is_ours = not self.folder.exists()  # never hide a folder of the user's from git
-        (self.folder / _FORMAT).mkdir(parents=True, exist_ok=True)
-        for name, text in _MARKERS.items() if is_ours else ():
-            (self.folder / name).write_text(text)
+        self._shelf.put(_name_of(job), f"{job.settings}{outcome.digest}", body.encode())
 
 
-def _hash(text: str) -> str:
-    return hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()
-
-
-def _seal(job: Job, digest: str, body: str) -> str:
-    """Both the key of an entry and its checksum."""
-    return _hash(f"{_program()}\n{job.path}\n{job.settings}\n{digest}\n{body}")
-
-
-@cache
-def _program() -> str:
-    """Changes with any file of torchlint, since one version number covers many git commits."""
-    libcst = importlib.util.find_spec("libcst")
-    # The folder of installed packages changes when torch is first installed there.
-    files = [libcst.origin, str(Path(libcst.origin).parents[1])] if libcst and libcst.origin else []
-    for folder, subfolders, names in os.walk(torchlint.__path__[0]):
-        subfolders[:] = [name for name in subfolders if name != "__pycache__"]
-        files += [os.path.join(folder, name) for name in names]
-    stamps = [sys.version, torchlint.__version__]
-    for file in sorted(files):
-        with suppress(OSError):
-            status = os.stat(file)
-            stamps.append(f"{file} {status.st_mtime_ns} {status.st_size}")
-    return _hash("\n".join(stamps))
+def _name_of(job: Job) -> str:
+    """With the selection, so that a run with other rules does not evict an entry."""
+    return f"{job.path}{job.settings.selections}"
 
 
 def _diagnostic(stored: dict[str, Any], docs: dict[str, str]) -> Diagnostic:

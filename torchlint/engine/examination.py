@@ -83,7 +83,12 @@ def examination_of(
     )
     known = _remembered.pop(key, None)
     if known is None or any(stamp_of(path) != stamp for path, stamp in known.stamps.items()):
-        project = Project(settings.roots, arguments=launch.arguments, packages=settings.packages)
+        project = Project(
+            settings.roots,
+            arguments=launch.arguments,
+            packages=settings.packages,
+            cache=settings.cache,
+        )
         project.unsaved = {unsaved.source.path: unsaved} if unsaved else {}
         known = _examined(module, launch, settings, codes, project)
     if not known.failures:

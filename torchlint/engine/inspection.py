@@ -54,7 +54,12 @@ def _inspected(
     path, found = module.source.path, Inspection()
     launches = settings.launches or (Launch(path),)
     for launch in sorted(launches, key=lambda each: each.script != path):
-        project = Project(settings.roots, arguments=launch.arguments, packages=settings.packages)
+        project = Project(
+            settings.roots,
+            arguments=launch.arguments,
+            packages=settings.packages,
+            cache=settings.cache,
+        )
         project.unsaved, is_own = {path: module}, launch.script == path
         script, observer = project.load(launch.script), Observer(module.source)
         if script is None:

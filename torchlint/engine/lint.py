@@ -108,7 +108,7 @@ def _examined_script(
     launch: Launch, settings: Settings, codes: frozenset[str], unsaved: ir.Module | None
 ) -> Examination:
     """What goes wrong in the script itself is left to its own check."""
-    reader = Project()
+    reader = Project(cache=settings.cache)
     script = reader.load(launch.script)
     consulted = {str(path): digest for path, digest in reader.consulted.items()}
     with suppress(Exception):

@@ -1,6 +1,6 @@
 """What decides the findings of one file, besides its text and its imports."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 
@@ -38,4 +38,5 @@ class Settings:
     baseline: tuple[str, ...] = ()  # the fingerprint of each finding that is already known
     launches: tuple[Launch, ...] = ()  # the runs that reach the file, its own among them
     packages: Path | None = None  # the `site-packages` of the project's environment
+    cache: Path | None = field(default=None, repr=False)  # it sways no finding
     shows_unknowns: bool = False

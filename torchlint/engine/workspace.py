@@ -10,6 +10,7 @@ from torchlint.engine.config import Config, FileIgnore, config_in, read_config
 from torchlint.engine.patterns import Pattern
 from torchlint.engine.programs import Programs
 from torchlint.engine.settings import Launch, Selection, Settings, UsageError
+from torchlint.project import shelf
 from torchlint.project.environment import packages_folder
 from torchlint.project.graph import ImportGraph
 from torchlint.project.locating import Locator, root_above
@@ -43,6 +44,8 @@ class Workspace:
     fail_on: str | None = None
     shows_unknowns: bool = False
     python: str | None = None
+    cache: Path | None = None
+    finds_cache: bool = False  # at the root of each file's project, as an editor has no one folder
     _programs: dict[object, Programs] = field(default_factory=dict, init=False)
     _configs: dict[Path, Config] = field(default_factory=dict, init=False)
     _nearest_baselines: dict[Path, Path | None] = field(default_factory=dict, init=False)
@@ -111,8 +114,16 @@ class Workspace:
             baseline=self._known_in(file),
             launches=self._launches_for(file),
             packages=packages_folder(self.python, file.parent),
+            cache=self._cache_for(file.parent) if self.finds_cache else self.cache,
             shows_unknowns=self.shows_unknowns,
         )
+
+    def _cache_for(self, folder: Path) -> Path | None:
+        if named := os.environ.get(shelf.VARIABLE):
+            return absolute(named)
+        config = self.config_for(folder)
+        root = config.root if config.file else root_above(folder)
+        return root / shelf.NAME if root else None
 
     def programs_around(self, file: Path) -> Programs:
         """Those of its project. Outside any, those in its folder and the two above."""

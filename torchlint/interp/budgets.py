@@ -1,21 +1,33 @@
 """Whether a call of a project function is followed, and what it is charged to."""
 
-from torchlint.domain.values import Function
+from typing import NamedTuple
+
+from torchlint.domain.values import Arguments, Const, Function, Symbol
 from torchlint.interp.state import Run
 from torchlint.libraries.summaries import is_summary
 from torchlint.syntax import ir
 
 _GUESSED_STEPS = 1_000  # for all the calls on paths that can make no finding
 _BORROWED_STEPS = 3_000  # for all that the invented callers of one file run in other files
+_BLIND_STEPS = 300  # for one imported function, in calls that turn unknown data into more of it
 _COSTLY_CALL_STEPS = 50
 _BRIEF_CHARACTERS = 200  # to forget all that such a function could change costs more than a call
 _EXACT_RECURSION = 16  # a module of one class within another, as in a U-Net
 
-Account = tuple[int, int, int, int]  # at the start of a call: the limit, and the steps of each kind
+
+class Account(NamedTuple):
+    """As it stood at the start of a call."""
+
+    limit: int
+    steps: int
+    guessed: int
+    borrowed: int
 
 
-def allows(run: Run, function: Function, call: ir.Node, *, is_guess: bool) -> bool:
+def allows(run: Run, function: Function, call: ir.Node, *, is_guess: bool, is_blind: bool) -> bool:
     definition, is_exact = function.node, run.store.is_exact
+    if is_blind and run.blind_steps[definition] > _BLIND_STEPS:
+        return False
     is_own, is_ours = definition.source is run.module.source, is_summary(definition.source)
     if not (is_exact or is_ours or definition.end - definition.start < _BRIEF_CHARACTERS):
         if is_guess and run.guessed_steps > _GUESSED_STEPS:
@@ -34,7 +46,7 @@ def allows(run: Run, function: Function, call: ir.Node, *, is_guess: bool) -> bo
 
 
 def opened(run: Run, definition: ir.Function, call: ir.Node) -> Account:
-    account = run.step_limit, run.steps, run.guessed_steps, run.borrowed_steps
+    account = Account(run.step_limit, run.steps, run.guessed_steps, run.borrowed_steps)
     is_import = definition.source is not call.source and not run.store.is_exact
     if is_import and not (is_summary(definition.source) or is_summary(call.source)):
         run.step_limit = (run.steps + 2 * run.step_limit) // 3  # it must leave steps for the rest
@@ -52,3 +64,14 @@ def settle(run: Run, definition: ir.Function, account: Account, *, is_guess: boo
         run.borrowed_steps = borrowed + cost
     if cost > _COSTLY_CALL_STEPS:
         run.spent[definition] += cost
+
+
+def is_blind(run: Run, function: Function, arguments: Arguments) -> bool:
+    """Whether an imported function gets unknown data, and nothing else but constants."""
+    if function.owner or function.node.source is run.module.source or run.store.is_exact:
+        return False
+    given = [each for each in arguments.values() if type(each) is not Const]
+    return bool(given) and all(
+        type(each) is Symbol and not (each.kind or each.default or each.merged or each.slots)
+        for each in given
+    )

@@ -350,8 +350,8 @@ def call_function(
     on_yield: Consumer | None = None,
 ) -> Value:
     definition, store = function.node, run.store
-    is_guess = run.is_guessing
-    if not budgets.allows(run, function, node, is_guess=is_guess):
+    is_guess, is_blind = run.is_guessing, budgets.is_blind(run, function, arguments)
+    if not budgets.allows(run, function, node, is_guess=is_guess, is_blind=is_blind):
         return call_unknown(run, function, arguments, node, Reason.BUDGET)
     if not _fits(definition, arguments):
         return call_unknown(run, function, arguments, node)
@@ -376,6 +376,8 @@ def call_function(
         result = branches.gather(run, frame.returns, guard, frame.returned or arriving)
     run.stack.pop()
     budgets.settle(run, definition, account, is_guess=is_guess)
+    if is_blind and type(result) in (Tensor, Symbol):
+        run.blind_steps[definition] += run.steps - account.steps
     # A function that only raises is abstract, or a check; its caller goes on.
     is_placeholder = function.owner and result == NONE and all(map(_does_nothing, definition.body))
     return Symbol(Reason.CALL) if result is None or is_placeholder else result

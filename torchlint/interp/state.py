@@ -101,6 +101,7 @@ class Run:
     imported: Counter[bool] = field(default_factory=Counter)  # characters, by whether installed
     sources: dict[Value, Value] = field(default_factory=dict)  # of library names that are followed
     spent: Counter[ir.Function] = field(default_factory=Counter)
+    blind_steps: Counter[ir.Function] = field(default_factory=Counter)
     worn: frozenset[ir.Function] = frozenset()
     import_steps: int = IMPORT_STEPS
     guessed_steps: int = 0

@@ -30,14 +30,14 @@ _SEVERITIES = {
 
 def settings_of(snapshot: Snapshot, workspace: Workspace | None = None) -> Settings | None:
     """None for an excluded file. The configuration is read afresh, as it may have been edited."""
-    workspace = workspace or Workspace()
+    workspace = workspace or Workspace(finds_cache=True)
     settings = workspace.settings_for(snapshot.path)
     validate(settings)
     return None if workspace.excludes(snapshot.path) else settings
 
 
 def checked(snapshot: Snapshot) -> Outcome:
-    workspace, path = Workspace(), snapshot.path
+    workspace, path = Workspace(finds_cache=True), snapshot.path
     try:
         settings = settings_of(snapshot, workspace)
         outcome = lint(snapshot.source, settings) if settings else Outcome(path)

@@ -1,6 +1,7 @@
 """Find and parse the project files that a file imports."""
 
 import ast
+import marshal
 import os
 import re
 import warnings
@@ -16,8 +17,10 @@ from torchlint.project.graph import import_graph, outline_of, text_of
 from torchlint.project.locating import Locator
 from torchlint.project.settings.parsing import MAX_CHARACTERS, parse_settings
 from torchlint.project.settings.tree import Setting
+from torchlint.project.shelf import Shelf
 from torchlint.syntax import ir, limits, parsing, reading
 from torchlint.syntax.encoding import decode, normalize
+from torchlint.syntax.flat import flattened, rebuilt
 from torchlint.syntax.source import Source, SourceError
 
 _LISTS_EXPORTS = re.compile(r"""\n__all__ = [(\[]\s*["'\]]""")
@@ -27,15 +30,24 @@ _MAX_CACHED_CHARACTERS = 6_000_000
 _parsed: OrderedDict[Path, ir.Module] = OrderedDict()
 
 
-def parsed(source: Source) -> ir.Module:
+def parsed(source: Source, cache: Path | None = None) -> ir.Module:
     """Parse a file once, however often it is linted and imported. Use the result's `source`."""
     module = _parsed.pop(source.path, None)
     if module is None or (module.source.text, module.source.cells) != (source.text, source.cells):
-        module = parsing.parse(source)
+        module = _lowered(source, Shelf(cache, "trees")) if cache else parsing.parse(source)
         held = sum(each.end for each in _parsed.values())
         while held > _MAX_CACHED_CHARACTERS:
             held -= _parsed.popitem(last=False)[1].end
     _parsed[source.path] = module
+    return module
+
+
+def _lowered(source: Source, shelf: Shelf) -> ir.Module:
+    if not source.cells and (stored := shelf.get(str(source.path), source.text)):
+        return rebuilt(marshal.loads(stored), source)
+    module = parsing.parse(source)
+    if source.code == source.text and not (source.cells or source.skipped):  # the tree says it all
+        shelf.put(str(source.path), source.text, marshal.dumps(flattened(module)))
     return module
 
 
@@ -55,6 +67,7 @@ class Project(Locator):
 
     arguments: tuple[str, ...] = ()  # of the command line that the file is run with
     packages: Path | None = None  # the `site-packages` of its environment
+    cache: Path | None = None  # the folder that keeps the trees of imported files
     unsaved: dict[Path, ir.Module] = field(default_factory=dict)  # stand in for files on the disk
     loaded: set[Path] = field(default_factory=set)
     broken: dict[Path, tuple[Source, SourceError]] = field(default_factory=dict)
@@ -69,7 +82,7 @@ class Project(Locator):
         source = Source(path, "", "")
         try:
             source = reading.from_bytes(path, consult(path, self.consulted))
-            module = parsed(source)
+            module = parsed(source, self.cache)
         except SourceError as error:
             if not self.is_installed(path):
                 self.broken[path] = source, error

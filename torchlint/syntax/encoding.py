@@ -41,6 +41,8 @@ class Decoded:
                 characters, size = end, first + len(self.text[start:end].encode(self.encoding))
                 in_bytes.append((first, size, new.encode(self.encoding)))
             data = replaced(self.data, in_bytes)
+            if self.encoding == "utf-8":  # it has no state, and one spelling for each character
+                return data
             if data[len(self.mark) :].decode(self.encoding) == replaced(self.text, replacements):
                 return data
         except UnicodeError:
@@ -93,7 +95,7 @@ def replaced(whole: AnyStr, replacements: Iterable[tuple[int, int, AnyStr]]) -> 
     parts: list[AnyStr] = []
     done = 0
     for start, end, new in replacements:
-        parts.append(whole[done:start] + new)
+        parts += whole[done:start], new
         done = end
     parts.append(whole[done:])
     return whole[:0].join(parts)

@@ -13,6 +13,7 @@ from torchlint.syntax.source import Cell, Source, SourceError
 # The blank line makes "after a cell's last line" a different offset from "before the next cell".
 _AFTER_CELL = "\n\n"
 _LANGUAGE_KEYS = {"language_info": "name", "kernelspec": "language", "vscode": "languageId"}
+_LONGEST_LABEL = 24
 _PYTHON = re.compile("python|pyspark", re.IGNORECASE)
 _JSON_CHARACTER = re.compile(r"(?i:\\ud[89ab]..\\ud[c-f]..)|\\u....|\\.|.", re.DOTALL)
 
@@ -37,8 +38,13 @@ def from_cells(path: Path, texts: dict[int, str]) -> Source:
 
 
 def read_notebook(path: Path, document: str) -> Source:
-    cells = _code_cells(document, json.JSONDecoder())
+    cells = _code_cells(document, json.JSONDecoder(object_hook=_without_outputs))
     return from_cells(path, {number: "".join(stored) for number, stored in cells.items()})
+
+
+def _without_outputs(entries: dict[str, Any]) -> dict[str, Any] | None:
+    """They are nearly all of a large notebook, so each is dropped as soon as it has been read."""
+    return None if "output_type" in entries and "cell_type" not in entries else entries
 
 
 def _code_cells(document: str, decoder: json.JSONDecoder) -> dict[int, Any]:
@@ -88,12 +94,15 @@ class _Located(str):
     end: int
 
 
-def _locating_decoder() -> json.JSONDecoder:
-    decoder: Any = json.JSONDecoder()
+def _locating_decoder(wanted: set[str]) -> json.JSONDecoder:
+    """It locates these strings, and gives no other that is too long to be a label."""
+    decoder: Any = json.JSONDecoder(object_hook=_without_outputs)
     scan = decoder.parse_string
 
-    def parse_string(document: str, start: int, strict: bool) -> tuple[_Located, int]:
+    def parse_string(document: str, start: int, strict: bool) -> tuple[str, int]:
         value, after = scan(document, start, strict)
+        if value not in wanted:
+            return value if len(value) <= _LONGEST_LABEL else "", after
         located = _Located(value)
         located.start, located.end = start, after - 1
         return located, after
@@ -107,7 +116,9 @@ def in_document(
     source: Source, document: str, replacements: Sequence[Replacement]
 ) -> Iterator[Replacement]:
     """Move replacements from `source.text` to the JSON `document` that it was read from."""
-    stored_cells = _code_cells(document, _locating_decoder())
+    plain = _code_cells(document, json.JSONDecoder(object_hook=_without_outputs))
+    wanted = {piece for stored in plain.values() for piece in _pieces(stored)}
+    stored_cells = _code_cells(document, _locating_decoder(wanted))
     escape = document.isascii()
     for replacement in replacements:
         cell, within = within_cell(source, replacement)

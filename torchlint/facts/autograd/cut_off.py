@@ -26,6 +26,8 @@ from torchlint.facts.training.updates import (
 )
 from torchlint.libraries.pytorch.autograd import BACKWARD, GRAD, READ_GRAD, SET_GRAD
 
+_MANY_TERMS = 6  # then one look at the whole graph is cheaper than one at each term's
+
 
 class CutOff(NamedTuple):
     """`step` is left without gradients: for all its parameters, or for those that `use` reads."""
@@ -38,9 +40,11 @@ class CutOff(NamedTuple):
 def cuts_before_parameters(trace: Trace, backward: Event) -> Iterator[CutOff]:
     steps = steps_using(trace, backward)
     terms = [term for each in outputs_of(backward) for term in terms_of(each)]
-    for term in terms:
+    whole = graph_behind(backward)
+    is_uncut = len(terms) > _MANY_TERMS and not _cuts(whole, _remade(whole))
+    for term in () if is_uncut else terms:
         if carries_graph(term) is not False:
-            graph = graph_of(term) if len(terms) > 1 else graph_behind(backward)
+            graph = graph_of(term) if len(terms) > 1 else whole
             yield from _whole_term_cut(trace, backward, steps, graph)
     yield from _layers_left_behind(trace, backward, steps)
 

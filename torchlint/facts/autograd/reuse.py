@@ -53,7 +53,8 @@ def freed_before(trace: Trace, backward: Event) -> tuple[Event, list[Event]] | N
         if not start < earlier.index < backward.index or not _frees(earlier):
             continue
         is_linked = always_with(backward, earlier) or always_with(earlier, backward)
-        if is_linked and not events.isdisjoint(graph_behind(earlier).events):
+        common = events & graph_behind(earlier).events if is_linked else ()
+        if any(keeps_tensors(trace, each) for each in common):
             shared = _shared(trace, earlier, backward, ALWAYS)
             if shared := shared or _shared_by_each_model(trace, earlier, backward):
                 return earlier, shared

@@ -6,7 +6,7 @@ from torchlint.domain.values import Cell, Instance, as_number
 from torchlint.facts.absence import is_mentioned, may_be_touched
 from torchlint.facts.devices.moves import MODULE_MOVES
 from torchlint.facts.order import first_after, last_before
-from torchlint.facts.trace import Trace
+from torchlint.facts.trace import Trace, once_for_each
 from torchlint.libraries.pytorch.autograd import BACKWARD
 from torchlint.libraries.pytorch.nn.module import parameters
 from torchlint.libraries.pytorch.optim import CONSTRUCTORS, OPTIMIZER, STEP
@@ -29,6 +29,7 @@ def _built_on_cpu(trace: Trace, optimizer: Instance) -> set[Cell]:
     return {each.identity for each in given if each.device is Place.CPU}
 
 
+@once_for_each
 def _identities(move: Event) -> set[Cell]:
     module = move.receiver
     return {each.identity for each in parameters(module)} if isinstance(module, Instance) else set()
@@ -43,7 +44,7 @@ def move_after_state(trace: Trace, event: Event) -> tuple[Event, Event] | None:
     """The move that leaves behind the state which an event made, and the step that fails."""
     optimizer, entry = event.receiver, event.region.entry
     held = _built_on_cpu(trace, optimizer) if isinstance(optimizer, Instance) else set()
-    moves = [each for each in trace.find(*MODULE_MOVES) if held & _identities(each)]
+    moves = [each for each in trace.find(*MODULE_MOVES) if held and held & _identities(each)]
     if not moves or moves[0].index < event.index or is_mentioned(trace, entry, "state"):
         return None
     own = [each for each in trace.find(*MAKE_STATE) if each.receiver is optimizer]

@@ -154,8 +154,7 @@ class Carried(NamedTuple):
 
 
 def carried_into(trace: Trace, step: Event) -> Carried | None:
-    steps = steps_in(trace)
-    clearings = [each for each in clearings_in(trace) if may_clear(each, step, steps)]
+    clearings = [each for each in clearings_in(trace) if may_clear(trace, each, step)]
     if is_partial := _leaves_some(trace, step, clearings):
         clearings = []
     if _reevaluates(step) and not held_within(clearings, step):

@@ -72,7 +72,7 @@ def states_at(trace: Trace, event: Event, subject: Event, scope: Region) -> list
         if change.op == BACKWARD:
             return Phase.SCALED if _is_still_scaled(change, event, scope) else Phase.FRESH
         if change.op in (ZERO_GRAD, MODULE_ZERO_GRAD):
-            return Phase.NONE if may_clear(change, subject, steps) else None
+            return Phase.NONE if may_clear(trace, change, subject) else None
         is_own = may_overlap(change, subject) if is_clip else change.receiver is subject.receiver
         return Phase.USED if is_own and change in during(steps, change.index, change.stop) else None
 

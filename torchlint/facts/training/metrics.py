@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from torchlint.domain.events import ASSIGN, UNKNOWN_CALL, Event
+from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.values import (
     Const,
     Container,
@@ -109,12 +109,9 @@ def first_value(trace: Trace, value: Value) -> Const | None:
         return value
     if not isinstance(value, Symbol) or value.reason is not Reason.PARAMETER or not value.name:
         return None
-    for each in trace.find(ASSIGN):
+    for each in trace.assignments_to(value.name):
         owner, assigned = each["owner"], each["value"]
-        if (
-            each["name"] == Const(value.name)
-            and getattr(owner, "slots", {}).get(value.name) is value
-        ):
+        if getattr(owner, "slots", {}).get(value.name) is value:
             is_set_up = isinstance(owner, Instance) or each.region.parent is None
             return assigned if is_set_up and isinstance(assigned, Const) else None
     return None

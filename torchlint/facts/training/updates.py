@@ -134,15 +134,20 @@ def may_overlap(first: Event, second: Event) -> bool:
     return not (are_all_seen(first) and are_all_seen(second))
 
 
-def may_clear(clearing: Event, step: Event, steps: Sequence[Event]) -> bool:
+def may_clear(trace: Trace, clearing: Event, step: Event) -> bool:
     """Two optimizers that both step are taken to have their own parameters."""
     if clearing.op not in (optim.ZERO_GRAD, MODULE_ZERO_GRAD):
         return True
     owner, optimizer = clearing.receiver, step.receiver
     if owner is optimizer or identities(clearing) & identities(step):
         return True
-    are_two = _is_named(owner) and _is_named(optimizer) and any(s.receiver is owner for s in steps)
+    are_two = _is_named(owner) and _is_named(optimizer) and owner in _stepping(trace)
     return not are_two and may_overlap(clearing, step)
+
+
+@once
+def _stepping(trace: Trace) -> set[Value]:
+    return {each.receiver for each in steps_in(trace)}
 
 
 def _is_named(value: Value) -> bool:

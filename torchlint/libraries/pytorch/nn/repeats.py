@@ -5,6 +5,7 @@ The first copy shows all that happens inside. A later one is an unseen module wi
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from torchlint.domain.library import Call
 from torchlint.domain.shapes import Shape
@@ -12,8 +13,10 @@ from torchlint.domain.tensors import Tensor, current
 from torchlint.domain.values import (
     NOW,
     PRESUMED,
+    Api,
     Cell,
     Choice,
+    Class,
     Const,
     Container,
     Instance,
@@ -21,10 +24,12 @@ from torchlint.domain.values import (
     Reason,
     Symbol,
     Value,
+    as_int,
 )
-from torchlint.libraries.pytorch.nn.module import parameters
+from torchlint.libraries.pytorch.nn.module import MODULE, parameters
+from torchlint.syntax import ir
 
-_WORTHWHILE_EVENTS = 40
+_WORTHWHILE_EVENTS = 20
 _MODEL_PASS = "<model pass>"  # a slot of `Store.lasting`, while a module runs
 
 
@@ -34,6 +39,7 @@ class _Outline:
 
     call: Call
     numbers: dict[Value, int] = field(default_factory=dict)  # of each cell, as it was met
+    read: set[str] = field(default_factory=set)  # the names in the methods of those cells
 
     def of(self, value: Value) -> Hashable:
         if type(value) is Const:
@@ -62,8 +68,25 @@ class _Outline:
             like = value.slots.get(PRESUMED)
             return value.kind, value.default, like and self.of(like)
         assert isinstance(value, Cell)
-        kind = value.cls if isinstance(value, Instance) else None
-        return kind, *((name, self.of(each)) for name, each in value.slots.items())
+        kind, held = getattr(value, "cls", None), value.slots.items()
+        if isinstance(value, Instance) and isinstance(kind, Class) and _is_plain(value):
+            self.read.update(*(_read_by(e.node) for e in value.lineage if isinstance(e, Class)))
+            # A block often keeps its number in the stack, and never looks at it.
+            held = {
+                k: v for k, v in held if k in self.read or as_int(v) is None or k[0] == "<"
+            }.items()
+        return kind, *((name, self.of(each)) for name, each in held)
+
+
+@lru_cache(maxsize=256)
+def _read_by(cls: ir.Class) -> frozenset[str]:
+    methods = (each for each in cls.body if isinstance(each, ir.Function))
+    return frozenset(name for each in methods if each.name != "__init__" for name in each.mentions)
+
+
+def _is_plain(block: Instance) -> bool:
+    """Whether no layer of torch's among its bases has settings of its own."""
+    return all(isinstance(each, Class) or each == Api(MODULE) for each in block.lineage)
 
 
 @dataclass

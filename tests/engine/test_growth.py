@@ -1,0 +1,126 @@
+"""Ten times the program costs about ten times the steps, and nothing that doubles gets away."""
+
+import pytest
+
+from tests.linting import FIXTURES
+from torchlint.engine.analysis import trace_of
+from torchlint.engine.placement import findings_in
+from torchlint.facts import effort
+from torchlint.libraries.pytorch.nn.module import MODULE_CALL
+from torchlint.project.loader import Project
+from torchlint.rules.registry import all_rules
+from torchlint.syntax import ir
+from torchlint.syntax.flat import flattened, rebuilt
+from torchlint.syntax.parsing import parse
+from torchlint.syntax.reading import from_text
+
+HEAD = "import sys\nimport torch\nimport torch.nn.functional as F\nfrom torch import nn\n"
+BUG = "torch.ones(2, 3) @ torch.ones(2, 3)\n"
+TRAINING = """
+m@ = nn.Sequential(nn.Linear(4, 4), nn.Dropout())
+o@ = torch.optim.SGD(m@.parameters(), lr=0.1)
+for x, y in loader:
+    o@.zero_grad()
+    F.mse_loss(m@(x), y).backward()
+    o@.step()
+"""
+LOSS = "x = torch.ones(3, requires_grad=True)\nloss = x.sum()\n"
+# What comes first, what is repeated with its number for `@`, and what comes last.
+KINDS = {
+    "loops": ("loader = get()\n", TRAINING, ""),
+    "layers": ("x = torch.ones(2, 4)\n", "x = nn.Linear(4, 4)(x).relu()\n", "x.sum().backward()\n"),
+    "branches": (LOSS, "if sys.argv[@] == 'a':\n    loss = loss * x.mean()\n", "loss.backward()\n"),
+    "functions": ("", "def f@(x):\n    return F.relu(x).view(-1, @)\n", ""),
+}
+BLOCK = """
+class Block(nn.Module):
+    def __init__(self, number, width=8):
+        super().__init__()
+        self.number = number
+        self.layers = nn.Sequential(*[nn.Linear(8, 8) for _ in range(9)], nn.Linear(8, width))
+
+    def forward(self, x):
+        return self.layers(x).relu()
+"""
+
+
+def checked(text, folder):
+    """The trace, the lines of its findings, and the steps of the model and the rules."""
+    project, before = Project(), effort.METER.steps
+    trace = trace_of(parse(from_text(folder / "main.py", HEAD + text)), project)
+    found = findings_in(trace, project, [each for each in all_rules().values() if not each.opt_in])
+    lines = {trace.module.source.text.splitlines(True)[each.node.line - 1] for _, each in found}
+    return trace, lines, len(trace.events) + effort.METER.steps - before
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_ten_times_the_code_takes_at_most_thirteen_times_the_steps(kind, tmp_path):
+    first, part, last = KINDS[kind]
+    costs = []
+    for count in (10, 100):
+        middle = "".join(part.replace("@", str(n + 1)) for n in range(count))
+        trace, lines, steps = checked(first + middle + last + BUG, tmp_path)
+        assert BUG in lines and not trace.exhausted
+        costs.append(steps)
+    assert costs[1] <= 13 * costs[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "n = 3\n" + "n = n * n\n" * 60,
+        "m = nn.Linear(2, 2)\n" + "m = nn.Sequential(m, m)\n" * 30 + "m(torch.ones(2))\n",
+    ],
+    ids=["square", "sequential"],
+)
+def test_doubling_takes_few_steps(text, tmp_path):
+    _, lines, steps = checked(text + BUG, tmp_path)
+    assert lines == {BUG} and steps < 5_000
+
+
+def test_a_stack_runs_one_block_and_still_checks_what_follows(tmp_path):
+    blocks = ", ".join(f"Block({n})" for n in range(12))
+    model = f"model = nn.Sequential({blocks}, nn.Linear(9, 2))\n"
+    trace, lines, _ = checked(f"{BLOCK}{model}model(torch.ones(2, 8))\n", tmp_path)
+    assert len(lines) == 1 and len(trace.find(MODULE_CALL)) < 40
+
+
+def test_a_block_with_other_sizes_is_run(tmp_path):
+    model = "model = nn.Sequential(Block(0), Block(1, 9), nn.Linear(9, 2))\n"
+    trace, lines, _ = checked(f"{BLOCK}{model}y = model(torch.ones(2, 8))\n", tmp_path)
+    assert not lines and trace.assignments_to("y")[0]["value"].shape.dims == (2, 2)
+
+
+def test_a_rule_that_runs_out_of_steps_says_so(torchlint):
+    torchlint.monkeypatch.setattr(effort, "_LEAST_STEPS", 0)
+    torchlint.monkeypatch.setattr(effort, "_STEPS_PER_EVENT", 0)
+    torchlint.write("a.py", HEAD + "loader = get()\n" + TRAINING.replace("@", ""))
+    assert "The budget for rule TL" in torchlint().err
+
+
+def described(node):
+    fields = (getattr(node, name) for name in node.__match_args__[1:])
+    return type(node), *(each for each in fields if not isinstance(each, (ir.Node, list)))
+
+
+def test_a_stored_tree_is_the_tree_that_was_parsed():
+    for path in sorted(FIXTURES.glob("model/*.py")):
+        module = parse(from_text(path, path.read_text()))
+        again = rebuilt(flattened(module), module.source)
+        assert list(map(described, ir.walk(again))) == list(map(described, ir.walk(module)))
+
+
+@pytest.mark.parametrize("command", [["torchlint", "--output-format=concise"], ["flake8"]])
+def test_imports_come_from_the_cache_until_they_change(torchlint, command):
+    torchlint.write("torchlint.toml", "")
+    torchlint.write("sizes.py", "WIDTH = 3\n")
+    script = "import torch\nfrom sizes import WIDTH\ntorch.ones(2) @ torch.ones(WIDTH)\n"
+    torchlint.write("a.py", script)
+    assert torchlint.spawn("-m", *command, "a.py").status == 1
+    [tree] = torchlint.folder.glob(".torchlint_cache/trees/*")
+    written = tree.stat().st_mtime_ns
+    torchlint.write("a.py", script + "print()\n")
+    assert torchlint.spawn("-m", *command, "a.py").status == 1
+    assert tree.stat().st_mtime_ns == written
+    torchlint.write("sizes.py", "WIDTH = 2\n")
+    assert torchlint.spawn("-m", *command, "a.py").status == 0
