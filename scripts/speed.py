@@ -1,12 +1,14 @@
 """Measure torchlint's speed beside a bare libcst parse, and beside its peers.
 
     python scripts/speed.py PROJECT [--corpus FOLDER] [--script FILE] [--peer "COMMAND"]...
+    python scripts/speed.py FOLDER [--repositories] [--rechecks]
 
 Each figure is the median of several runs of a whole process. The commands that are compared take
 turns, so that a busy machine slows them alike. A peer's command gets the path appended.
 """
 
 import argparse
+import json
 import os
 import shlex
 import shutil
@@ -84,6 +86,86 @@ def compare_jobs_and_cache(corpus: Path) -> None:
         print(f"  {name:24} {cost.wall:7.2f} s {cost.megabytes:20.0f} MB")
 
 
+def compare_repositories(folder: Path) -> None:
+    print("Each repository, one job, no cache (cpu time)")
+    totals = [0.0, 0.0]
+    for each in sorted(folder.iterdir()):
+        bare = measure([sys.executable, "-c", BARE_PARSE, str(each)]).cpu
+        cost = measure([*ALONE, str(each)])
+        totals = [totals[0] + bare, totals[1] + cost.cpu]
+        ratio = cost.cpu / bare
+        print(f"  {each.name:36} {cost.cpu:7.2f} s {ratio:7.2f} times {cost.megabytes:6.0f} MB")
+    print(f"  {'in all':36} {totals[1]:7.2f} s {totals[1] / totals[0]:7.2f} times")
+
+
+def model_file(repository: Path) -> Path | None:
+    """Of the files that define a `forward`, that of the median size."""
+    files = [each for each in repository.rglob("*.py") if b"def forward(" in each.read_bytes()]
+    files.sort(key=lambda each: (each.stat().st_size, each))
+    return files[len(files) // 2] if files else None
+
+
+def recheck_seconds(file: Path, cache: str) -> float:
+    command = [*TORCHLINT, "--jobs=1", str(file)]
+    measure(command, TORCHLINT_CACHE_DIR=cache)
+    file.write_bytes(file.read_bytes() + b"\nedited = True\n")
+    return measure(command, TORCHLINT_CACHE_DIR=cache).wall
+
+
+def keystroke_seconds(file: Path, cache: str) -> float:
+    """From a change to its findings in a running server, with its pause for typing."""
+    server = subprocess.Popen(
+        [sys.executable, "-c", "from torchlint.lsp.main import main; main()"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env=os.environ | {"TORCHLINT_CACHE_DIR": cache},
+    )
+
+    def send(method: str, parameters: dict[str, object], **more: int) -> None:
+        assert server.stdin
+        body = json.dumps({"jsonrpc": "2.0", "method": method, "params": parameters, **more})
+        server.stdin.write(f"Content-Length: {len(body)}\r\n\r\n{body}".encode())
+        server.stdin.flush()
+
+    def wait_for(word: bytes) -> None:
+        assert server.stdout
+        while True:
+            size = int(server.stdout.readline().split()[1])
+            while server.stdout.readline().strip():
+                pass
+            if word in server.stdout.read(size):
+                return
+
+    text, document = file.read_text("utf-8"), {"uri": file.as_uri(), "version": 1}
+    with server:
+        send("initialize", {"processId": None, "capabilities": {}}, id=1)
+        wait_for(b"capabilities")
+        opened = document | {"languageId": "python", "text": text}
+        send("textDocument/didOpen", {"textDocument": opened})
+        wait_for(b"publishDiagnostics")
+        start, changes = time.perf_counter(), [{"text": f"{text}x"}]
+        send("textDocument/didChange", {"textDocument": document, "contentChanges": changes})
+        wait_for(b"publishDiagnostics")
+        seconds = time.perf_counter() - start
+        server.kill()
+    return seconds
+
+
+def compare_rechecks(folder: Path) -> None:
+    imports = (measure([sys.executable, "-c", "import libcst"]).wall for _ in range(9))
+    unit = statistics.median(imports)
+    times: dict[str, list[float]] = {"the command": [], "the language server": []}
+    for repository in sorted(folder.iterdir()):
+        with tempfile.TemporaryDirectory() as scratch:
+            if file := model_file(shutil.copytree(repository, Path(scratch, "copy"))):
+                times["the command"].append(recheck_seconds(file, f"{scratch}/cache"))
+                times["the language server"].append(keystroke_seconds(file, f"{scratch}/cache"))
+    print(f"One changed model file, warm cache (wall time, beside {unit:.2f} s to import libcst)")
+    for name, each in times.items():
+        median = statistics.median(each)
+        print(f"  {name:24} {median:7.2f} s {median / unit:7.2f} times, at worst {max(each):.1f} s")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("project", type=Path)
@@ -92,7 +174,15 @@ def main() -> None:
     parser.add_argument("--peer", action="append", default=[], type=shlex.split)
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--growth", action="store_true", help="also lint ten times as much")
+    parser.add_argument("--repositories", action="store_true", help="each folder in it by itself")
+    parser.add_argument("--rechecks", action="store_true", help="an edit in each folder in it")
     options = parser.parse_args()
+    if options.repositories:
+        compare_repositories(options.project)
+    if options.rechecks:
+        compare_rechecks(options.project)
+    if options.repositories or options.rechecks:
+        return
     project, script = str(options.project), options.script
     commands = {"bare parse": [sys.executable, "-c", BARE_PARSE, project]}
     commands["torchlint"] = [*ALONE, project]

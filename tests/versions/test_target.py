@@ -87,6 +87,7 @@ def test_a_bad_version_is_named(text):
         {"pixi.toml": '[dependencies]\npytorch-gpu = {version = ">=1.8,<1.9", channel = "a"}'},
         {S: "setup(install_requires=['torch==1.8.0'], extras_require={'a': ['torch==1.4']})"},
         {S: "BASE = ['torch==1.8.0']\nNEEDS = BASE + ['numpy']\nsetup(install_requires=NEEDS)"},
+        {S: "ALL = ['torch==1.8.0']\npins = table(ALL)\nsetup(install_requires=[pins['torch']])"},
         {"setup.cfg": "[options]\ninstall_requires =\n    numpy\n    torch==1.8.0  # 100%\n"},
         {E: CONDA + "pytorch=1.8.0=py3.8_cuda11.1_0"},
         {E: CONDA + "pytorch 1.8.0 *cuda*"},

@@ -101,7 +101,6 @@ class Array(Value):
 
 # The values that know where they came from.
 Traced = Tensor | Array | Symbol
-_HOLD_NO_DATA = (Const, Container)  # a list inside another may be a cycle
 
 
 def current(value: Value) -> Value:
@@ -119,7 +118,7 @@ def presumed(value: Value) -> Tensor | None:
     return like if isinstance(like, Tensor) else None
 
 
-def data_in(values: Iterable[Value]) -> tuple[Traced, ...]:
+def data_in(values: Iterable[Value], *, opens_lists: bool = True) -> tuple[Traced, ...]:
     """The tensors, arrays and unknowns among some values, and inside their tuples and lists."""
     found: list[Traced] = []
     for value in values:
@@ -128,10 +127,12 @@ def data_in(values: Iterable[Value]) -> tuple[Traced, ...]:
         if type(value) is Tensor or type(value) is Symbol or type(value) is Array:
             found.append(value)
         elif type(value) is Choice:
-            found += data_in([each for _, each in value.alternatives])
-        elif type(value) is Items or type(value) is Container:
-            items = content(value) if isinstance(value, Container) else value
-            found += data_in([current(v) for v in items.values if type(v) not in _HOLD_NO_DATA])
+            found += data_in([each for _, each in value.alternatives], opens_lists=opens_lists)
+        elif type(value) is Items:
+            inner = [current(v) for v in value.values if type(v) is not Container]
+            found += data_in(inner, opens_lists=opens_lists)
+        elif type(value) is Container and opens_lists:  # a list inside another may be a cycle
+            found += data_in(map(current, content(value).values), opens_lists=False)
     return tuple(found)
 
 

@@ -8,7 +8,7 @@ from torchlint.domain import guards
 from torchlint.domain.assumptions import Assumption, Premise
 from torchlint.domain.events import Event, Region
 from torchlint.domain.tensors import data_in
-from torchlint.domain.values import Reason, Symbol, Value
+from torchlint.domain.values import Reason, Symbol, Value, by_default
 from torchlint.facts.control import calls_around
 from torchlint.facts.provenance import origin, upstream
 from torchlint.facts.trace import Trace
@@ -16,6 +16,7 @@ from torchlint.libraries.pytorch.nn.module import TRAINING
 from torchlint.syntax import ir
 
 _MOST_NAMED = 3
+_CODE = (".py", ".pyw", ".ipynb", "")
 _OF_CALLERS = frozenset({"device", "graph", "value"})  # what an invented caller is taken to set up
 
 
@@ -30,6 +31,8 @@ def premises_of(trace: Trace, event: Event, facts: Collection[str]) -> list[Prem
     if isinstance(entered, (ir.Function, ir.Class)) and not _OF_CALLERS.isdisjoint(facts):
         found.append(Premise(Assumption.INVENTED_CALLER, entered.name))
     if "ranks" not in facts and _is_left_to_an_unseen_caller(event):
+        found.append(Premise(Assumption.UNREAD_BRANCH))
+    if event.fault and "device" not in facts and _flips_a_setting(event):
         found.append(Premise(Assumption.UNREAD_BRANCH))
     if event.fault and any(type(each) is int for each in event.fault.facts.values()):
         found = [each for each in found if each.assumption is not Assumption.BATCH_ABOVE_ONE]
@@ -69,6 +72,13 @@ def _is_unread(subject: Value) -> bool:
     if not isinstance(subject, Symbol) or (subject.origin and subject.origin.name == "mod"):
         return False  # a period comes round for every caller
     return not (subject.default or subject.reason is Reason.OPTION or subject.name == TRAINING)
+
+
+def _flips_a_setting(event: Event) -> bool:
+    """Whoever changes a switch in a settings file changes the sizes and the data to suit it."""
+    flipped = (t for t, held in event.guard.items() if not guards.follows_defaults({t: held}))
+    defaults = (by_default(each) for test in flipped for each in guards.subjects(test))
+    return any(e and e.node and e.node.source.path.suffix not in _CODE for e in defaults)
 
 
 def _options_given(event: Event) -> Iterator[Premise]:

@@ -414,6 +414,9 @@ def _bind_parameters(
 ) -> None:
     positional = [each.value for each in reversed(arguments.positional)]
     keywords = {name: each.value for name, each in arguments.keywords.items()}
+    first = next(iter(arguments.unplaced or ()), None) if not positional else None
+    if isinstance(first, Instance) and function.owner in first.lineage:
+        positional.append(first)  # a wrapper hands on `*args`, which start with the object
     value: Value | None
     for parameter in function.node.parameters:
         name, kind = parameter.name, parameter.kind

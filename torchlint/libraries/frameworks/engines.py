@@ -23,10 +23,7 @@ from torchlint.domain.values import (
     items_of,
 )
 from torchlint.libraries.frameworks.placing import configure, moving_loader, place_of_trainer
-from torchlint.libraries.pytorch import gradients, optim, schedulers
-from torchlint.libraries.pytorch import (
-    unknowns as unknowns,  # its role and entry hook are refined here
-)
+from torchlint.libraries.pytorch import gradients, optim, schedulers, unknowns
 from torchlint.libraries.pytorch.autograd import BACKWARD
 from torchlint.libraries.pytorch.data import held
 from torchlint.libraries.pytorch.nn import module
@@ -87,7 +84,7 @@ def _is_frozen(model: Cell) -> bool:
     """Accelerate wraps only what has a parameter to train."""
     is_seen = isinstance(model, Instance) and LIBRARY.knows_all(model.lineage)
     held = module.parameters(model)
-    is_empty = is_seen and len(held) == 1 and held[0] is model.slots.get(module.STAND_IN)
+    is_empty = is_seen and len(held) == 1 and module.STAND_IN in model.slots
     return is_empty or all(each.requires_grad is False for each in held)
 
 
@@ -175,7 +172,8 @@ def _runs_backward(host: Host, symbol: Symbol, arguments: Arguments) -> Value:
     given = [each.value for each in arguments.positional]
     is_computed = presumed(symbol) or (symbol.origin and symbol.origin.inputs) or symbol.merged
     gets_losses = given and (items_of(given[0]) or needs_grad(given[0])) and not presumed(symbol)
-    if gets_losses or (given and _is_computed(given[0]) and not is_computed):
+    is_loss = given and (_is_computed(given[0]) or unknowns.is_no_tensor(symbol))
+    if gets_losses or (is_loss and not is_computed):
         symbol.slots[ENGINE] = NONE
         return symbol
     return _as_tensor_role(host, symbol, arguments)

@@ -76,6 +76,9 @@ def _count_gradients(call: Call) -> Value:
     parameters = backward.node.parameters
     if expected is None or any(each.kind != "positional" for each in parameters):
         return NONE
+    forward = _own(call, cls, "forward")
+    if forward and "mark_non_differentiable" in forward.node.mentions and len(parameters) == 2:
+        return NONE  # no gradient reaches its one output
     gradients = (Tensor(Symbol(Reason.PARAMETER)) for _ in parameters[1:])
     result = _without_grad(call, backward, Arguments.of(Symbol(Reason.PARAMETER), *gradients))
     for each in members(result):

@@ -11,7 +11,8 @@ from dataclasses import replace
 from torchlint.domain.assumptions import Assumption
 from torchlint.domain.events import UNKNOWN_CALL
 from torchlint.domain.join import members
-from torchlint.domain.library import LIBRARY, Call, Host, Transfer, Violation
+from torchlint.domain.library import LIBRARY, Call, Host, Row, Transfer, Violation
+from torchlint.domain.signature import signature
 from torchlint.domain.store import GRAD_MODE
 from torchlint.domain.tensors import Device, Place, Tensor, presumed
 from torchlint.domain.values import (
@@ -31,6 +32,7 @@ from torchlint.domain.values import (
     kind_of,
 )
 from torchlint.libraries.pytorch import collation
+from torchlint.libraries.pytorch.gradients import stays_unknown
 from torchlint.libraries.pytorch.nn import module
 from torchlint.libraries.pytorch.nn.module import MODULE, is_module
 from torchlint.libraries.pytorch.operands import MAPPING, as_tensor, likeness, snapshot
@@ -53,6 +55,7 @@ _SHARED_METHODS = """
     __mod__ __and__ __or__ cumsum prod round flip tril triu rsqrt logsumexp amax sin cos tanh
 """
 _MOVES = "to cuda cpu float double half bfloat16 type"  # of tensors and of modules
+_NO_TENSOR = "<no tensor>"
 _GIVES_NO_TENSOR = ("size", "dim", "item", "numpy")
 _MODEL_KEYWORDS = ("input_ids", "attention_mask", "token_type_ids", "pixel_values", "labels")
 _OUTPUT_FIELDS = ("loss", "logits", "last_hidden_state")
@@ -66,6 +69,9 @@ def _as_tensor_method(name: str) -> Transfer:
             return call.unknown()
         if "axis" in call.rest.keywords and "dim" not in row.signature:  # as pandas has it
             return call.unknown()
+        if not name.startswith("__") and not _takes(row, call.rest):  # `tracker.log(numbers)`
+            call.owner.slots[_NO_TENSOR] = NONE
+            return stays_unknown(call)
         call.become(row)
         if part := _as_collection(call, name):
             return part
@@ -82,6 +88,22 @@ def _as_tensor_method(name: str) -> Transfer:
         return result if is_torch or name in _GIVES_NO_TENSOR else _unsure(call, result)
 
     return transfer
+
+
+def is_no_tensor(symbol: Symbol) -> bool:
+    """Whether it has been used in a way that a tensor cannot be."""
+    read = (each for each in symbol.slots if each[0] != "<")
+    return _NO_TENSOR in symbol.slots or not all(LIBRARY.knows(f"torch.Tensor.{e}") for e in read)
+
+
+def _takes(method: Row, arguments: Arguments) -> bool:
+    """Whether a tensor's method has room for these arguments, and needs no others."""
+    own = signature(method.signature)
+    given = 1 + len(arguments.positional)
+    if given > len(own.positional) and not own.rest and len(own.positional) == 1:
+        return False
+    needed = set(own.positional[given:]) - own.optional
+    return arguments.open or bool(arguments.keywords) or not needed
 
 
 def _as_collection(call: Call, name: str) -> Value | None:
@@ -159,9 +181,9 @@ def _move(name: str) -> Transfer:
         result = for_tensor(call)
         like = presumed(result)
         if like and like.device and not presumed(subject):  # it moved itself, if it is a module
-            for each in (subject, result):
-                if isinstance(each, Symbol):
-                    call.store.update(module.stand_in(each), device=like.device)
+            weight = call.store.update(module.stand_in(subject), device=like.device)
+            if isinstance(result, Symbol):
+                result.slots[module.STAND_IN] = weight
         return result
 
     return transfer

@@ -10,6 +10,7 @@ from torchlint.domain.values import (
     PRESUMED,
     TRUE,
     Arguments,
+    Cell,
     Choice,
     Class,
     Container,
@@ -87,7 +88,8 @@ def scattered(
 
     def sent(tensor: Tensor) -> Tensor:
         is_cast = forgets_dtype and is_floating(tensor.dtype)
-        return replace(tensor, device=place, dtype=None if is_cast else tensor.dtype)
+        copy = tensor.identity if tensor.is_inferred else call.store.new(Cell())
+        return tensor.but(identity=copy, device=place, dtype=None if is_cast else tensor.dtype)
 
     value = current(value)
     if isinstance(value, Tensor) and (value.device is not place or forgets_dtype):

@@ -65,7 +65,11 @@ def select(items: Items, index: Value) -> Value:
     if items.exact and isinstance(position, int):
         in_range = -len(items.values) <= position < len(items.values)
         return items.values[position] if in_range else Symbol(Reason.ELEMENT)
-    return any_of(map(current, items.values))
+    element = any_of(map(current, items.values))
+    if position and isinstance(element, Symbol) and element.reason is Reason.PARAMETER:
+        # One unknown stands for all the arguments of a `*args`, but each is its own object.
+        return element.slots.setdefault(f"<at {position}>", Symbol(Reason.PARAMETER))
+    return element
 
 
 def look_up(mapping: Container, key: Value, absent: Value | None = None) -> Value:

@@ -7,6 +7,7 @@ Optional extras and the build system's needs are left out: they are not what the
 import ast
 import configparser
 import json
+import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -131,6 +132,10 @@ def _setup_py(reader: Reader, path: Path, text: str) -> Groups:
                 lines += listed.split("\n")
             case ast.Name(id=name):
                 pending += assigned.pop(name, [])
+            case ast.Subscript(slice=ast.Constant(value=str(name))):  # from a table of versions
+                texts = (getattr(each, "value", None) for each in ast.walk(tree))
+                pinned = re.compile(rf"{re.escape(name)} *[<>=~!]=?[^\n]*")
+                lines += [e for e in texts if isinstance(e, str) and pinned.fullmatch(e)][:1]
             case ast.List(elts=parts) | ast.Tuple(elts=parts):
                 pending += parts
             case ast.Starred(value=part) | ast.Call(func=ast.Attribute(value=part), args=[]):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from torchlint.domain import shapes
+from torchlint.domain import guards, shapes
 from torchlint.domain.library import LIBRARY, Call, Row
 from torchlint.domain.shapes import UNKNOWN_SHAPE, Dim, Shape, product, unknown_dim
 from torchlint.domain.tensors import Tensor
@@ -87,7 +87,9 @@ def _with_seams(source: Tensor) -> Tensor:
 def _viewed(call: Call, target: Shape) -> Value:
     source = tensor(call)
     shape = resolved(call, source.shape, target)
-    if layout.blocks_view(source, shape) or layout.blocks_view(_with_seams(source), shape):
+    is_blocked = layout.blocks_view(source, shape) or layout.blocks_view(_with_seams(source), shape)
+    tested = (each for test in call.event.guard for each in guards.subjects(test))
+    if is_blocked and not any(each in source.shape.dims for each in tested):  # it may then be 1
         call.fail_on_sizes(NOT_CONTIGUOUS, target=target)
     return view(call, source, shape, () if source.order == () else None)
 
