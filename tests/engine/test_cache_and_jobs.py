@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from tests.command import BUGGY, FIXED, HEAD, notebook
-from torchlint.engine import analysis, cache
+from torchlint.engine import analysis
+from torchlint.project import shelf
 
 
 @pytest.fixture
@@ -80,7 +81,7 @@ def test_other_settings_another_torchlint_and_no_cache_all_analyse_again(
     torchlint()
     torchlint("--no-cache")
     torchlint("--ignore-noqa")
-    monkeypatch.setattr(cache, "_program", lambda: "an upgrade")
+    monkeypatch.setattr(shelf, "_program", lambda: "an upgrade")
     torchlint("--ignore-noqa")
     assert len(linted()) == 5
 

@@ -31,6 +31,7 @@ class Finding:
     fix: Fix | None = None
     remedy: str | None = None  # for a case that the rule's own remedy does not fit
     symptom: Symptom | None = None  # likewise
+    turns_on: tuple[str, ...] = ()  # facts, besides those that the symptom names
     grounds: tuple[Event, ...] = ()  # other events, whose assumptions it shares
     assumptions: tuple[tuple[str, str], ...] = ()  # the name and the words of each that it rests on
     # The engine fills these in, where it moves a finding from an imported file to a call.

@@ -32,14 +32,13 @@ class Rule:
     check: FileCheck
     opt_in: bool = False
     symptom: Symptom | None = None  # None where running the code shows nothing
-    turns_on: tuple[str, ...] = ()  # facts, besides those that the symptom names
 
     def facts(self, finding: Finding) -> set[str]:
         """What a finding turns on, of "type", "shape", "dtype", "device", "graph" and "value"."""
         symptom = finding.symptom or self.symptom
         named = {fact for each in symptom.alternatives for fact in each.about} if symptom else set()
         is_silent = self.severity is Severity.WARNING and not named
-        return {"type", *named, *self.turns_on, *(("graph", "value") if is_silent else ())}
+        return {"type", *named, *finding.turns_on, *(("graph", "value") if is_silent else ())}
 
 
 def file_rule(
@@ -50,7 +49,6 @@ def file_rule(
     remedy: str,
     opt_in: bool = False,
     symptom: Symptom | None = None,
-    turns_on: tuple[str, ...] = (),
 ) -> Callable[[FileCheck], Rule]:
     """Declare a rule that looks at a whole file: its syntax, or the order of its events.
 
@@ -63,7 +61,7 @@ def file_rule(
 
     def declare(check: FileCheck) -> Rule:
         doc = inspect.cleandoc(check.__doc__ or "")
-        return Rule(code, name, severity, remedy, doc, check, opt_in, symptom, turns_on)
+        return Rule(code, name, severity, remedy, doc, check, opt_in, symptom)
 
     return declare
 
@@ -77,7 +75,6 @@ def rule(
     remedy: str,
     opt_in: bool = False,
     symptom: Symptom | None = None,
-    turns_on: tuple[str, ...] = (),
 ) -> Callable[[EventCheck], Rule]:
     """Declare a rule that looks at each event with one of the operations or faults in `on`."""
     keys = (on,) if isinstance(on, str) else tuple(on)
@@ -89,9 +86,7 @@ def rule(
                     yield from check(event, trace)
 
         check_each.__doc__ = check.__doc__
-        declared = file_rule(
-            code, name, severity, remedy=remedy, opt_in=opt_in, symptom=symptom, turns_on=turns_on
-        )
+        declared = file_rule(code, name, severity, remedy=remedy, opt_in=opt_in, symptom=symptom)
         return declared(check_each)
 
     return declare

@@ -13,6 +13,7 @@ from torchlint.domain.values import (
     items_of,
 )
 from torchlint.libraries.pytorch.nn.module import MODULE
+from torchlint.libraries.pytorch.placement import EXPORTING
 from torchlint.libraries.stdlib.decorators import transparent
 
 COMPILE, EXPORT = "torch.compile", "torch.export.export"
@@ -48,7 +49,8 @@ for _name in ("torch.jit.script", "torch.nn.SyncBatchNorm.convert_sync_batchnorm
     LIBRARY.add(_name, "model", _compile)
 
 
-@LIBRARY.row("torch.jit.is_scripting torch.jit.is_tracing torch.compiler.is_exporting", "")
+@LIBRARY.row("torch.jit.is_scripting torch.compiler.is_exporting", "")
+@LIBRARY.row(" ".join(EXPORTING), "")
 def _is_capturing(call: Call) -> Value:
     """A model is sized as it runs eagerly."""
     return FALSE if call.store.is_exact else call.unknown("bool")

@@ -10,7 +10,6 @@ from torchlint.domain.join import members
 from torchlint.domain.library import Call
 from torchlint.domain.tensors import Device, Place, Tensor, current, presumed
 from torchlint.domain.values import (
-    Api,
     Const,
     Guard,
     Instance,
@@ -66,7 +65,7 @@ _KEEPS_DIMENSIONS = frozenset({
     "view", "reshape", "expand", "repeat", "transpose", "permute", "t", "contiguous",
 })  # fmt: skip
 _LEAVES_DEVICE = frozenset({"numpy", "tolist", "item", "size", "shape", "load"})
-_EXPORTING = (Api("torch.jit.is_tracing"), Api("torch.onnx.is_in_onnx_export"))
+EXPORTING = ("torch.jit.is_tracing", "torch.onnx.is_in_onnx_export")
 _MAX_STEPS = 40
 # The key of `Event.args` for inputs, such as sizes, whose device is not that of the result.
 ASIDE = "<aside>"
@@ -84,7 +83,7 @@ def asks_for_device(guard: Guard) -> bool:
         compared = (*operands, *(made.args.values() if made and made.name in ("eq", "ne") else ()))
         if any(isinstance(each, Device) for each in compared):
             return True
-        if held and made and made.args.get("callee") in _EXPORTING:  # that is done on the CPU
+        if held and made and made.op in EXPORTING:  # that is done on the CPU
             return True
     return False
 

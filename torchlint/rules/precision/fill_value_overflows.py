@@ -52,5 +52,5 @@ def fill_value_overflows(trace: Trace) -> Iterator[Finding]:
                 f"{LARGEST[dtype]:.5g}"
             )
             fix = limit_of_dtype(trace, event, parameter)
-            symptom = raises("without overflow", "dtype", "device") if is_on_gpu(event) else None
-            yield Finding(event.node, message, event, story, fix, symptom=symptom)
+            facts = ("device",) if is_on_gpu(event) else ()  # autocast picks the dtype by it
+            yield Finding(event.node, message, event, story, fix, turns_on=facts)

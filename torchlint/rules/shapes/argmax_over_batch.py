@@ -16,7 +16,6 @@ from torchlint.syntax import ir
     Severity.WARNING,
     on=("torch.argmax", "torch.max"),
     remedy="pass `dim`, and compare a single logit with 0",
-    turns_on=("shape",),
 )
 def argmax_over_batch(event: Event, trace: Trace) -> Iterator[Finding]:
     """`argmax` does not give a class for each sample.
@@ -51,9 +50,8 @@ def argmax_over_batch(event: Event, trace: Trace) -> Iterator[Finding]:
             else None
         )
         story = (Step(use.node, "it is compared with each label here"),)
-        yield Finding(
-            event.node, message, event, story, build.make_fix("add `dim=1`", edits, safe=False)
-        )
+        fix = build.make_fix("add `dim=1`", edits, safe=False)
+        yield Finding(event.node, message, event, story, fix, turns_on=("shape",))
     elif is_over_one_score(trace, event):
         yield Finding(
             event.node, "there is one score for each sample, so its index is always 0", event

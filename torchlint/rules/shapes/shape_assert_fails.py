@@ -1,10 +1,12 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
+from torchlint.facts.sizes.values import statement_at
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.stated import FAILED_ASSERT
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
+from torchlint.rules.symptom import raises
 
 
 @rule(
@@ -13,6 +15,7 @@ from torchlint.rules.rule import Severity, rule
     Severity.ERROR,
     on=FAILED_ASSERT,
     remedy="give it a tensor of the shape that it asks for",
+    symptom=raises("AssertionError", "shape"),
 )
 def shape_assert_fails(event: Event, trace: Trace) -> Iterator[Finding]:
     """An `assert` on a tensor's sizes fails.
@@ -38,4 +41,4 @@ def shape_assert_fails(event: Event, trace: Trace) -> Iterator[Finding]:
     """
     measured = event.fault.facts["measured"] if event.fault else {}
     shapes = " and ".join(f"`{name}` is {shape}" for name, shape in measured.items())
-    yield Finding(event.node, f"this assert fails: {shapes}", event)
+    yield Finding(statement_at(trace, event.node), f"this assert fails: {shapes}", event)
