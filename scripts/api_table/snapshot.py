@@ -22,6 +22,7 @@ NAMESPACES = """
 CLASSES = ("torch.nn.Module", "torch.optim.Optimizer")  # listed with their methods, like Tensor
 
 # Decorators known to pass arguments through unchanged. Any other hides the signature.
+_WITHOUT_INPUT = {"condition", "repeats", "repeats * output_size?"}  # `where`, `repeat_interleave`
 _TRANSPARENT = re.compile(
     "deprecated|contextmanager|no_grad|weak_|_logger|disable_dynamo|exposed_in|lru_cache"
     "|_handle_torch_function|final|_copy_to_script_wrapper"
@@ -103,7 +104,7 @@ class _Reader:
         if owner == "torch.Tensor":
             found = found - as_function
         elif f"torch.Tensor.{name}" in self.stubs and as_function:
-            found = as_function | (found & {"condition"})  # `where(condition)` has no `input`
+            found = as_function | (found & _WITHOUT_INPUT)
         stubs = self.stubs.get(f"{owner}.{name}", set())
         if not found and self.wheel.version < (1, 13):
             return Fact("native")

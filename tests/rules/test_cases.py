@@ -39,3 +39,10 @@ def test_bug_is_reported_on_a_marked_line_by_its_rule(case):
         if inner := re.search(r"(\w+\.py):(\d+)", each.message):
             found.add((inner[1], int(inner[2]), each.code))
     assert marked & found, found
+
+
+def test_the_body_of_a_kernel_is_not_python(tmp_path):
+    kernel = "def relu(x):\n    zero = 0.0\n    return torch.where(x > 0, x, zero.to(x.dtype))\n"
+    head, path = "import torch\nimport triton\n", tmp_path / "main.py"
+    assert [each.code for each in findings(path, head + kernel)] == ["TL112"]
+    assert not findings(path, f"{head}@triton.jit\n{kernel}")

@@ -38,6 +38,7 @@ from torchlint.syntax.encoding import Replacement
 from torchlint.syntax.source import Source
 
 _MOST_REMEMBERED = 512
+_PACKAGE_FILE = f"{os.sep}__init__.py"
 
 
 class Placed(NamedTuple):
@@ -172,10 +173,11 @@ def _seen(trace: Trace, settings: Settings) -> Seen:
 
 def _consulted(project: Project) -> dict[str, str | None]:
     consulted = {str(path): digest for path, digest in project.consulted.items()}
-    for path, digest in project.consulted.items():
+    for path, digest in list(consulted.items()):
         # Without an `__init__.py`, it is the folder that decides whether there is a package.
-        if digest is None and path.name == "__init__.py":
-            consulted[str(path.parent)] = digest_of(path.parent)
+        if digest is None and path.endswith(_PACKAGE_FILE):
+            folder = path.removesuffix(_PACKAGE_FILE)
+            consulted[folder] = digest_of(Path(folder)) if os.path.lexists(folder) else None
     return consulted
 
 

@@ -114,7 +114,8 @@ def _examined_script(
     with suppress(Exception):
         if script:
             part = examination_of(script, launch, settings, codes, unsaved)
-            return replace(part, consulted=part.consulted | consulted)
+            part.consulted |= consulted
+            return part
     return Examination(consulted=consulted)
 
 

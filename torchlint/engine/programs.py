@@ -3,11 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from torchlint.project.graph import ImportGraph, outline_of, text_of
+from torchlint.project.graph import ImportGraph, Outline, outline_of, text_of
 
 SETTINGS_SUFFIXES = (".yaml", ".yml", ".json", ".toml")
 MOST_SCRIPTS, _MOST_WRITERS, _MOST_IMPORTERS = 4, 2, 500
@@ -22,6 +22,13 @@ def _name_of(file: Path) -> str:
 class Programs:
     graph: ImportGraph
     files: Sequence[Path]  # the project's code and settings
+    _imported_by: dict[Path, list[Path]] = field(default_factory=dict)
+    _outlines: dict[Path, Outline] = field(default_factory=dict)
+
+    def _outline(self, file: Path) -> Outline:
+        if file not in self._outlines:
+            self._outlines[file] = outline_of(file)
+        return self._outlines[file]
 
     @cached_property
     def _code(self) -> list[Path]:
@@ -32,15 +39,17 @@ class Programs:
         """The files whose imports have this word."""
         found = defaultdict(list)
         for file in self._code:
-            for word in {part for name in outline_of(file).imports for part in name.split(".")}:
+            for word in {part for name in self._outline(file).imports for part in name.split(".")}:
                 found[word].append(file)
         return found
 
     @cached_property
     def _composing(self) -> list[Path]:
         """The scripts that build objects which settings name."""
-        composing = (each for each in self._code if outline_of(each).composes)
-        return [f for f in composing if outline_of(f).has_main or _name_of(f) not in self._by_word]
+        composing = (each for each in self._code if self._outline(each).composes)
+        return [
+            f for f in composing if self._outline(f).has_main or _name_of(f) not in self._by_word
+        ]
 
     @cached_property
     def _targets(self) -> set[str]:
@@ -49,7 +58,12 @@ class Programs:
         )
         return {name for each in files for name in _TARGET.findall(text_of(each).content)}
 
-    def _importers(self, file: Path) -> Iterator[Path]:
+    def _importers(self, file: Path) -> list[Path]:
+        if file not in self._imported_by:
+            self._imported_by[file] = list(self._search_importers(file))
+        return self._imported_by[file]
+
+    def _search_importers(self, file: Path) -> Iterator[Path]:
         name = _name_of(file)
         yield from (
             each for each in self._by_word.get(name, ()) if file in self.graph.imports(each)
@@ -62,7 +76,7 @@ class Programs:
     def is_script(self, file: Path) -> bool:
         if file.stem == "__init__" or file.name.startswith(("test_", "conftest", "setup.")):
             return False
-        return outline_of(file).has_main or next(self._importers(file), None) is None
+        return self._outline(file).has_main or not self._importers(file)
 
     def reaching(self, file: Path) -> list[Path]:
         """The other files that lead to one, nearest first."""
@@ -76,15 +90,15 @@ class Programs:
     def scripts_for(self, file: Path) -> list[Path]:
         """Those that train come first: they use the most of what they import."""
         scripts = filter(self.is_script, self.reaching(file))
-        return sorted(scripts, key=lambda each: not outline_of(each).trains)[:MOST_SCRIPTS]
+        return sorted(scripts, key=lambda each: not self._outline(each).trains)[:MOST_SCRIPTS]
 
     def writers_for(self, file: Path) -> list[Path]:
         """The scripts that save, and that spell the name of a checkpoint which this file loads."""
-        own = outline_of(file)
+        own = self._outline(file)
         if not own.loads or not own.checkpoints:
             return []
-        savers = (each for each in self._code if each != file and outline_of(each).saves)
-        alike = (each for each in savers if own.checkpoints & outline_of(each).checkpoints)
+        savers = (each for each in self._code if each != file and self._outline(each).saves)
+        alike = (each for each in savers if own.checkpoints & self._outline(each).checkpoints)
         return list(filter(self.is_script, alike))[:_MOST_WRITERS]
 
     def readers_of(self, settings: Path) -> list[Path]:

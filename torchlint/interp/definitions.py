@@ -46,7 +46,9 @@ def define(frame: Frame, node: ir.Function | ir.Class) -> bool:
             limit, run.step_limit = run.step_limit, run.steps + run.budget.decorator_steps
             value = _decorate(frame, decorator, value, is_function)
             run.step_limit = limit
-        if node.source is run.module.source:
+        if node.source is run.module.source and not any(
+            _compiles(frame, e) for e in node.decorators
+        ):
             run.definitions.setdefault(node, (bare, value))
         return value
 
@@ -62,6 +64,15 @@ def define(frame: Frame, node: ir.Function | ir.Class) -> bool:
     else:
         names.bind(frame, node.name, build())
     return True
+
+
+def _compiles(frame: Frame, decorator: ir.Node) -> bool:
+    """The body of a kernel only looks like Python."""
+    written = decorator.callee if isinstance(decorator, ir.Call) else decorator
+    if not all(isinstance(each, (ir.Name, ir.Attribute)) for each in ir.walk(written)):
+        return False
+    meaning = expressions.evaluate(frame, written)
+    return isinstance(meaning, Api) and meaning.name in frame.run.library.compilers
 
 
 def _fills_neighbour(frame: Frame, node: ir.Function | ir.Class) -> bool:

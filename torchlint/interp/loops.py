@@ -11,8 +11,21 @@ from functools import partial
 from torchlint.domain import guards
 from torchlint.domain.assumptions import Assumption
 from torchlint.domain.events import Loop
+from torchlint.domain.join import members
 from torchlint.domain.tensors import Tensor
-from torchlint.domain.values import MISSING, NONE, Const, Consumer, Items, Stream, Value, as_text
+from torchlint.domain.values import (
+    MISSING,
+    NONE,
+    Const,
+    Consumer,
+    Items,
+    Reason,
+    Stream,
+    Symbol,
+    Value,
+    as_text,
+    mapping_of,
+)
 from torchlint.interp import branches, expressions, objects, statements, streams, targets, widening
 from torchlint.interp.state import MAX_UNROLLED_NESTED, Exits, Frame, Run
 from torchlint.syntax import ir
@@ -118,8 +131,10 @@ def _for_each(frame: Frame, node: ir.For, iterable: Value, body: Consumer) -> bo
         ends = all(passes.one(partial(body, each)) for each in items.values)
     else:
         first = widening.representative(items)
+        is_key = all(map(mapping_of, members(iterable))) and all(map(as_text, members(first)))
+        later = Symbol(Reason.ELEMENT, "str") if is_key else first  # a key comes only once
         ends = passes.settle(
-            lambda n: body(widening.another(run, first) if n else first),
+            lambda n: body(widening.another(run, later) if n else first),
             is_open and not assumed,
             items.count,
         )

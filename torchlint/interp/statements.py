@@ -5,7 +5,7 @@ from typing import Any
 
 from torchlint.domain import guards
 from torchlint.domain.assumptions import Assumption
-from torchlint.domain.events import UNUSED
+from torchlint.domain.events import UNUSED, Event
 from torchlint.domain.tensors import current
 from torchlint.domain.values import (
     FALSE,
@@ -14,6 +14,7 @@ from torchlint.domain.values import (
     Arguments,
     Class,
     Const,
+    Container,
     Function,
     Passed,
     Reason,
@@ -61,9 +62,14 @@ def _expression(frame: Frame, node: ir.Expression) -> bool:
     if isinstance(node.value, ir.Attribute):
         frame.run.record(UNUSED, node.value, {"value": result})
     elif isinstance(node.value, ir.Call):
+        outer_call: Event | None = None
         for event in events[start:]:
-            if event.node is node.value:
-                event.dropped = True
+            if event.node is not node.value:
+                continue
+            if outer_call is None or event.index >= outer_call.stop:
+                outer_call = event
+            # A row keeps what it has had computed for a container that it fills.
+            event.dropped = event is outer_call or type(outer_call.result) is not Container
     return result is not frame.run.library.never_returns
 
 

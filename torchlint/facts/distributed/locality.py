@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from torchlint.domain import guards
-from torchlint.domain.events import ASSIGN, UNKNOWN_CALL, Event, Region, Turn
+from torchlint.domain.events import UNKNOWN_CALL, Event, Region, Turn
 from torchlint.domain.join import members
 from torchlint.domain.library import LIBRARY
 from torchlint.domain.tensors import presumed
@@ -54,51 +54,52 @@ class _Locality:
 
     def __init__(self, trace: Trace) -> None:
         self.job = job_of(trace)
-        self.sources: dict[Event, Event] = {}
-        self.agreed: set[Event] = set()
-        self.shared_at: dict[Value, int] = {}  # the tensors that a collective has overwritten
+        self._states: dict[Event, Event | bool] = {}
         self._ways: dict[Value, tuple[list[Value], list[Event]]] = {}
+        self._shared_at: dict[Value, int] = {}  # the tensors that a collective has overwritten
         trained = [call for call, _ in synced_passes(trace).values()]
-        drawn = (
-            e
-            for e in trace.find(COLLATE, f"{MOVING_LOADER}.__iter__")
-            if _draws_own_data(self.job, e)
-        )
-        seeds = {
+        batches = trace.find(COLLATE, f"{MOVING_LOADER}.__iter__")
+        drawn = (each for each in batches if _draws_own_data(self.job, each))
+        self._seeds = {
             e: call for call in (*trained, *drawn) for e in trace.events[call.index : call.stop]
         }
-        for event in trace.events:
-            if event.op != ASSIGN:
-                self._note(event, seeds.get(event))
-
-    def _note(self, event: Event, seed: Event | None) -> None:
-        is_unseen = event.op == UNKNOWN_CALL and not _passes_data_on(event["callee"])
-        if event.op in COLLECTIVES or (is_unseen and event.dropped):
-            for each in (one for value in event.inputs for one in (value, *members(value))):
-                self.shared_at.setdefault(memory_of(each), event.index)
-        elif event.op in EXCHANGES or is_unseen:
-            self.agreed.add(event)
-        elif event.name in _OF_SIZES or event.op in _OF_GRADIENTS:
-            pass
-        elif event.args.get("callee") in _CLOCKS:
-            self.sources[event] = event
-        elif seed and not (event.inputs and all(map(is_parameter, event.inputs))):
-            self.sources[event] = seed
-        else:
-            states = [self.state(each, event.index) for each in event.inputs]
-            if source := next((each for each in states if isinstance(each, Event)), None):
-                self.sources[event] = source
-            elif any(states):
-                self.agreed.add(event)
+        opened: set[int] = set()
+        for event in filter(_may_share, trace.find(*COLLECTIVES, UNKNOWN_CALL)):
+            for each in (one for v in event.inputs for one in (v, *members(v, opened))):
+                self._shared_at.setdefault(memory_of(each), event.index)
 
     def state(self, value: Value, at: int) -> Event | bool:
         """Where it starts to differ, or else whether it was agreed on. One such path is enough."""
+        if type(value) is Const:
+            return False
         memories, made = self._ways_of(value)
-        if self.shared_at and any(self.shared_at.get(each, at) < at for each in memories):
+        if any(self._shared_at.get(each, at) < at for each in memories):
             return True
-        if not self.agreed.isdisjoint(made):
+        states = [self._state_of(each) for each in made]
+        return True in states or next(filter(None, states), False)
+
+    def _state_of(self, event: Event) -> Event | bool:
+        if event not in self._states:
+            self._states[event] = False  # a result may be among its own inputs
+            self._states[event] = self._derived(event)
+        return self._states[event]
+
+    def _derived(self, event: Event) -> Event | bool:
+        if _may_share(event) or event.name in _OF_SIZES or event.op in _OF_GRADIENTS:
+            return False
+        if event.op in EXCHANGES or _is_unseen(event):
             return True
-        return next((self.sources[each] for each in made if each in self.sources), False)
+        if event.args.get("callee") in _CLOCKS:
+            return event
+        seed = self._seeds.get(event)
+        if seed and not (event.inputs and all(map(is_parameter, event.inputs))):
+            return seed
+        is_agreed = False
+        for each in event.inputs:
+            if isinstance(state := self.state(each, event.index), Event):
+                return state
+            is_agreed |= state
+        return is_agreed
 
     def _ways_of(self, value: Value) -> tuple[list[Value], list[Event]]:
         if value not in self._ways:
@@ -106,6 +107,14 @@ class _Locality:
             made = [each for each in map(origin, ways) if each]
             self._ways[value] = list(map(memory_of, (value, *ways))), made
         return self._ways[value]
+
+
+def _is_unseen(event: Event) -> bool:
+    return event.op == UNKNOWN_CALL and not _passes_data_on(event["callee"])
+
+
+def _may_share(event: Event) -> bool:
+    return event.op in COLLECTIVES or (event.dropped and _is_unseen(event))
 
 
 def _passes_data_on(callee: Value) -> bool:

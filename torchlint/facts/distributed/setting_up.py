@@ -51,7 +51,7 @@ from torchlint.libraries.pytorch.distributed.ranks import (
     role_of,
 )
 from torchlint.libraries.pytorch.distributed.sharding import FSDP
-from torchlint.libraries.pytorch.nn.module import MODULE
+from torchlint.libraries.pytorch.nn.module import MODULE, is_empty
 from torchlint.libraries.pytorch.processes import SPAWN
 from torchlint.libraries.pytorch.wrappers import DISTRIBUTED
 from torchlint.syntax import ir
@@ -74,11 +74,13 @@ def without_group(trace: Trace) -> Iterator[tuple[Event, Event]]:
         or HAS_GROUP not in trace.store.lasting.slots
     ):
         return
+    # A start under `if not is_initialized()` is skipped only where there is a group.
+    is_certain = starts[0].guard in ({}, {trace.store.has_ranks: False})
     asked = {each for start in starts for test in start.guard for each in guards.subjects(test)}
     for use in held_by(trace.find(*_NEED_GROUP), starts[0].region.entry):
         subjects = {each for test in use.guard for each in guards.subjects(test)}
         earlier = [each for each in starts if each.index < use.index]
-        if use.speculative or (earlier and not starts[0].guard):
+        if use.speculative or (earlier and is_certain):
             continue
         if may_be_caught(trace, use) or _may_start_unseen(trace, use):
             continue
@@ -185,6 +187,9 @@ def _uses_current_gpu(event: Event) -> bool:
     if event.speculative or not event.op.startswith("torch.") or not event.passed:
         return False
     given = event.passed.values()
+    module = event.receiver if event.op in (f"{MODULE}.cuda", f"{MODULE}.to") else None
+    if isinstance(module, Instance) and is_empty(module):
+        return False  # there is nothing in it to move
     if event.name == "cuda":
         return len(given) == 1
     is_named = any(e == Const("cuda") or (isinstance(e, Device) and e.is_current) for e in given)

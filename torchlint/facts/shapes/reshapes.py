@@ -60,12 +60,13 @@ def has_moved(old: Shape, start: int, new: Shape, end: int) -> bool:
     if any(differ(product(one), product(other)) for one, other in sides):
         return True
     passed = [each for a, b in sides if (each := quotient(a, b) or quotient(b, a))]
-    return start != end and bool(passed) and not any(_may_be_one(each, new) for each in passed)
+    return start != end and bool(passed) and not any(_may_be_one(each, old, new) for each in passed)
 
 
-def _may_be_one(size: Dim, new: Shape) -> bool:
-    """A size of the input that the new shape has no place for."""
-    (number, symbols), kept = factors([size]), factors(new.dims)[1]
+def _may_be_one(size: Dim, old: Shape, new: Shape) -> bool:
+    """A size of the input that only one of the two shapes has a place for."""
+    number, symbols = factors([size])
+    kept = set(factors(new.dims)[1]) & set(factors(old.dims)[1])
     is_dropped = all(each.reason is Reason.COMPUTED and each not in kept for each in symbols)
     return number == 1 and is_dropped and not exceeds_one(size)
 

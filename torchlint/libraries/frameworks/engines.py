@@ -61,7 +61,10 @@ def _backward_of_unknown(call: Call) -> Value:
     """What gets several losses weighs them in a way of its own, so it stands for no torch call."""
     like = presumed(loss := next(iter(call.rest.values()), NONE))
     is_several = items_of(loss) is not None or (like is not None and bool(like.shape.dims))
-    return gradients.stays_unknown(call) if is_several else run_backward(call)
+    if is_several:
+        return gradients.stays_unknown(call)
+    run_backward(call)
+    return call.unknown()  # DeepSpeed gives the loss back
 
 
 def _placed(call: Call, value: Value) -> Value:
@@ -82,10 +85,8 @@ def _placed(call: Call, value: Value) -> Value:
 
 def _is_frozen(model: Cell) -> bool:
     """Accelerate wraps only what has a parameter to train."""
-    is_seen = isinstance(model, Instance) and LIBRARY.knows_all(model.lineage)
     held = module.parameters(model)
-    is_empty = is_seen and len(held) == 1 and module.STAND_IN in model.slots
-    return is_empty or all(each.requires_grad is False for each in held)
+    return module.is_empty(model) or all(each.requires_grad is False for each in held)
 
 
 def _is_set_by_class(call: Call, model: Value, name: str) -> bool:

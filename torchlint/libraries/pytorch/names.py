@@ -35,3 +35,9 @@ LIBRARY.foreign_packages.update(_LOOK_ALIKES.split())
 for _name in _KEEP_THE_FUNCTION.split():
     LIBRARY.add(f"torch.{_name}", "", transparent)
 add_context("torch.cuda.device")
+
+
+LIBRARY.compilers.update(
+    "triton.jit numba.cuda.jit warp.kernel warp.func taichi.kernel taichi.func cutlass.cute.jit "
+    "cutlass.cute.kernel tilelang.language.prim_func".split()
+)

@@ -6,7 +6,15 @@ from torchlint.domain import guards
 from torchlint.domain.assumptions import Assumption
 from torchlint.domain.events import Event, Fault
 from torchlint.domain.library import LIBRARY, Call, Host
-from torchlint.domain.shapes import Dim, Shape, as_dim, differ, dim_value, unknown_dim
+from torchlint.domain.shapes import (
+    UNKNOWN_SHAPE,
+    Dim,
+    Shape,
+    as_dim,
+    differ,
+    dim_value,
+    unknown_dim,
+)
 from torchlint.domain.tensors import Tensor, current, is_floating, is_integral, presumed
 from torchlint.domain.values import (
     FALSE,
@@ -26,6 +34,7 @@ from torchlint.domain.values import (
 )
 from torchlint.libraries.pytorch.operands import as_tensor
 from torchlint.libraries.pytorch.ops.facts import SIZES
+from torchlint.libraries.pytorch.shaping import shape_of
 from torchlint.syntax import ir
 
 NOT_AS_STATED = "not as stated"  # facts: `subject`, what it `has`, what is `stated`, a `clash`
@@ -125,7 +134,8 @@ def _on_assert(host: Host, events: list[Event]) -> None:
         return
     test = guards.condition(compared.result)
     is_usual = guards.follows_defaults(compared.guard)
-    if test == FALSE or (is_usual and guards.by_defaults(test) is False):
+    is_measured = any(shape_of(each.receiver) != UNKNOWN_SHAPE for each in measures)
+    if is_measured and (test == FALSE or (is_usual and guards.by_defaults(test) is False)):
         measured = {
             written.text: getattr(each.receiver, "shape", None)
             for each in measures

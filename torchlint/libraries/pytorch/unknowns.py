@@ -268,6 +268,7 @@ def _prepare_entry(host: Host, function: Function, values: list[Value]) -> None:
         placed = {each.device for each in module.parameters(receiver)}
         place = Place.GPU if Place.GPU in placed else Place.MODULE
         is_early = not is_usual or (not is_forward and any(map(_sets_weights, ir.walk(definition))))
+        is_early |= module.STAYS in receiver.slots
         is_early |= not is_forward and any(map(_exports, ir.walk(definition)))
         module.convert(host, receiver, {"device": None if is_early else place})
         if is_forward and len(values) > 1 and isinstance(first := values[1], Symbol):

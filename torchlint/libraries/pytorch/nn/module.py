@@ -40,6 +40,7 @@ TRAINING = "training"  # a `Const` whose node is the call that set it, or an unk
 BUFFERS = "<buffers>"  # `Items` of their names
 STAND_IN = "<parameter>"  # stands for the parameters of a module whose inside is unknown
 KEYED = "<entries>"  # the dict inside a `ModuleDict`
+STAYS = "<stays>"  # on a module that moves itself to the CPU
 SKETCHED = "<sketched>"  # on a module of which only some layers are described
 _MAY_BE_MODULES = frozenset({Instance, Symbol, Choice})
 
@@ -94,6 +95,17 @@ def parameters(root: Cell) -> list[Tensor]:
 
 def buffers(root: Cell) -> list[Tensor]:
     return _buffers_of(modules(root))
+
+
+def is_empty(root: Cell) -> bool:
+    """Whether all of it is seen, and has no parameter."""
+    is_seen = isinstance(root, Instance) and LIBRARY.knows_all(root.lineage)
+    return (
+        is_seen
+        and len(parameters(root)) == 1
+        and STAND_IN in root.slots
+        and SKETCHED not in root.slots
+    )
 
 
 def _parameters_of(tree: list[Cell]) -> list[Tensor]:
@@ -168,7 +180,10 @@ def _narrowed(call: Call) -> list[Cell]:
 
 def _converting(**changes: Place | str) -> Transfer:
     def transfer(call: Call) -> Value:
-        convert(call.host, call.owner, dict(changes) or requested_changes(call))
+        wanted: Changes = dict(changes) or requested_changes(call)
+        if wanted.get("device") is Place.CPU and call.event.region.receiver is call.receiver:
+            call.owner.slots[STAYS] = NONE
+        convert(call.host, call.owner, wanted)
         return call.receiver
 
     return transfer
@@ -247,9 +262,11 @@ def _register_buffer(call: Call) -> Value:
     return call.invoke("setattr", call.receiver, call["name"], call["tensor"])
 
 
-@LIBRARY.row(f"{MODULE}.add_module {MODULE}.register_parameter", "self, name, value")
+@LIBRARY.row(f"{MODULE}.add_module {MODULE}.register_module", "self, name, module")
+@LIBRARY.row(f"{MODULE}.register_parameter", "self, name, param")
 def _register(call: Call) -> Value:
-    return call.invoke("setattr", call.receiver, call["name"], call["value"])
+    value = call.event.args.get("module") or call["param"]
+    return call.invoke("setattr", call.receiver, call["name"], value)
 
 
 @LIBRARY.row(f"{MODULE}.requires_grad_", "self, requires_grad=True")

@@ -7,10 +7,12 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from torchlint.domain import guards
 from torchlint.domain.library import Call
 from torchlint.domain.shapes import Shape
-from torchlint.domain.tensors import Tensor, current
+from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import (
+    FALSE,
     NOW,
     PRESUMED,
     Api,
@@ -26,11 +28,12 @@ from torchlint.domain.values import (
     Value,
     as_int,
 )
-from torchlint.libraries.pytorch.nn.module import MODULE, parameters
+from torchlint.libraries.pytorch.nn.module import MODULE, TRAINING, parameters
 from torchlint.syntax import ir
 
 _WORTHWHILE_EVENTS = 20
 _MODEL_PASS = "<model pass>"  # a slot of `Store.lasting`, while a module runs
+_PREDICTIONS = "<predictions>"  # another, for the results that hold in later passes too
 
 
 @dataclass
@@ -44,7 +47,7 @@ class _Outline:
     def of(self, value: Value) -> Hashable:
         if type(value) is Const:
             return value
-        value = current(value)
+        value = self.call.store.view(value)
         if type(value) is Items:
             return value.exact, value.length, *map(self.of, value.values)
         if type(value) is Choice:
@@ -95,10 +98,10 @@ class _Result:
     cells: list[Value]  # of the call that gave it, in the order of its outline
 
 
-class _ModelPass(Value):
+class _Results(Value):
     def __init__(self) -> None:
-        self.costly: set[Value] = set()  # the classes of the blocks in `results`
-        self.results: dict[Hashable, _Result] = {}
+        self.costly: set[Value] = set()  # the classes of the blocks in `by_key`
+        self.by_key: dict[Hashable, _Result] = {}
 
 
 def unless_repeated(call: Call, run: Callable[[], Value]) -> Value:
@@ -106,19 +109,21 @@ def unless_repeated(call: Call, run: Callable[[], Value]) -> Value:
     known = store.lasting.slots.get(_MODEL_PASS)
     if store.is_exact or not isinstance(block, Instance):
         return run()
-    if not isinstance(known, _ModelPass):
-        store.lasting.slots[_MODEL_PASS] = _ModelPass()
+    if not isinstance(known, _Results):
+        store.lasting.slots[_MODEL_PASS] = _Results()
         try:
             return run()
         finally:
             del store.lasting.slots[_MODEL_PASS]
+    if _only_predicts(call):
+        known = store.lasting.slots.setdefault(_PREDICTIONS, _Results())
+        assert isinstance(known, _Results)
     if block.cls in known.costly:
         outline = _Outline(call)
-        if earlier := known.results.get(_key(outline)):
+        if earlier := known.by_key.get(_key(outline)):
             call.event.inputs = (*call.event.inputs, *parameters(block))
-            return _copied(
-                call, earlier.value, dict(zip(earlier.cells, outline.numbers, strict=True))
-            )
+            twins = dict(zip(earlier.cells, outline.numbers, strict=True))
+            return _copied(call, earlier.value, twins)
     position, epoch = store.fork(), store.epoch
     result = run()
     if call.host.now - call.event.index > _WORTHWHILE_EVENTS and _is_new(result, call.event.index):
@@ -126,17 +131,29 @@ def unless_repeated(call: Call, run: Callable[[], Value]) -> Value:
         if all(cell.epoch >= epoch or _is_lesson(cell, key) for cell, key in changed):
             outline = _Outline(call)
             key = _key(outline)
-            known.results[key] = _Result(result, list(outline.numbers))
+            known.by_key[key] = _Result(result, list(outline.numbers))
             known.costly.add(block.cls)
     return result
+
+
+def _only_predicts(call: Call) -> bool:
+    """Then it leaves no graph and draws no dropout, which rules would look for in each pass."""
+    mode = call.event.args[TRAINING]
+    return call.event.grad_enabled is False and (mode == FALSE or isinstance(mode, Symbol))
 
 
 def _key(outline: _Outline) -> Hashable:
     call = outline.call
     passed, context = call.rest, call.store.ambient.slots
     values = Items((call.receiver, *passed.values(), *context.values()))
-    path = frozenset(call.event.guard.items()), call.event.speculative
-    return outline.of(values), tuple(passed.keywords), passed.open, tuple(context), path
+    described = outline.of(values), tuple(passed.keywords), passed.open, tuple(context)
+    path = frozenset(
+        (test, held)
+        for test, held in call.event.guard.items()
+        for each in guards.subjects(test)
+        if each in outline.numbers or getattr(each, "reason", None) is Reason.OPTION
+    )
+    return described, path, call.event.speculative, call.event.region.entry
 
 
 def _is_lesson(cell: Cell, key: str) -> bool:
