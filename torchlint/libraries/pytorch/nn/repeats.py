@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from torchlint.domain import guards
+from torchlint.domain.join import members
 from torchlint.domain.library import Call
 from torchlint.domain.shapes import Shape
 from torchlint.domain.tensors import Tensor
@@ -66,10 +67,8 @@ class _Outline:
             facts = value.dtype, value.device, value.requires_grad, value.is_parameter, value.order
             return facts, value.shape.open, *sizes
         if isinstance(value, Symbol):
-            if value.merged or value in self.call.event.guard:
-                return value
-            like = value.slots.get(PRESUMED)
-            return value.kind, value.default, like and self.of(like)
+            like, ways = value.slots.get(PRESUMED), (each for _, each in value.merged)
+            return value.kind, value.default, like and self.of(like), *map(self.of, ways)
         assert isinstance(value, Cell)
         kind, held = getattr(value, "cls", None), value.slots.items()
         if isinstance(value, Instance) and isinstance(kind, Class) and _is_plain(value):
@@ -127,10 +126,12 @@ def unless_repeated(call: Call, run: Callable[[], Value]) -> Value:
     position, epoch = store.fork(), store.epoch
     result = run()
     if call.host.now - call.event.index > _WORTHWHILE_EVENTS and _is_new(result, call.event.index):
-        changed = store.changes(position)
-        if all(cell.epoch >= epoch or _is_lesson(cell, key) for cell, key in changed):
-            outline = _Outline(call)
-            key = _key(outline)
+        outline = _Outline(call)
+        key = _key(outline)
+        changed = (slot for slot, (old, new) in store.changes(position).items() if old != new)
+        if not any(
+            cell.epoch < epoch and _is_effect(cell, name, outline) for cell, name in changed
+        ):
             known.by_key[key] = _Result(result, list(outline.numbers))
             known.costly.add(block.cls)
     return result
@@ -156,9 +157,20 @@ def _key(outline: _Outline) -> Hashable:
     return described, path, call.event.speculative, call.event.region.entry
 
 
-def _is_lesson(cell: Cell, key: str) -> bool:
-    """What use has shown of an unknown value is no effect of the block."""
-    return isinstance(cell, Symbol) and key in (NOW, PRESUMED)
+def _is_effect(cell: Cell, slot: str, outline: _Outline) -> bool:
+    """What use has shown of an unknown value is none. Nor is a change to a tensor of its own."""
+    if isinstance(cell, Symbol) and slot in (NOW, PRESUMED):
+        return False
+    now = cell.slots.get(slot)
+    if slot == NOW and isinstance(now, Tensor) and not _is_written(now, outline.call.event.index):
+        return False  # the outline has the new facts, so a call that matches it changes none
+    is_data = isinstance(cell, Symbol) or slot == NOW
+    return not is_data or cell in outline.numbers
+
+
+def _is_written(tensor: Tensor, start: int) -> bool:
+    ways = (getattr(each, "origin", None) for each in members(tensor))
+    return any(made is not None and made.index > start for made in ways)
 
 
 def _is_new(result: Value, start: int) -> bool:
