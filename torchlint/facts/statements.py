@@ -15,7 +15,9 @@ _TAKE_NO_DATA = frozenset({"sigmoid", "tanh", "relu", "softmax", "log_softmax", 
 def changes_nothing(event: Event) -> bool:
     if event.speculative or event.mutates or event.layer or event.fault or "out" in event.given:
         return False
-    if event.op.startswith("torch.nn.Module.") or not event.op.startswith("torch."):
+    if event.op.startswith(("torch.nn.Module.", "torch.distributed.")) or not event.op.startswith(
+        "torch."
+    ):
         return False
     if "inplace" in event.given or (event.passed and event.passed.more_keywords):
         return False

@@ -47,8 +47,9 @@ def skips_module(trace: Trace, constructor: ir.Function) -> ir.Node | None:
 
 
 def _has_forward(module: Instance) -> bool:
-    """A class with no layers and no `forward` works as a plain object."""
-    return any(isinstance(each, Class) and "forward" in each.slots for each in module.lineage)
+    """A class with no layers works as a plain object, unless it is called through `forward`."""
+    defined = {name for each in module.lineage if isinstance(each, Class) for name in each.slots}
+    return "forward" in defined and "__call__" not in defined
 
 
 def is_part(value: Value) -> bool:

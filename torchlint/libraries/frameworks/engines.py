@@ -23,7 +23,8 @@ from torchlint.domain.values import (
     items_of,
 )
 from torchlint.libraries.frameworks.placing import configure, moving_loader, place_of_trainer
-from torchlint.libraries.pytorch import gradients, optim, schedulers, unknowns
+from torchlint.libraries.pytorch import gradients, optim, schedulers
+from torchlint.libraries.pytorch import unknowns as unknowns  # its role is refined here
 from torchlint.libraries.pytorch.autograd import BACKWARD
 from torchlint.libraries.pytorch.data import held
 from torchlint.libraries.pytorch.nn import module
@@ -173,17 +174,18 @@ def _runs_backward(host: Host, symbol: Symbol, arguments: Arguments) -> Value:
     given = [each.value for each in arguments.positional]
     is_computed = presumed(symbol) or (symbol.origin and symbol.origin.inputs) or symbol.merged
     gets_losses = given and (items_of(given[0]) or needs_grad(given[0])) and not presumed(symbol)
-    is_loss = given and (_is_computed(given[0]) or unknowns.is_no_tensor(symbol))
-    if gets_losses or (is_loss and not is_computed):
+    if gets_losses or (given and _may_be_loss(given[0]) and not is_computed):
         symbol.slots[ENGINE] = NONE
         return symbol
     return _as_tensor_role(host, symbol, arguments)
 
 
-def _is_computed(value: Value) -> bool:
-    made = value.origin if isinstance(value, (Tensor, Symbol)) else None
+def _may_be_loss(value: Value) -> bool:
+    if not isinstance(value, (Tensor, Symbol)):
+        return False
+    made = value.origin
     is_gradient = made is not None and (made.name.endswith("_like") or needs_grad(value) is False)
-    return made is not None and bool(made.inputs) and not is_gradient
+    return made is None or (bool(made.inputs) and not is_gradient)
 
 
 for _class, _preparers in (

@@ -55,7 +55,6 @@ _SHARED_METHODS = """
     __mod__ __and__ __or__ cumsum prod round flip tril triu rsqrt logsumexp amax sin cos tanh
 """
 _MOVES = "to cuda cpu float double half bfloat16 type"  # of tensors and of modules
-_NO_TENSOR = "<no tensor>"
 _GIVES_NO_TENSOR = ("size", "dim", "item", "numpy")
 _MODEL_KEYWORDS = ("input_ids", "attention_mask", "token_type_ids", "pixel_values", "labels")
 _OUTPUT_FIELDS = ("loss", "logits", "last_hidden_state")
@@ -70,7 +69,6 @@ def _as_tensor_method(name: str) -> Transfer:
         if "axis" in call.rest.keywords and "dim" not in row.signature:  # as pandas has it
             return call.unknown()
         if not name.startswith("__") and not _takes(row, call.rest):  # `tracker.log(numbers)`
-            call.owner.slots[_NO_TENSOR] = NONE
             return stays_unknown(call)
         call.become(row)
         if part := _as_collection(call, name):
@@ -88,12 +86,6 @@ def _as_tensor_method(name: str) -> Transfer:
         return result if is_torch or name in _GIVES_NO_TENSOR else _unsure(call, result)
 
     return transfer
-
-
-def is_no_tensor(symbol: Symbol) -> bool:
-    """Whether it has been used in a way that a tensor cannot be."""
-    read = (each for each in symbol.slots if each[0] != "<")
-    return _NO_TENSOR in symbol.slots or not all(LIBRARY.knows(f"torch.Tensor.{e}") for e in read)
 
 
 def _takes(method: Row, arguments: Arguments) -> bool:

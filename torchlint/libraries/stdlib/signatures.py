@@ -38,8 +38,11 @@ def _wraps(call: Call) -> Value:
 
 @LIBRARY.row("<wraps>", "wrapped, wrapper", keeps_choices=True)
 def _wrap(call: Call) -> Value:
-    if isinstance(wrapper := call["wrapper"], Function):
-        wrapper.wraps = call["wrapped"]
+    wrapper, innermost = call["wrapper"], call["wrapped"]
+    while isinstance(innermost, Function) and innermost.wraps:
+        innermost = innermost.wraps
+    if isinstance(wrapper, Function) and wrapper is not innermost:
+        wrapper.wraps = innermost
     return wrapper
 
 
