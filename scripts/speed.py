@@ -115,7 +115,7 @@ def recheck_seconds(file: Path, cache: str) -> float:
 def keystroke_seconds(file: Path, cache: str) -> float:
     """From a change to its findings in a running server, with its pause for typing."""
     server = subprocess.Popen(
-        [sys.executable, "-c", "from torchlint.lsp.main import main; main()"],
+        [str(Path(sys.executable).with_name("torchlint-lsp"))],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         env=os.environ | {"TORCHLINT_CACHE_DIR": cache},

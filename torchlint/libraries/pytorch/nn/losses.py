@@ -210,38 +210,34 @@ LOSSES = (
         _unchecked,
     ),
 )
-OTHER_LOSSES = (
-    _loss(
-        "CosineEmbeddingLoss",
-        "cosine_embedding_loss",
-        f"margin=0.0, {_LEGACY}",
-        _unchecked,
-        _RANKED,
-    ),
-    _loss(
-        "MarginRankingLoss", "margin_ranking_loss", f"margin=0.0, {_LEGACY}", _unchecked, _RANKED
-    ),
-    _loss(
-        "TripletMarginLoss",
-        "triplet_margin_loss",
-        f"margin=1.0, p=2.0, eps=1e-06, swap=False, {_LEGACY}",
-        _unchecked,
-        _TRIPLET,
-    ),
-    _loss(
-        "TripletMarginWithDistanceLoss",
-        "triplet_margin_with_distance_loss",
-        "*, distance_function=None, margin=1.0, swap=False, reduction='mean'",
-        _unchecked,
-        _TRIPLET,
-    ),
-    _loss(
-        "CTCLoss",
-        "ctc_loss",
-        "blank=0, reduction='mean', zero_infinity=False",
-        _unchecked,
-        "log_probs:tensor, targets:index, input_lengths, target_lengths",
-    ),
+_loss(
+    "CosineEmbeddingLoss",
+    "cosine_embedding_loss",
+    f"margin=0.0, {_LEGACY}",
+    _unchecked,
+    _RANKED,
+)
+_loss("MarginRankingLoss", "margin_ranking_loss", f"margin=0.0, {_LEGACY}", _unchecked, _RANKED)
+_loss(
+    "TripletMarginLoss",
+    "triplet_margin_loss",
+    f"margin=1.0, p=2.0, eps=1e-06, swap=False, {_LEGACY}",
+    _unchecked,
+    _TRIPLET,
+)
+_loss(
+    "TripletMarginWithDistanceLoss",
+    "triplet_margin_with_distance_loss",
+    "*, distance_function=None, margin=1.0, swap=False, reduction='mean'",
+    _unchecked,
+    _TRIPLET,
+)
+_loss(
+    "CTCLoss",
+    "ctc_loss",
+    "blank=0, reduction='mean', zero_infinity=False",
+    _unchecked,
+    "log_probs:tensor, targets:index, input_lengths, target_lengths",
 )
 
 
