@@ -13,6 +13,7 @@ from torchlint.facts.control import calls_around
 from torchlint.facts.provenance import origin, upstream
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.nn.module import TRAINING
+from torchlint.libraries.pytorch.optim import STEP
 from torchlint.syntax import ir
 
 _MOST_NAMED = 3
@@ -53,7 +54,7 @@ def _is_left_to_an_unseen_caller(event: Event) -> bool:
     A real caller sets up that test and that data to suit each other.
     """
     calls = calls_around(event)
-    if len(calls) < 2 or isinstance(event.region.entry.node, ir.Module):
+    if len(calls) < 2 or isinstance(event.region.entry.node, ir.Module) or event.op == STEP:
         return False
     tests = (each for each in event.guard if each not in calls[-2].guard)
     if not any(_is_unread(each) for test in tests for each in guards.subjects(test)):

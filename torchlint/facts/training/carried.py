@@ -184,11 +184,12 @@ def _is_only_timed(trace: Trace, step: Event, backward: Event) -> bool:
     if len(clocks) < 2 or not clocks[0].index < step.index < clocks[-1].index:
         return False
     loss = origin(backward.receiver)
-    if batch_round(trace, step) or loss is None:
+    is_kept = held_by(trace.find(STATE_DICT, SAVE, f"{MODULE}.eval"), entry)
+    if batch_round(trace, step) or loss is None or is_kept:
         return False
     is_read = any(each.op not in (BACKWARD, SCALE) for each in consumers(trace, loss, ()))
-    later = during(trace.find(MODULE_CALL, STATE_DICT, SAVE), span_of(rounds[-1][1])[1], entry.stop)
-    return not is_read and all(each.op == MODULE_CALL and rounds_around(each) for each in later)
+    later = during(trace.find(MODULE_CALL), span_of(rounds[-1][1])[1], entry.stop)
+    return not is_read and all(map(rounds_around, later))
 
 
 def first_backward_of(trace: Trace, step: Event, backwards: list[Event]) -> Event | None:

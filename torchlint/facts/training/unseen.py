@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from torchlint.domain.events import Event
 from torchlint.domain.join import members
 from torchlint.domain.library import LIBRARY
-from torchlint.domain.values import Function, Instance, Reason, Symbol, Value
+from torchlint.domain.values import Function, Instance, Reason, Scope, Symbol, Value, Wrapped
 from torchlint.facts.absence import called_name, could_touch, unseen_calls
 from torchlint.facts.order import during, in_order
 from torchlint.facts.trace import Trace
@@ -14,18 +14,24 @@ from torchlint.libraries.pytorch.nn.module import is_module
 from torchlint.syntax import ir
 
 _NEVER_TRAIN = frozenset(
-    "state_dict get_lr get_last_lr log print save format __init__ delattr".split()
+    """state_dict save_state save_model get_lr get_last_lr log print save format __init__
+    delattr""".split()
 )
+
+_AVERAGE = ("update", "update_parameters")  # what a moving average does with the model
 
 
 def gradients_set(trace: Trace) -> list[Event]:
-    return in_order(trace.assignments_to("grad"), trace.assignments_to("_grad"))
+    named = in_order(trace.assignments_to("grad"), trace.assignments_to("_grad"))
+    return [each for each in named if not isinstance(each["owner"], Scope)]
 
 
 def _unseen_for(trace: Trace, start: int, stop: int, *words: str) -> Iterator[Event]:
     """The unseen calls, but for readers, and project code whose file has none of these words."""
     for call in unseen_calls(trace, start, stop):
         callee = call["callee"]
+        while isinstance(callee, Wrapped):
+            callee = callee.callee
         if isinstance(callee, Function) and callee.scope.module.mentions.isdisjoint(words):
             continue
         if called_name(call) not in _NEVER_TRAIN and not _is_asked_of_layers(trace, call):
@@ -53,7 +59,7 @@ def has_unseen_handler(trace: Trace, start: int, stop: int, optimizer: Value) ->
 def has_unseen_clearing(trace: Trace, start: int, stop: int, optimizer: Value) -> bool:
     return any(
         could_touch(call, lambda each: each is optimizer)
-        or (call.dropped and could_touch(call, is_module))
+        or (call.dropped and called_name(call) not in _AVERAGE and could_touch(call, is_module))
         for call in _unseen_for(trace, start, stop, "zero_grad", "grad")
     )
 
