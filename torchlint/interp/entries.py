@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from torchlint.domain.assumptions import TRUSTED, Assumption, Premises
 from torchlint.domain.library import Library
 from torchlint.domain.store import GRAD_MODE, Store
+from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import (
     NONE,
     Api,
@@ -14,6 +15,7 @@ from torchlint.domain.values import (
     Const,
     Function,
     Instance,
+    Items,
     Passed,
     Reason,
     Scope,
@@ -231,9 +233,20 @@ def _unknown_instance(run: Run, cls: Class) -> Value:
                     if isinstance(node, ir.Function) and node not in constructors:
                         _forget_what_it_changes(run, part, node)
         for name, value in instance.slots.items():
-            if value == NONE:  # a place for the owner or a subclass to fill
+            if _is_placeholder(value):
                 instance.slots[name] = Symbol(Reason.PARAMETER, name=name)
     return instance
+
+
+def _is_placeholder(value: Value) -> bool:
+    """It keeps a place for the owner or a subclass to fill."""
+    if isinstance(value, Items):
+        return bool(value.values) and all(map(_is_empty, value.values))
+    return value == NONE or _is_empty(value)
+
+
+def _is_empty(value: Value) -> bool:
+    return isinstance(value, Tensor) and value.shape.dims == (0,) and not value.is_parameter
 
 
 def _with_parts(instance: Instance) -> list[Instance]:

@@ -37,7 +37,7 @@ from torchlint.domain.values import (
     mapping_of,
     pairs,
 )
-from torchlint.interp import branches, calls, names, streams, widening
+from torchlint.interp import branches, calls, havoc, names, streams, widening
 from torchlint.interp.state import Run
 from torchlint.syntax import ir
 
@@ -215,6 +215,10 @@ def set_attribute(run: Run, owner: Value, name: str, value: Value, node: ir.Node
     for each in members(owner) if isinstance(owner, Symbol) and owner.merged else ():
         if isinstance(each, Instance):  # it may be this one
             run.store.write(each, name, replacement(each.slots.get(name, value), name))
+    if isinstance(owner, Symbol) and OWNER in owner.slots:  # a part of one of several objects
+        wholes = (each for each in members(owner.slots[OWNER]) if isinstance(each, Instance))
+        parts = [each.slots[owner.name] for each in wholes if owner.name in each.slots]
+        havoc.forget(run, [e for e in parts if isinstance(e, Tensor)], rewrites_tensors=True)
     if isinstance(owner, Api):
         run.patched.add(f"{owner.name}.{name}")
     previous = owner.slots.get(name, MISSING) if isinstance(owner, Cell) else MISSING
