@@ -181,7 +181,7 @@ def _outcomes(jobs: list[Job], workspace: Workspace, options: Namespace) -> list
     store = cache.Cache(workspace.cache) if workspace.cache and not reads_stdin(options) else None
     progress = Progress(sys.stderr, wanted=not options.quiet)
     try:
-        outcomes = run_jobs(jobs, store, options.jobs, progress.update)
+        outcomes = run_jobs(jobs, store, options.jobs, progress.update, confirms(options))
     finally:
         progress.clear()
     settle_imports(outcomes, workspace)

@@ -37,7 +37,7 @@ from torchlint.syntax import ir
 from torchlint.syntax.encoding import Replacement
 from torchlint.syntax.source import Source
 
-_MOST_REMEMBERED = 512
+_MOST_REMEMBERED = 256
 _PACKAGE_FILE = f"{os.sep}__init__.py"
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from torchlint.engine.cache import Cache, Digests
 from torchlint.engine.outcome import Action, Job, Outcome
@@ -17,9 +18,17 @@ def run_jobs(
     cache: Cache | None = None,
     processes: int | None = None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
+    keeps_consulted: bool = False,
 ) -> list[Outcome]:
     """The outcomes in the order of the jobs. Raises `UsageError` for a wrong rule code."""
-    outcomes = {job.path: found for job in jobs if (found := _remembered(job, cache))}
+
+    def lightened(job: Job, outcome: Outcome) -> Outcome:
+        """In a large project, the lists of what each file depends on would take gigabytes."""
+        is_needed = keeps_consulted or (job.write and job.action is not Action.CHECK)
+        return outcome if is_needed else replace(outcome, consulted={})
+
+    remembered = ((job, _remembered(job, cache)) for job in jobs)
+    outcomes = {job.path: lightened(job, found) for job, found in remembered if found}
     pending = [job for job in jobs if job.path not in outcomes]
     for _ in range(_MOST_ROUNDS):
         saved = False
@@ -27,7 +36,7 @@ def run_jobs(
             saved = saved or (job.write and bool(outcome.changed))
             if earlier := outcomes.get(job.path):
                 outcome.changed += earlier.changed
-            outcomes[job.path] = outcome
+            outcomes[job.path] = lightened(job, outcome)
             if cache:
                 cache.store(job, outcome)
             on_progress(done, len(pending))

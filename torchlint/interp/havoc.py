@@ -176,7 +176,7 @@ def _settings_of(run: Run, instance: Instance) -> set[str]:
     if not isinstance(instance.cls, Class) and not any(map(instance.is_a, run.library.namespaces)):
         return set()
     held = instance.data().items()
-    return {key for key, each in held if isinstance(each, (Const, Symbol)) and key[0] != "<"}
+    return {key for key, each in held if isinstance(each, (Const, Symbol)) and key[:1] != "<"}
 
 
 def _forget_attributes(run: Run, instance: Instance, changing: set[str], stored: set[str]) -> None:

@@ -10,21 +10,26 @@ from torchlint.syntax.source import SourceError
 
 Consulted = dict[Path, str | None]  # each path with its `digest_of`
 
-_FOLDER = "folder"
-
 
 def digest_of(path: Path) -> str | None:
-    """The SHA-256 of a file. None where there is nothing that can be read."""
+    """The SHA-256 of a file, or of the names of a folder's modules. None for all else."""
     if not os.path.isfile(path):
-        return _FOLDER if os.path.isdir(path) else None
+        return _listing(path)
     with suppress(SourceError):
         return hashlib.sha256(read_bytes(path)).hexdigest()
     return None
 
 
+def _listing(folder: Path) -> str | None:
+    with suppress(OSError, ValueError):
+        names = sorted(each for each in os.listdir(folder) if each.endswith(".py"))
+        return hashlib.sha256(os.fsencode("/".join(names))).hexdigest()
+    return None
+
+
 def consult(path: Path, consulted: Consulted) -> bytes:
     """Read a file, and record it. Raises `SourceError`."""
-    consulted[path] = _FOLDER if os.path.isdir(path) else None
+    consulted[path] = _listing(path)
     data = read_bytes(path)
     consulted[path] = hashlib.sha256(data).hexdigest()
     return data

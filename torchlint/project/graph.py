@@ -9,7 +9,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from torchlint.project.consulted import Stamp, stamp_of
+from torchlint.project.consulted import Stamp, digest_of, stamp_of
 from torchlint.project.locating import Locator
 
 _MAX_BYTES = 5_000_000
@@ -87,7 +87,13 @@ def _outline(path: Path, _stamp: Stamp) -> Outline:
 class ImportGraph:
     locator: Locator
     _edges: dict[Path, list[Path]] = field(default_factory=dict)
+    _listings: dict[Path, str | None] = field(default_factory=dict)
     _found: dict[tuple[Path, str], list[Path]] = field(default_factory=dict)
+
+    def listing_of(self, folder: Path) -> str | None:
+        if folder not in self._listings:
+            self._listings[folder] = digest_of(folder)
+        return self._listings[folder]
 
     def imports(self, path: Path) -> list[Path]:
         if path not in self._edges:

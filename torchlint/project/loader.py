@@ -160,7 +160,10 @@ class Project(Locator):
             roots = (self.packages,) if self.packages and is_installed else self.roots
             graph = import_graph(roots)
             reached = graph.reached([importer], _MAX_SEARCHED)
-            self.consulted.update(graph.locator.consulted)
+            # A new file in one of these folders may be what an import has looked for in vain.
+            self.consulted.update(
+                (each, graph.listing_of(each)) for each in {e.parent for e in reached}
+            )
             found = self._decorated[importer] = defaultdict(list)
             for path in reached.keys() - {importer}:
                 outline = outline_of(path)

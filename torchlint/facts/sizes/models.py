@@ -155,7 +155,7 @@ def _doubt_about(root: Cell) -> str | None:
             return f"it is not known how many members a `{module.class_name}` has"
         for name, value in (*module.slots.items(), *(("a member", each) for each in listed)):
             is_open = isinstance(value, Choice) or (isinstance(value, Symbol) and not value.kind)
-            if is_open and name[0] != "<" and _may_weigh(value):
+            if is_open and name[:1] != "<" and _may_weigh(value):
                 return f"`{name}` of `{module.class_name}` is not known"
     is_sized = all(elements(each) is not None for each in _real_parameters(root))
     return None if is_sized else "the size of a layer is not known"

@@ -197,7 +197,9 @@ def named_children(module: Cell) -> list[tuple[str, Cell]]:
         **module.slots,
         **{as_text(k) or "?": v for k, v in (pairs(entries) if entries else ())},
     }
-    names |= {id(one): key for key, each in named.items() if key[0] != "<" for one in members(each)}
+    names |= {
+        id(one): key for key, each in named.items() if key[:1] != "<" for one in members(each)
+    }
     found = children(module)
     in_order = sorted(found, key=lambda each: listed.index(each) if each in listed else -1)
     return [(names.get(id(each), "?"), each) for each in in_order]

@@ -75,7 +75,7 @@ class _Outline:
             self.read.update(*(_read_by(e.node) for e in value.lineage if isinstance(e, Class)))
             # A block often keeps its number in the stack, and never looks at it.
             held = {
-                k: v for k, v in held if k in self.read or as_int(v) is None or k[0] == "<"
+                k: v for k, v in held if k in self.read or as_int(v) is None or k[:1] == "<"
             }.items()
         return kind, *((name, self.of(each)) for name, each in held)
 
