@@ -4,7 +4,9 @@ import pytest
 
 from tests.linting import FIXTURES
 from torchlint.engine.analysis import trace_of
+from torchlint.engine.lint import lint
 from torchlint.engine.placement import findings_in
+from torchlint.engine.settings import Settings
 from torchlint.facts import effort
 from torchlint.libraries.pytorch.nn.module import MODULE_CALL
 from torchlint.project.loader import Project
@@ -124,3 +126,12 @@ def test_imports_come_from_the_cache_until_they_change(torchlint, command):
     assert tree.stat().st_mtime_ns == written
     torchlint.write("sizes.py", "WIDTH = 2\n")
     assert torchlint.spawn("-m", *command, "a.py").status == 0
+
+
+def test_a_remembered_run_is_dropped_when_its_settings_change(tmp_path):
+    script = "import json, torch\ntorch.ones(2) @ torch.ones(json.load(open('sizes.json'))['n'])\n"
+    source, counts = from_text(tmp_path / "a.py", script), []
+    for text in ('{"n": 2}', '{"n": 30}'):
+        (tmp_path / "sizes.json").write_text(text)
+        counts.append(len(lint(source, Settings()).diagnostics))
+    assert counts == [0, 1]

@@ -62,7 +62,7 @@ _remembered: OrderedDict[object, Examination] = OrderedDict()
 
 
 def forget_runs() -> None:
-    """After any change on disk. Only those to the code that a run has loaded are noticed."""
+    """After any change on disk. Only those to the files that a run has read are noticed."""
     _remembered.clear()
     import_graph.cache_clear()
 
@@ -143,7 +143,8 @@ def _examined(
         for path, cause in project.unread_settings.items()
     ]
     made.seen, made.consulted = _seen(trace, settings), _consulted(project)
-    made.stamps = {str(path): stamp_of(path) for path in project.loaded}
+    others = (path for path, digest in project.consulted.items() if digest and path.suffix != ".py")
+    made.stamps = {str(path): stamp_of(path) for path in (*project.loaded, *others)}
     return made
 
 

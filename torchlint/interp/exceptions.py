@@ -78,6 +78,9 @@ def attempt(
 
 
 def _may_catch_faults(handler: ir.Handler) -> bool:
+    leaves = any(isinstance(each, (ir.Return, ir.Jump)) for each in ir.walk(*handler.body))
+    if isinstance(handler.body[-1], ir.Raise) and not leaves:
+        return False  # it only reports them
     if handler.exception is None:
         return True
     listed = handler.exception
