@@ -292,6 +292,7 @@ class Library:
     watched: set[str] = field(default_factory=set)  # attributes whose absence is recorded
     moves: set[str] = field(default_factory=set)  # methods that send their object somewhere
     own_package: str = ""
+    rewriting: set[str] = field(default_factory=set)  # attributes that replace a tensor's content
     compilers: set[str] = field(default_factory=set)  # decorators of code that is not run as Python
     foreign_packages: set[str] = field(default_factory=set)  # whose objects only look like its own
     # What an unbound name means in a pasted fragment.

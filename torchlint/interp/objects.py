@@ -215,6 +215,8 @@ def set_attribute(run: Run, owner: Value, name: str, value: Value, node: ir.Node
     for each in members(owner) if isinstance(owner, Symbol) and owner.merged else ():
         if isinstance(each, Instance):  # it may be this one
             run.store.write(each, name, replacement(each.slots.get(name, value), name))
+        elif isinstance(each, Tensor) and name in run.library.rewriting:
+            havoc.forget(run, [each], rewrites_tensors=True)
     if isinstance(owner, Symbol) and OWNER in owner.slots:  # a part of one of several objects
         wholes = (each for each in members(owner.slots[OWNER]) if isinstance(each, Instance))
         parts = [each.slots[owner.name] for each in wholes if owner.name in each.slots]

@@ -41,3 +41,6 @@ LIBRARY.compilers.update(
     "triton.jit numba.cuda.jit warp.kernel warp.func taichi.kernel taichi.func cutlass.cute.jit "
     "cutlass.cute.kernel tilelang.language.prim_func".split()
 )
+
+
+LIBRARY.rewriting.add("data")
