@@ -135,3 +135,9 @@ def test_a_remembered_run_is_dropped_when_its_settings_change(tmp_path):
         (tmp_path / "sizes.json").write_text(text)
         counts.append(len(lint(source, Settings()).diagnostics))
     assert counts == [0, 1]
+
+
+def test_a_stack_too_deep_to_build_says_so(tmp_path):
+    deep = "class Deep(nn.Module):\n    def __init__(self):\n        super().__init__()\n"
+    layers = "        self.body = nn.Sequential(*[nn.Linear(n, n + 1) for n in range(40)])\n"
+    assert "loops in constructors" in checked(f"{deep}{layers}Deep()\n", tmp_path)[0].exhausted

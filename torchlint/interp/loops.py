@@ -202,12 +202,12 @@ def _assume_it_ran(run: Run, position: int, iterable: ir.Node) -> None:
 
 
 def unrolls(run: Run, items: Items) -> bool:
-    count = len(items.values)
-    return (
-        items.exact
-        and count <= run.budget.unrolled
-        and count * run.unrolled <= run.budget.unrolled_nested
-    )
+    count = items.count or 0
+    fits = count <= run.budget.unrolled and count * run.unrolled <= run.budget.unrolled_nested
+    is_in_script = not fits and run.region.entry.node is run.module and not run.is_importing
+    if is_in_script and any(function.name == "__init__" for function in run.stack):
+        run.exhausted.setdefault("loops in constructors", run.region.node)
+    return items.exact and fits
 
 
 def _copies_a_table(run: Run, items: Items, node: ir.For) -> bool:
