@@ -12,6 +12,7 @@ from torchlint.engine.config import FileIgnore
 from torchlint.engine.diagnostic import SEVERITIES
 from torchlint.engine.workspace import absolute
 from torchlint.libraries.pytorch.target import parse_version
+from torchlint.project import shelf
 from torchlint.report.formats import FORMATS
 
 _EPILOG = """exit status:
@@ -199,7 +200,7 @@ def _configuration(parser: argparse.ArgumentParser) -> None:
     add(
         "--cache-dir",
         type=absolute,
-        default=os.environ.get("TORCHLINT_CACHE_DIR") or None,
+        default=os.environ.get(shelf.VARIABLE) or None,
         metavar="FOLDER",
         help="where the cache is kept (default: .torchlint_cache)",
     )

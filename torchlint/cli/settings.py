@@ -14,6 +14,7 @@ from torchlint.engine.settings import Settings
 from torchlint.engine.target import target_for
 from torchlint.engine.workspace import Workspace
 from torchlint.libraries.pytorch.versions.table import label, newest
+from torchlint.project import shelf
 from torchlint.report.machine import dumped
 from torchlint.report.text import printable, shown_path
 
@@ -112,7 +113,7 @@ def _cache_folder(workspace: Workspace, options: Namespace) -> Setting:
         return Setting("cache-dir", None, _FLAG)
     if not options.cache_dir:
         return Setting("cache-dir", shown_path(cache.default_folder(workspace)), _DEFAULT)
-    variable = os.environ.get("TORCHLINT_CACHE_DIR")
+    variable = os.environ.get(shelf.VARIABLE)
     is_variable = variable and os.path.abspath(variable) == str(options.cache_dir)
-    origin = "TORCHLINT_CACHE_DIR" if is_variable else _FLAG
+    origin = shelf.VARIABLE if is_variable else _FLAG
     return Setting("cache-dir", shown_path(options.cache_dir), origin)

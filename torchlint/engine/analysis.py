@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 
 from torchlint.domain.assumptions import TRUSTED, Assumption
 from torchlint.domain.values import Class, Value
+from torchlint.engine.settings import Launch, Settings
 from torchlint.facts.describe import describe
 from torchlint.facts.premises import doubt_sorted_values
 from torchlint.facts.trace import Trace
@@ -14,6 +15,12 @@ from torchlint.libraries.summaries import is_summary
 from torchlint.libraries.tables import library
 from torchlint.project.loader import Project
 from torchlint.syntax import ir
+
+
+def project_for(launch: Launch, settings: Settings) -> Project:
+    return Project(
+        settings.roots, arguments=launch.arguments, packages=settings.packages, cache=settings.cache
+    )
 
 
 def trace_of(

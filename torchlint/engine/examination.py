@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from torchlint.engine import analysis
+from torchlint.engine.analysis import project_for
 from torchlint.engine.catalog import catalog, diagnose
 from torchlint.engine.diagnostic import (
     ANALYSIS_FAILED,
@@ -84,12 +85,7 @@ def examination_of(
     )
     known = _remembered.pop(key, None)
     if known is None or any(stamp_of(path) != stamp for path, stamp in known.stamps.items()):
-        project = Project(
-            settings.roots,
-            arguments=launch.arguments,
-            packages=settings.packages,
-            cache=settings.cache,
-        )
+        project = project_for(launch, settings)
         project.unsaved = {unsaved.source.path: unsaved} if unsaved else {}
         known = _examined(module, launch, settings, codes, project)
     if not known.failures:

@@ -8,7 +8,7 @@ from pathlib import Path
 from torchlint.domain.shapes import Shape
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import Arguments, Cell
-from torchlint.engine.analysis import trace_of
+from torchlint.engine.analysis import project_for, trace_of
 from torchlint.engine.runtime import with_room
 from torchlint.engine.settings import Launch, Settings
 from torchlint.facts.sizes.expressions import Observer
@@ -17,7 +17,7 @@ from torchlint.facts.sizes.values import Shown, values_in
 from torchlint.facts.trace import forget_events
 from torchlint.interp.state import Run
 from torchlint.libraries.pytorch.nn.module import parameters
-from torchlint.project.loader import Project, parsed
+from torchlint.project.loader import parsed
 from torchlint.syntax import ir
 from torchlint.syntax.source import Source
 
@@ -54,12 +54,7 @@ def _inspected(
     path, found = module.source.path, Inspection()
     launches = settings.launches or (Launch(path),)
     for launch in sorted(launches, key=lambda each: each.script != path):
-        project = Project(
-            settings.roots,
-            arguments=launch.arguments,
-            packages=settings.packages,
-            cache=settings.cache,
-        )
+        project = project_for(launch, settings)
         project.unsaved, is_own = {path: module}, launch.script == path
         script, observer = project.load(launch.script), Observer(module.source)
         if script is None:

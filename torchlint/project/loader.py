@@ -103,13 +103,10 @@ class Project(Locator):
         """The `__init__.py` of a package that is built on torch, if that is at hand."""
         if (own := self.locate(package, script)) and own.name == "__init__.py":
             return own
-        home = self.packages / package / "__init__.py" if self.packages else None
-        is_there = self.packages and home and self._exists(home)
-        return (
-            home
-            if self.packages and is_there and package in built_on_torch(self.packages)
-            else None
-        )
+        if self.packages is None:
+            return None
+        home = self.packages / package / "__init__.py"
+        return home if self._exists(home) and package in built_on_torch(self.packages) else None
 
     def may_define(self, path: Path, name: str) -> bool:
         """Whether a star import of a file can bring a name. Reading is cheaper than parsing."""

@@ -1,6 +1,7 @@
 """A block that is just like one which has run in this pass of the model is not run again.
 
 The first copy shows all that happens inside. A later one is an unseen module with a known result.
+A prediction, with autograd off and outside train mode, also serves later passes.
 """
 
 from collections.abc import Callable, Hashable
