@@ -152,39 +152,35 @@ def _agreed(outcomes: set[bool]) -> bool | None:
     return outcomes.pop() if len(outcomes) == 1 else None
 
 
-def _constants(test: Predicate) -> set[object]:
-    return {each.value for each in test.operands[1:] if isinstance(each, Const)}
-
-
-def _listed(subject: Value, guard: Guard, outcome: bool) -> list[set[object]]:
+def _listed(subject: Value, guard: Guard, outcome: bool) -> list[frozenset[object]]:
     """The constants of each test of whether `subject` is among some, that has this outcome."""
     if type(subject) is Symbol:
-        return [_constants(test) for test in subject.menus if guard.get(test) is outcome]
+        return [test.constants for test in subject.menus if guard.get(test) is outcome]
     tests = (test for test, held in guard.items() if held is outcome)
     return [
-        _constants(test)
+        test.constants
         for test in tests
         if type(test) is Predicate and test.operator == "in" and test.operands[0] is subject
     ]
 
 
-def _candidates(subject: Value, guard: Guard) -> set[object] | None:
+def _candidates(subject: Value, guard: Guard) -> frozenset[object] | None:
     if type(subject) is Symbol and not subject.menus:
         return None
     allowed = _listed(subject, guard, True)
     if not allowed:
         return None
-    return set.intersection(*allowed).difference(*_listed(subject, guard, False))
+    return frozenset.intersection(*allowed).difference(*_listed(subject, guard, False))
 
 
 def _decide_membership(test: Predicate, guard: Guard) -> bool | None:
-    subject, constants = test.operands[0], _constants(test)
+    subject, constants = test.operands[0], test.constants
     candidates = _candidates(subject, guard)
     if candidates is not None:
         return _agreed({each in constants for each in candidates})
     remaining = constants.difference(*_listed(subject, guard, False))
     if subject in guard:
-        remaining = {each for each in remaining if bool(each) is guard[subject]}
+        remaining = frozenset(each for each in remaining if bool(each) is guard[subject])
     return None if remaining else False
 
 
@@ -219,8 +215,12 @@ def compatible(first: Guard, second: Guard) -> bool:
             is_part = False
     if is_part:
         return True
+    asked = {each for test in first for each in subjects(test)}
     for test, held in second.items():
-        if test not in first and decide(test, first) is (not held):
+        is_related = (
+            not asked.isdisjoint(test.subjects) if type(test) is Predicate else test in asked
+        )
+        if is_related and test not in first and decide(test, first) is (not held):
             return False
     return True
 
@@ -258,7 +258,7 @@ def by_defaults(test: Value) -> bool | None:
         return whole if whole is None or test.operator == "and" else not whole
     subject = test.operands[0]
     if test.operator == "in" and isinstance(subject, Symbol) and isinstance(subject.default, Const):
-        return subject.default.value in _constants(test)
+        return subject.default.value in test.constants
     if test.operator in _OF_TEXT and isinstance(subject, Symbol) and subject.default:
         return _decide_text(test, {Predicate("in", (subject, subject.default)): True})
     if test.operator in _COMPARISONS:

@@ -196,6 +196,11 @@ class Store:
             _put(cell, key, old)
         del self._journal[position:]
 
+    def retire(self, cell: Cell, position: int) -> None:
+        """A cell that was made after `position` will not be read again, so no path must keep it."""
+        if len(self._journal) > position:
+            self._journal[position:] = [e for e in self._journal[position:] if e[0] is not cell]
+
     def path(self, position: int, value: Value = NONE) -> Path:
         return Path(self.guard, self.changes(position), value)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass, field
 from enum import Enum
+from itertools import count
 from pathlib import PurePath
 from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakValueDictionary
@@ -73,16 +74,20 @@ NONE, TRUE, FALSE = Const(None), Const(True), Const(False)
 MISSING = Value()  # what a slot holds before its first write
 
 
-class Cell(Value):
-    """`epoch` and `guard` say when the cell was made; `Store.new` sets them."""
+next_serial = count().__next__  # tells the order in which cells were made
 
-    __slots__ = ("assumes", "epoch", "guard", "slots")
+
+class Cell(Value):
+    """`Store.new` sets `epoch` and `guard`, for a cell that belongs to one path."""
+
+    __slots__ = ("assumes", "epoch", "guard", "serial", "slots")
 
     def __init__(self) -> None:
         self.slots: dict[str, Value] = {}
         self.epoch = -1
         self.guard = ALWAYS
         self.assumes = 0
+        self.serial = next_serial()
 
     def unset(self, key: str) -> Value:
         """What reading a slot gives on a path that never wrote it."""
@@ -139,6 +144,7 @@ class Symbol(Cell):
         default: Value | None = None,
     ) -> None:
         self.slots, self.epoch, self.guard, self.assumes = {}, -1, ALWAYS, 0
+        self.serial = next_serial()
         self.reason = reason
         self.kind = kind
         self.name = name
@@ -166,9 +172,10 @@ class Predicate(Value):
     Equal tests are one object, because guards look them up all the time.
     """
 
-    __slots__ = ("__weakref__", "operands", "operator", "size", "subjects", "tests")
+    __slots__ = ("__weakref__", "constants", "operands", "operator", "size", "subjects", "tests")
     operator: str
     operands: tuple[Value, ...]
+    constants: frozenset[object]  # those that an "in" lists
     size: int
     subjects: tuple[Value, ...]  # the unknown values in it
     tests: dict[object, Predicate] | None  # those whose first operand it is
@@ -193,8 +200,10 @@ class Predicate(Value):
                 elif type(each) is not Const:
                     subjects.append(each)
             made.subjects = tuple(dict.fromkeys(subjects))
-            if operator == "in" and type(subject := operands[0]) is Symbol:
-                subject.menus += (made,)
+            if operator == "in":
+                made.constants = frozenset(e.value for e in operands[1:] if isinstance(e, Const))
+                if type(first) is Symbol:
+                    first.menus += (made,)
         return made
 
 
@@ -287,11 +296,12 @@ class Stream(Container):
 class Scope(Cell):
     """The variables of a module, a class body, a call or a comprehension."""
 
-    __slots__ = ("declared", "module", "parent", "stars")
+    __slots__ = ("declared", "is_captured", "module", "parent", "stars")
 
     def __init__(self, parent: Scope | None, module: ir.Module) -> None:
         super().__init__()
         self.parent, self.module = parent, module
+        self.is_captured = False  # by code that may run later
         self.declared: dict[str, Scope] = {}  # by `global` and `nonlocal`
         self.stars: list[Value] = []  # modules that were imported with `*`
 

@@ -29,8 +29,10 @@ from torchlint.engine.target import release_of, target_for
 from torchlint.engine.unchecked import imports_not_checked, not_checked
 from torchlint.facts.coverage import gaps_in, layer_calls
 from torchlint.facts.trace import Trace
+from torchlint.libraries.tables import library
 from torchlint.project.consulted import Stamp, digest_of, stamp_of
 from torchlint.project.graph import import_graph
+from torchlint.project.imports import uses_only
 from torchlint.project.loader import Project
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Rule
@@ -98,6 +100,8 @@ def examination_of(
 def traced(
     module: ir.Module, launch: Launch, project: Project, version: tuple[int, int] | None
 ) -> Trace:
+    if uses_only(library().foreign_packages, library().own_package, module, project):
+        return Trace(module, version, files={module.source: module})
     trace = analysis.trace_of(module, project, version)
     trace.release_of = lambda package: release_of(package, module.source.path, project.consulted)
     others = replace(project, arguments=(), broken={}, unread_settings={})

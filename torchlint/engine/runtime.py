@@ -12,12 +12,15 @@ T = TypeVar("T")
 # part of the stack that is used takes memory. Windows allows just under 256 MiB.
 _STACK_BYTES = 255 << 20
 _RECURSION_LIMIT = 60_000
+# CPython keeps frames in blocks of 16 kB, and asks the system for one whenever a call crosses an
+# edge. A first frame of this many slots gets a block twice its size, with room for all the others.
+_FIRST_FRAME_SLOTS = 1 << 17
 
 
 def collect_rarely() -> None:
-    """For a process of our own: trade some memory, so that a short run never collects at all."""
+    """For a process of our own: collect after each large file, and seldom among older objects."""
     # What a file leaves behind is young. The parsed trees are old, and costly to go through.
-    gc.set_threshold(700_000, 30, 1)
+    gc.set_threshold(20_000, 200, 5)
 
 
 def with_room(work: Callable[[], T]) -> T:
@@ -31,6 +34,7 @@ def with_room(work: Callable[[], T]) -> T:
         except BaseException as error:
             errors.append(error)
 
+    run.__code__ = run.__code__.replace(co_stacksize=_FIRST_FRAME_SLOTS)
     limit, collecting = sys.getrecursionlimit(), gc.isenabled()
     stack = threading.stack_size(_STACK_BYTES)
     sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))

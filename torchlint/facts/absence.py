@@ -17,7 +17,7 @@ from torchlint.domain.values import (
     content,
 )
 from torchlint.facts.order import during
-from torchlint.facts.trace import Trace
+from torchlint.facts.trace import Trace, once_for_each
 from torchlint.syntax import ir
 
 
@@ -57,17 +57,25 @@ def reachable(values: Iterable[Value]) -> Iterator[Value]:
 
 def could_touch(call: Event, is_target: Callable[[Value], bool]) -> bool:
     """Whether an unseen call gets hold of a target, or is free to find one by itself."""
-    is_bare = not (call.passed and call.passed.values()) and call.dropped
-    if is_bare and isinstance(call["callee"], Symbol):
-        return True  # a hook, or a method of a base class that was not found
-    return any(map(is_target, call.reached))
+    return _is_bare(call) or any(map(is_target, call.reached))
+
+
+def _is_bare(call: Event) -> bool:
+    """A hook, or a method of a base class that was not found."""
+    is_given = call.passed and call.passed.values()
+    return call.dropped and not is_given and isinstance(call["callee"], Symbol)
 
 
 def may_be_touched(trace: Trace, start: int, stop: int, *targets: Value) -> bool:
     """Whether an unseen call in a range of events could do anything to one of `targets`."""
     wanted = set(map(id, targets))
     calls = unseen_calls(trace, start, stop)
-    return any(could_touch(call, lambda each: id(each) in wanted) for call in calls)
+    return any(_is_bare(each) or not wanted.isdisjoint(_reached_by(each)) for each in calls)
+
+
+@once_for_each
+def _reached_by(call: Event) -> set[int]:
+    return set(map(id, call.reached))
 
 
 @lru_cache(maxsize=1024)

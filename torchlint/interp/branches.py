@@ -6,7 +6,7 @@ from functools import partial
 from torchlint.domain import guards
 from torchlint.domain.assumptions import Assumption
 from torchlint.domain.join import blur
-from torchlint.domain.values import NONE, Choice, Guard, Reason, Symbol, Value
+from torchlint.domain.values import NONE, Choice, Guard, Reason, Scope, Symbol, Value
 from torchlint.interp.state import MAX_NESTED_SPLITS, Exits, Run
 
 Action = Callable[[], Value | None]  # None: the path does not go on
@@ -71,6 +71,13 @@ def _asks_options(path: Guard, besides: Guard) -> bool:
 def leave(run: Run, exits: Exits | None, value: Value = NONE) -> None:
     if exits is not None:
         exits.paths.append(run.store.path(exits.position, value))
+
+
+def retire(run: Run, returns: Exits, scope: Scope) -> None:
+    """The variables of a call that has ended need no join."""
+    run.store.retire(scope, returns.position)
+    for path in returns.paths:
+        path.changes = {slot: each for slot, each in path.changes.items() if slot[0] is not scope}
 
 
 def gather(run: Run, exits: Exits, guard: Guard, arriving: Value | None) -> Value | None:

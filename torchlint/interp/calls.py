@@ -363,7 +363,8 @@ def call_function(
         _note_handler(run, event)
     scope = store.new(Scope(function.scope, function.scope.module))
     _bind_parameters(run, function, arguments, scope, node)
-    frame = Frame(run, scope, function, Exits(store.position), on_yield=on_yield)
+    returns = Exits(store.position)
+    frame = Frame(run, scope, function, returns, on_yield=on_yield)
     guard, account = store.guard, budgets.opened(run, definition, node)
     if not is_guess:  # a guess makes no finding, so it must be run again
         run.entered.add(definition)
@@ -372,8 +373,9 @@ def call_function(
         region.function, region.parameters, region.scope = function, dict(scope.slots), scope
         contracts.hold_parameters(frame, definition)
         arriving = Const(None, definition) if statements.block(frame, definition.body) else None
-        assert frame.returns is not None
-        result = branches.gather(run, frame.returns, guard, frame.returned or arriving)
+        if not (scope.is_captured or on_yield):
+            branches.retire(run, returns, scope)
+        result = branches.gather(run, returns, guard, frame.returned or arriving)
     run.stack.pop()
     budgets.settle(run, definition, account, is_guess=is_guess)
     if is_blind and type(result) in (Tensor, Symbol):

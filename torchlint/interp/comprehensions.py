@@ -27,6 +27,7 @@ def evaluate(frame: Frame, node: ir.Comprehension) -> Value:
     """Of a generator expression, only the first iterable is evaluated at once."""
     run, source = frame.run, expressions.evaluate(frame, node.clauses[0].iterable)
     if node.kind == "generator":
+        frame.scope.is_captured = True
 
         def produce(consume: Consumer) -> bool:
             items = _elements(frame, node, source)
@@ -89,6 +90,7 @@ def _elements(frame: Frame, node: ir.Comprehension, source: Value) -> Items:
         return NONE
 
     produce(node.clauses)
+    frame.scope.is_captured |= inner.scope.is_captured
     return Items(tuple(results), not lengths, lengths[0] if len(lengths) == 1 else None)
 
 

@@ -32,6 +32,7 @@ def make_function(frame: Frame, node: ir.Function) -> Function:
         if each.default
     }
     scope = frame.scope.parent if frame.defining and frame.scope.parent else frame.scope
+    scope.is_captured = True
     return Function(node, scope, defaults, frame.defining)
 
 
@@ -114,6 +115,7 @@ def _class(frame: Frame, node: ir.Class) -> Class:
     bases = [expressions.evaluate(frame, each.value) for each in node.bases if not each.keyword]
     cls = run.store.new(Class(node, _linearized(run, bases)))
     scope = run.store.new(Scope(frame.scope, frame.scope.module))
+    frame.scope.is_captured = True
     statements.block(Frame(run, scope, defining=cls), node.body)
     cls.slots.update((name, names.forced(value)) for name, value in scope.slots.items())
     for each in node.bases:

@@ -25,6 +25,7 @@ from torchlint.domain.values import (
     Value,
     as_text,
     mapping_of,
+    next_serial,
 )
 from torchlint.interp import branches, expressions, objects, statements, streams, targets, widening
 from torchlint.interp.state import MAX_UNROLLED_NESTED, Exits, Frame, Run
@@ -73,11 +74,13 @@ class _Passes:
             if may_stop:
                 self.may_end_here()
             run.steady |= number > 0
-            position, epoch = store.fork(), store.epoch
+            position = store.fork()
+            if number < 2:  # what a steady pass makes goes the way of what the one before it made
+                first_new = next_serial()
             if not self.one(partial(body, number)):
                 return False
             changes, number = store.changes(position), number + 1
-            lasting = {slot: each for slot, each in changes.items() if slot[0].epoch < epoch}
+            lasting = {slot: each for slot, each in changes.items() if slot[0].serial < first_new}
             moving = widening.unsettled(lasting, self.frame.scope, self.loop.node, number == 1)
             widening.widen_all(run, changes, is_steady=number > 1)
             if number == count or (number >= fewest and not moving):

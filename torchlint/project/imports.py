@@ -1,9 +1,10 @@
-"""Find the imports of a file that lead to project files which cannot be analysed."""
+"""Where the imports of a parsed file lead: to broken files, or to another framework alone."""
 
-from collections.abc import Container, Iterator
+import sys
+from collections.abc import Container, Iterator, Set
 from pathlib import Path
 
-from torchlint.project.loader import Project
+from torchlint.project.loader import MAX_SEARCHED, Project
 from torchlint.syntax import ir
 from torchlint.syntax.names import names_in
 
@@ -30,6 +31,22 @@ def broken_imports(
                 yield statement, path
             elif path in project.loaded and (inner := project.load(path)):
                 pending += [each for _, each in _imported(inner, project, outside)]
+
+
+def uses_only(others: Set[str], own: str, module: ir.Module, project: Project) -> bool:
+    """Whether a file and all that it imports use other frameworks, and none named for `own`."""
+    if any(own in each for each in module.packages):
+        return False
+    importer = module.source.path.absolute()
+    direct = [path for _, path in _imported(module, project, sys.stdlib_module_names)]
+    outlines = project.outlines_from(direct, importer)
+    dotted = {name for each in outlines.values() for name in each.imports}
+    packages = module.packages | {each.partition(".")[0] for each in dotted}
+    is_whole = len(outlines) < MAX_SEARCHED - 1
+    if not is_whole or others.isdisjoint(packages) or any(own in each for each in packages):
+        return False
+    project.depend_on(outlines, importer)
+    return True
 
 
 def _imported(

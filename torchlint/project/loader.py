@@ -13,7 +13,7 @@ from pathlib import Path, PurePath
 
 from torchlint.project.consulted import consult, digest_of
 from torchlint.project.environment import built_on_torch
-from torchlint.project.graph import import_graph, outline_of, text_of
+from torchlint.project.graph import ImportGraph, Outline, import_graph, outline_of, text_of
 from torchlint.project.locating import Locator
 from torchlint.project.settings.parsing import MAX_CHARACTERS, parse_settings
 from torchlint.project.settings.tree import Setting
@@ -24,7 +24,7 @@ from torchlint.syntax.flat import flattened, rebuilt
 from torchlint.syntax.source import Source, SourceError
 
 _LISTS_EXPORTS = re.compile(r"""\n__all__ = [(\[]\s*["'\]]""")
-_MAX_SEARCHED = 800
+MAX_SEARCHED = 800
 _MAX_CACHED_CHARACTERS = 6_000_000
 
 _parsed: OrderedDict[Path, ir.Module] = OrderedDict()
@@ -153,18 +153,25 @@ class Project(Locator):
     def files_registering(self, word: str, importer: Path) -> list[Path]:
         """Those that one imports, however indirectly, with this word in or under a decorator."""
         if importer not in self._decorated:
-            is_installed = self.packages and self.is_installed(importer)
-            roots = (self.packages,) if self.packages and is_installed else self.roots
-            graph = import_graph(roots)
-            reached = graph.reached([importer], _MAX_SEARCHED)
-            # A new file in one of these folders may be what an import has looked for in vain.
-            self.consulted.update(
-                (each, graph.listing_of(each)) for each in {e.parent for e in reached}
-            )
             found = self._decorated[importer] = defaultdict(list)
-            for path in reached.keys() - {importer}:
-                outline = outline_of(path)
-                self.consulted.update({path: outline.digest} if outline.digest else {})
+            outlines = self.outlines_from([importer], importer)
+            self.depend_on(outlines, importer)
+            for path, outline in outlines.items():
                 for each in outline.decorated:
                     found[each].append(path)
         return sorted(self._decorated[importer].get(word.lower(), ()))
+
+    def _graph_for(self, importer: Path) -> ImportGraph:
+        is_installed = self.packages and self.is_installed(importer)
+        return import_graph((self.packages,) if self.packages and is_installed else self.roots)
+
+    def outlines_from(self, starts: list[Path], importer: Path) -> dict[Path, Outline]:
+        """Of some files and all that they import, however indirectly, other than `importer`."""
+        reached = self._graph_for(importer).reached(starts, MAX_SEARCHED)
+        return {path: outline_of(path) for path in reached if path != importer}
+
+    def depend_on(self, outlines: dict[Path, Outline], importer: Path) -> None:
+        # A new file in one of these folders may be what an import has looked for in vain.
+        graph, folders = self._graph_for(importer), {each.parent for each in (importer, *outlines)}
+        self.consulted.update((each, graph.listing_of(each)) for each in folders)
+        self.consulted.update((path, e.digest) for path, e in outlines.items() if e.digest)

@@ -1,6 +1,7 @@
 """How each rank starts its group, and picks its device and its data."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from torchlint.domain import guards
 from torchlint.domain.events import ASSIGN, TEST, Event
@@ -179,6 +180,7 @@ def _names_rank(trace: Trace, choice: Event) -> bool:
     return any(is_rank(one) for each in made for one in each.args.values())
 
 
+@lru_cache(maxsize=64)
 def texts_in(module: ir.Module) -> set[object]:
     return {each.value for each in ir.walk(module) if isinstance(each, ir.Literal)}
 
@@ -222,16 +224,19 @@ def unsharded_loader(trace: Trace, backward: Event) -> Instance | None:
         or not LIBRARY.knows_all(dataset.lineage)
     ):
         return None
-    earlier = trace.events[start : backward.index]
-    if not isinstance(backward.region.entry.node, ir.Module) or any(
-        map(_may_pick_by_rank, earlier)
-    ):
+    if not isinstance(backward.region.entry.node, ir.Module):
         return None
     is_seeded = bool(during(in_order(calls_of(trace, *_SEEDS)), start, made.index))
     is_random = setting_of(loader, "shuffle") not in (NONE, FALSE) or any(
         map(_is_random, trace.events[start : made.index])
     )
-    return loader if is_seeded or not is_random else None
+    is_alike = (is_seeded or not is_random) and _first_pick_by_rank(trace) >= backward.index
+    return loader if is_alike else None
+
+
+@once
+def _first_pick_by_rank(trace: Trace) -> int:
+    return next((each.index for each in trace.events if _may_pick_by_rank(each)), len(trace.events))
 
 
 def _is_random(event: Event) -> bool:
