@@ -32,6 +32,8 @@ class Assumption(Enum):
     CONSUMED_AT_ONCE = "consumed-at-once", _ANY_FACT, "unseen code runs a generator right away"
     OFF_THE_GPU_PATH = "off-the-gpu-path", _ANY_FACT, "a CPU run has the state of a GPU run"
 
+    __hash__ = object.__hash__  # an enum's own is written in Python
+
     def __init__(self, label: str, facts: str, wording: str) -> None:
         self.label, self.facts, self.wording = label, frozenset(facts.split()), wording
 

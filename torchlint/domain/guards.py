@@ -43,11 +43,11 @@ _OF_TEXT: dict[str, Callable[[str, str], bool]] = {
 
 def condition(value: Value) -> Value:
     """The truth of a value: `TRUE`, `FALSE`, or something that a guard can hold."""
+    if type(value) is Const:
+        return TRUE if value.value else FALSE
+    if type(value) is Symbol or type(value) is Predicate:
+        return value
     match value:
-        case Const(constant):
-            return TRUE if constant else FALSE
-        case Symbol() | Predicate():
-            return value
         case Choice(alternatives):
             whole: Value = FALSE
             for guard, alternative in alternatives:
@@ -199,6 +199,11 @@ def is_far_down_a_menu(test: Value, guard: Guard) -> bool:
     if not isinstance(subject, Symbol) or subject.default in test.operands[1:]:
         return False
     return len(_listed(subject, guard, False)) >= 2
+
+
+def contradict(first: Guard, second: Guard) -> bool:
+    """Whether they give one and the same test different outcomes."""
+    return any(first[test] is not second[test] for test in filter(second.__contains__, first))
 
 
 def compatible(first: Guard, second: Guard) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from torchlint.domain import guards
 from torchlint.domain.shapes import Shape
@@ -27,6 +27,7 @@ from torchlint.domain.values import (
 MAX_ALTERNATIVES = 6
 MAX_MENU_ITEMS = 2
 MAX_INEXACT_ITEMS = 48
+_AGREED_FACTS = ("dtype", "device", "requires_grad", "is_leaf", "order", "base")
 T = TypeVar("T")
 
 
@@ -35,16 +36,20 @@ def join(alternatives: Iterable[tuple[Guard, Value]]) -> Value:
     given = [each for each in alternatives if each[1] is not MISSING]
     if not given:
         return MISSING
-    if all(value == given[0][1] for _, value in given):
+    values: list[Any] = [value for _, value in given]
+    if values.count(values[0]) == len(values):
         return given[0][1]
-    flat = tuple(_flattened(given))
-    values = [value for _, value in flat]
-    if tensors := _all_of(Tensor, values):
-        return _join_tensors(tensors, flat)
-    if arrays := _all_of(Array, values):
-        return _join_arrays(arrays, flat)
-    if (tuples := _all_of(Items, values)) and _agreed(each.count for each in tuples) is not None:
-        return join_items([(guard, each) for (guard, _), each in zip(flat, tuples, strict=True)])
+    flat = tuple(given)
+    if Choice in map(type, values):
+        flat = tuple(_flattened(given))
+        values = [value for _, value in flat]
+    kind = _agreed(map(type, values))
+    if kind is Tensor:
+        return _join_tensors(values, flat)
+    if kind is Array:
+        return _join_arrays(values, flat)
+    if kind is Items and _agreed(each.count for each in values) is not None:
+        return join_items([(guard, each) for (guard, _), each in zip(flat, values, strict=True)])
     if len(flat) > MAX_ALTERNATIVES and _is_menu(flat):
         return _shortened(flat)
     if len(flat) > MAX_ALTERNATIVES or _blurs(values):
@@ -165,36 +170,27 @@ def _blurs(values: list[Value]) -> bool:
     )
 
 
-def _all_of(cls: type[T], values: list[Value]) -> list[T]:
-    found: list[T] = [each for each in values if isinstance(each, cls)]
-    return found if len(found) == len(values) else []
-
-
 def _agreed(facts: Iterable[T]) -> T | None:
     distinct = set(facts)
     return distinct.pop() if len(distinct) == 1 else None
 
 
 def _join_tensors(tensors: list[Tensor], alternatives: Alternatives) -> Tensor:
-    first, identity = tensors[0], _agreed(each.identity for each in tensors)
-    # Snapshots of one tensor that differ only in their facts keep its story.
-    is_one = identity and all(
-        t.origin is first.origin and t.merged is first.merged for t in tensors
-    )
-    return Tensor(
-        identity or Cell(),
-        reduce(Shape.join, (each.shape for each in tensors)),
-        _agreed(each.dtype for each in tensors),
-        _agreed(each.device for each in tensors),
-        _agreed(each.requires_grad for each in tensors),
-        _agreed(each.is_leaf for each in tensors),
-        all(each.is_parameter for each in tensors),
-        _agreed(each.order for each in tensors),
-        _agreed(each.base for each in tensors),
-        first.origin if is_one else None,
-        first.merged if is_one else alternatives,
-        assumes=assumed_of(tensors),
-    )
+    first, *others = tensors
+    joined = first.but(stands_for_each=False, assumes=assumed_of(tensors))
+    is_one = True  # snapshots of one tensor that differ only in their facts keep its story
+    for other in others:
+        is_one = is_one and other.origin is first.origin and other.merged is first.merged
+        joined.shape = joined.shape.join(other.shape)
+        joined.is_parameter &= other.is_parameter
+        for name in _AGREED_FACTS:
+            if getattr(other, name) != getattr(joined, name):
+                setattr(joined, name, None)
+    if any(each.identity is not first.identity for each in others):
+        joined.identity, is_one = Cell(), False
+    if not is_one:
+        joined.origin, joined.merged = None, alternatives
+    return joined
 
 
 def _join_arrays(arrays: list[Array], alternatives: Alternatives) -> Array:

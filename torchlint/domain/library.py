@@ -102,13 +102,10 @@ class Call:
 
     event: Event
     host: Host
+    store: Store
 
     def __getitem__(self, parameter: str) -> Value:
         return self.event.args[parameter]
-
-    @property
-    def store(self) -> Store:
-        return self.host.store
 
     @property
     def node(self) -> ir.Node:
@@ -116,7 +113,9 @@ class Call:
 
     @property
     def receiver(self) -> Value:
-        return self.event.receiver
+        for first in self.event.args.values():
+            return first
+        return NONE
 
     def get(self, parameter: str) -> Value:
         return self.event.args.get(parameter, NONE)
@@ -124,7 +123,7 @@ class Call:
     @property
     def owner(self) -> Cell:
         """The receiver of a method, as something to keep state on."""
-        receiver = self.event.receiver
+        receiver = self.receiver
         return receiver if isinstance(receiver, Cell) else Symbol(Reason.PARAMETER)
 
     @property
@@ -143,7 +142,7 @@ class Call:
 
     def flag(self, parameter: str) -> bool | None:
         value = self.event.args[parameter]
-        return bool(value.value) if type(value) is Const else self.host.store.decide(value)
+        return bool(value.value) if type(value) is Const else self.store.decide(value)
 
     def is_none(self, parameter: str) -> bool:
         value = self.event.args.get(parameter, NONE)
@@ -158,7 +157,7 @@ class Call:
 
     def assume(self, assumption: Assumption, subject: str = "") -> None:
         """The event rests on this, and so does all that it makes or changes."""
-        self.event.assume(self.host.store.premises.mask(assumption, subject))
+        self.event.assume(self.store.premises.mask(assumption, subject))
 
     def escape(self, *values: Value) -> None:
         """Hand values to code that is not seen."""
@@ -166,13 +165,12 @@ class Call:
 
     def unknown(self, kind: str | None = None) -> Symbol:
         made = Symbol(Reason.COMPUTED, kind, origin=self.event)
-        self.host.store.fresh.append(made)
+        self.store.fresh.append(made)
         return made
 
     def tensor(self, **facts: Any) -> Tensor:
-        store = self.host.store
-        made = Tensor(store.new(Cell()), origin=self.event, **facts)
-        store.fresh.append(made)
+        made = Tensor(self.store.new(Cell()), origin=self.event, **facts)
+        self.store.fresh.append(made)
         return made
 
     def container(self, kind: str, items: Items, *sources: Value) -> Container:
@@ -243,21 +241,18 @@ _TYPE_NAMES: dict[type, str] = {
     Array: "numpy.ndarray",
     Device: "torch.device",
     Items: "tuple",
-    Symbol: "?",
 }
+_NAMES_OF_KINDS: dict[str | None, str] = {"str": "str", PATH: PATH}
+_NAMES_OF_KINDS.update(dict.fromkeys(("int", "float", "number"), "float"))
 
 
 def type_name(value: Value) -> str | None:
     """Under which name the rows for a value's methods stand. Instances go by their lineage."""
-    if isinstance(value, Container):
-        return value.kind
-    if isinstance(value, Const):
+    if type(value) is Symbol:
+        return _NAMES_OF_KINDS.get(value.kind, "?")
+    if type(value) is Const:
         return type(value.value).__name__
-    if isinstance(value, Symbol) and value.kind in ("str", "int", "float", "number"):
-        return "str" if value.kind == "str" else "float"
-    if isinstance(value, Symbol) and value.kind == PATH:
-        return PATH
-    return _TYPE_NAMES.get(type(value))
+    return value.kind if isinstance(value, Container) else _TYPE_NAMES.get(type(value))
 
 
 @dataclass
@@ -319,6 +314,7 @@ class Library:
     on_exact_result: list[Callable[[Call, Value], Value]] = field(default_factory=list)
     never_returns: Value = field(default_factory=lambda: Symbol(Reason.CALL))  # from `exit()`
     _resolved: dict[str, Value] = field(default_factory=dict)
+    _made: dict[str, Row | None] = field(default_factory=dict)
     _lineages: dict[str, tuple[Value, ...]] = field(default_factory=dict)
 
     def add(self, names: str, signature: str, transfer: Transfer, **traits: bool) -> None:
@@ -347,8 +343,10 @@ class Library:
 
     def row_by_pattern(self, name: str) -> Row | None:
         """For the families of names that are too many to list."""
-        rows = (make(name) for prefix, make in self.row_makers.items() if name.startswith(prefix))
-        return next(filter(None, rows), None)
+        if name not in self._made:
+            rows = (make(name) for start, make in self.row_makers.items() if name.startswith(start))
+            self._made[name] = next(filter(None, rows), None)
+        return self._made[name]
 
     def resolve(self, name: str) -> Value:
         if name not in self._resolved:

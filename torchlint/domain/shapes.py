@@ -104,7 +104,7 @@ class Shape:
         return UNKNOWN_SHAPE if self.open else Shape(tuple(unknown_dim() for _ in self.dims))
 
     def join(self, other: Shape) -> Shape:
-        if self == other:
+        if self.dims == other.dims and self.open is other.open:
             return self
         tails = zip(reversed(self.dims), reversed(other.dims), strict=False)
         dims = [left if same(left, right) else unknown_dim() for left, right in tails]

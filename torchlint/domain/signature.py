@@ -40,13 +40,13 @@ class Signature:
             if name not in args:
                 may_be_given = passed.more_keywords or (is_spread and name in self.positional)
                 args[name] = Symbol(Reason.PARAMETER) if may_be_given or not default else default
-        for name, (value, node) in passed.keywords.items():
-            args[name], given[name] = value, node
+        for name, placed in passed.keywords.items():
+            args[name], given[name] = placed
         return args, given
 
 
 def _rest(extra: list[Passed], unplaced: tuple[Value, ...] | None) -> Items:
-    values = tuple(each.value for each in extra)
+    values = tuple([each.value for each in extra])
     return Items(values + (unplaced or ()), exact=unplaced is None)
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
+from itertools import filterfalse
 from operator import or_
 from typing import Any, TypeVar
 
@@ -37,7 +38,6 @@ from torchlint.domain.values import (
     Symbol,
     Value,
     as_int,
-    as_text,
 )
 
 C = TypeVar("C", bound=Cell)
@@ -108,11 +108,16 @@ class Store:
             self._journal.append((cell, key, cell.slots.get(key, MISSING)))
             if self._watched is not None:
                 self._watched.append((cell, key, value))
-        _put(cell, key, value)
+        if value is MISSING:
+            cell.slots.pop(key, None)
+        else:
+            cell.slots[key] = value
 
     def view(self, value: Value) -> Value:
         """A stored value as it is now, on this path."""
-        if type(value) not in _CHANGING:
+        if type(value) is Tensor:
+            return value.identity.slots.get(NOW, value)
+        if type(value) is not Symbol and type(value) is not Choice:
             return value
         if self.is_exact and type(value) is Symbol and value.default not in (None, NONE):
             return value.default or value
@@ -148,12 +153,14 @@ class Store:
         if not self._doubted:
             return 0
         if guard is not self._weighed[0]:  # mostly the same guard is asked about many times
-            masks = (self._doubted.get(each, 0) for each in guard.items())
+            masks = filter(None, map(self._doubted.get, guard.items()))
             self._weighed = guard, reduce(or_, masks, 0)
         return self._weighed[1]
 
     def update(self, tensor: Tensor, **facts: Any) -> Tensor:
         """Change a tensor for everyone who holds it."""
+        if not tensor.merged and _ALIASES not in tensor.identity.slots:
+            return self._set_now(tensor, tensor.but(**facts))
         shared = {name: facts[name] for name in facts.keys() & _SHARED_FACTS}
         joined = _joined_in(tensor) if shared else []
         aliases = tensor.identity.slots.get(_ALIASES) if shared else None
@@ -193,7 +200,10 @@ class Store:
 
     def undo(self, position: int) -> None:
         for cell, key, old in reversed(self._journal[position:]):
-            _put(cell, key, old)
+            if old is MISSING:
+                cell.slots.pop(key, None)
+            else:
+                cell.slots[key] = old
         del self._journal[position:]
 
     def retire(self, cell: Cell, position: int) -> None:
@@ -262,44 +272,48 @@ class Store:
 
     def merge(self, paths: list[Path]) -> Value:
         """Go on from several paths at once. Their changes must have been undone."""
-        self.fork()
-        if len(paths) > 1 and self.gpu_world:
-            self._prefer_gpu(paths)
-            paths = [path for path in paths if self.on_gpu_path(self._own(path))] or paths
-        olds = {slot: change[0] for path in paths for slot, change in path.changes.items()}
-        if not olds and all(path.value is NONE for path in paths):
+        self.epoch += 1
+        if len(paths) == 1:
+            for (cell, key), (_, new) in paths[0].changes.items():
+                self.write(cell, key, MISSING if new is cell and key == NOW else new)
+            return paths[0].value
+        if all(path.value is NONE and not path.changes for path in paths):
             return NONE
-        own = [self._own(path) for path in paths]
-        for (cell, key), old in olds.items():
+        sides = [(self._own(path), path) for path in paths]
+        if self.gpu_world:
+            self._prefer_gpu(sides)
+            sides = [each for each in sides if self.on_gpu_path(each[0])] or sides
+        olds = {slot: change[0] for _, path in sides for slot, change in path.changes.items()}
+        for slot, old in olds.items():
+            cell, key = slot
             found = []
-            for path, guard in zip(paths, own, strict=True):
-                if change := path.changes.get((cell, key)):
+            for guard, path in sides:
+                if change := path.changes.get(slot):
                     found.append((guard, change[1], path))
-                elif not any(cell.guard.get(t, held) is not held for t, held in guard.items()):
+                elif not (cell.guard and guards.contradict(guard, cell.guard)):
                     found.append((guard, cell.unset(key) if old is MISSING else old, path))
             self.write(cell, key, _join_slot(cell, key, _as_left(found)))
-        return join(_as_left([(g, p.value, p) for g, p in zip(own, paths, strict=True)]))
+        return join(_as_left([(guard, path.value, path) for guard, path in sides]))
 
     def _own(self, path: Path) -> Guard:
-        return {test: held for test, held in path.guard.items() if test not in self.guard}
+        return {test: path.guard[test] for test in filterfalse(self.guard.__contains__, path.guard)}
 
     def _asks_a_rank(self, guard: Guard) -> bool:
         """Both sides of such a test may run on a GPU, each in its own process."""
         asked = (each for test in guard for each in guards.subjects(test))
         return any(e is self.has_ranks or SWITCHED in getattr(e, "slots", ()) for e in asked)
 
-    def _prefer_gpu(self, paths: list[Path]) -> None:
+    def _prefer_gpu(self, sides: list[tuple[Guard, Path]]) -> None:
         """Learn which options mean "use the GPU", from a path that does where another does not."""
-        for path in paths:
-            values = (path.value, *(new for _, new in path.changes.values()))
+        for guard, path in sides:
+            values = [path.value, *[new for _, new in path.changes.values()]]
             if Place.GPU not in map(_place, values):
                 continue
-            guard = self._own(path)
             if not guard or not self.on_gpu_path(path.guard) or self._asks_a_rank(guard):
                 continue
             if not (guards.is_free(guard) or _names_gpu(path) or _is_plain_switch(guard)):
                 continue
-            others = [other for other in paths if other is not path]
+            others = [other for _, other in sides if other is not path]
             moved = any(_is_moved(path.value, other.value) for other in others)
             if moved or any(
                 _is_moved(new, other.changes.get(slot, (old, old))[1])
@@ -316,7 +330,6 @@ class Store:
                 return
 
 
-_CHANGING = frozenset({Choice, Tensor, Symbol})
 _SHARED_FACTS = frozenset({"shape", "device", "dtype", "requires_grad"})
 _ALIASES, _MAX_ALIASES = "<aliases>", 8
 
@@ -328,19 +341,14 @@ def _perhaps(tensor: Tensor, changes: dict[str, Any]) -> Tensor:
     return tensor.but(**(facts | shape))
 
 
-def _put(cell: Cell, key: str, value: Value) -> None:
-    if value is MISSING:
-        cell.slots.pop(key, None)
-    else:
-        cell.slots[key] = value
-
-
 def _place(value: Value) -> Place | None:
-    if isinstance(value, Tensor):
+    if type(value) is Tensor:
         return value.device
-    if text := as_text(value.slots.get(PREFIX, value) if isinstance(value, Symbol) else value):
-        return Place.GPU if text.partition(":")[0] in ("cuda", "mps") else None
-    return value.place if isinstance(value, Device) else None
+    if type(value) is Device:
+        return value.place
+    name = value.slots.get(PREFIX) if type(value) is Symbol else value
+    text = name.value if type(name) is Const else None
+    return Place.GPU if type(text) is str and text.partition(":")[0] in ("cuda", "mps") else None
 
 
 def _is_moved(value: Value, elsewhere: Value) -> bool:

@@ -32,6 +32,8 @@ class Place(Enum):
     GPU = "the GPU"  # any accelerator, and any device that the user picks
     MODULE = "the module's device"  # wherever the users of a class put it
 
+    __hash__ = object.__hash__  # an enum's own is written in Python
+
 
 @dataclass(frozen=True, slots=True)
 class Device(Value):
@@ -114,8 +116,8 @@ def current(value: Value) -> Value:
 
 def presumed(value: Value) -> Tensor | None:
     """A tensor itself, or what an unknown value is like should it be one."""
-    like = value.slots.get(PRESUMED) if isinstance(value, Symbol) else value
-    return like if isinstance(like, Tensor) else None
+    like = value.slots.get(PRESUMED) if type(value) is Symbol else value
+    return like if type(like) is Tensor else None
 
 
 def data_in(values: Iterable[Value], *, opens_lists: bool = True) -> tuple[Traced, ...]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass, field
 from enum import Enum
 from itertools import count
+from operator import itemgetter
 from pathlib import PurePath
 from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakValueDictionary
@@ -58,7 +59,7 @@ class Const(Value):
 
     def __eq__(self, other: object) -> bool:
         return (
-            isinstance(other, Const)
+            type(other) is Const
             and type(other.value) is type(self.value)
             and other.value == self.value
         )
@@ -347,12 +348,18 @@ class Class(Cell):
 class Instance(Cell):
     """`node` is the call that made it."""
 
-    __slots__ = ("_library_classes", "cls", "lineage", "node")
+    __slots__ = ("_library_classes", "cls", "intercepts_reads", "lineage", "node")
 
     def __init__(self, lineage: tuple[Value, ...], node: ir.Node) -> None:
         super().__init__()
         self.cls, self.lineage, self.node = lineage[0], lineage, node
-        self._library_classes = [cls.name for cls in lineage if type(cls) is Api]
+        self._library_classes: list[str] = []
+        self.intercepts_reads = False
+        for cls in lineage:
+            if type(cls) is Api:
+                self._library_classes.append(cls.name)
+            elif type(cls) is Class:
+                self.intercepts_reads |= "__getattribute__" in cls.slots
 
     def is_a(self, name: str) -> bool:
         """Whether it derives from the library class `name`."""
@@ -401,6 +408,9 @@ class Passed(NamedTuple):
     node: ir.Node | None = None
 
 
+_VALUE: Callable[[Passed], Value] = itemgetter(0)
+
+
 @dataclass(slots=True)
 class Arguments:
     positional: list[Passed]
@@ -423,9 +433,9 @@ class Arguments:
         )
 
     def values(self) -> list[Value]:
-        placed = [value for value, _ in self.positional]
+        placed = [*map(_VALUE, self.positional)]
         if self.keywords:
-            placed += [value for value, _ in self.keywords.values()]
+            placed += map(_VALUE, self.keywords.values())
         return [*placed, *self.unplaced] if self.unplaced else placed
 
 
@@ -473,9 +483,9 @@ def pairs(cell: Cell) -> list[tuple[Value, Value]]:
 
 def as_number(value: Value) -> int | float | None:
     """A constant, or the default of an option: the program must at least run with those."""
-    if isinstance(value, Symbol) and value.default is not None:
+    if type(value) is Symbol and value.default is not None:
         value = value.default
-    if isinstance(value, Const) and isinstance(value.value, (int, float)):
+    if type(value) is Const and isinstance(value.value, (int, float)):
         return value.value
     return None
 
@@ -497,14 +507,22 @@ def by_default(value: Value) -> Const | None:
 
 def kind_of(value: Value) -> str | None:
     """The Python type of a constant, or the kind of a symbol."""
-    if isinstance(value, Const):
+    if type(value) is Symbol:
+        return value.kind
+    if type(value) is Const:
         return type(value.value).__name__
-    if isinstance(value, Predicate):
-        return "bool"
-    return value.kind if isinstance(value, Symbol) else None
+    return "bool" if type(value) is Predicate else None
 
 
 def number_kind(value: Value) -> str | None:
     """The kind of what is surely a Python number. A comparison of unknowns may be a tensor."""
-    kind = None if isinstance(value, Predicate) else kind_of(value)
+    if type(value) is Const:
+        kind: str | None = type(value.value).__name__
+    else:
+        kind = value.kind if type(value) is Symbol else None
     return kind if kind in NUMBER_KINDS else None
+
+
+def is_unknown(value: Value) -> bool:
+    """Whether not even its kind is known."""
+    return type(value) is Symbol and value.kind is None

@@ -61,6 +61,8 @@ class Trace:
     def find(self, *keys: str) -> list[Event]:
         """The events with one of these operations or faults, in order."""
         index = self._index
+        if len(keys) == 1:
+            return index.get(keys[0], [])
         runs = [index[key] for key in keys if key in index]
         if len(runs) <= 1:
             return runs[0] if runs else []

@@ -1,7 +1,7 @@
 """Calls: of project functions and classes, of library rows, and of what is not known."""
 
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from torchlint.domain.assumptions import Assumption
 from torchlint.domain.events import (
@@ -40,9 +40,11 @@ from torchlint.domain.values import (
     Symbol,
     Value,
     Wrapped,
+    is_unknown,
     kind_of,
 )
 from torchlint.interp import (
+    binding,
     branches,
     budgets,
     contexts,
@@ -68,24 +70,25 @@ def call(
     if type(callee) is Bound:
         first = Passed(current(callee.receiver), receiver)
         return call(run, callee.callee, arguments.after(first), node)
-    match callee:
-        case Function() if callee.node.is_generator:
+    if type(callee) is Function:
+        if callee.node.is_generator:
             return streams.generator(run, callee, arguments, node)
-        case Function() if callee.node.is_coroutine and node is not run.awaited:
-            pass  # it runs whenever the event loop gets to it
-        case Function():
+        if node is run.awaited or not callee.node.is_coroutine:  # else the event loop decides when
             return call_function(run, callee, arguments, node)
-        case Class():
-            return definitions.construct(run, (callee, *callee.lineage), arguments, node)
-        case Choice():
-            return branches.split(run, callee, lambda f: call(run, f, arguments, node, receiver))
-        case Wrapped():
-            return _call_wrapped(run, callee, arguments, node)
-        case Symbol() if callee.kind is None and not has_marks(callee):
-            pass
-        case Instance() | Symbol() if dunder := objects.method(run, callee, "__call__"):
+    elif type(callee) is Instance or (
+        type(callee) is Symbol and (callee.kind or has_marks(callee))
+    ):
+        if dunder := objects.method(run, callee, "__call__"):
             written = node.callee if isinstance(node, ir.Call) else None
             return call(run, dunder, arguments, node, written)
+    elif type(callee) is Class:
+        return definitions.construct(run, (callee, *callee.lineage), arguments, node)
+    elif type(callee) is Choice:
+        return branches.split(
+            run, callee, partial(call, run, arguments=arguments, node=node, receiver=receiver)
+        )
+    elif type(callee) is Wrapped:
+        return _call_wrapped(run, callee, arguments, node)
     return call_unknown(run, callee, arguments, node)
 
 
@@ -100,7 +103,7 @@ def call_method(run: Run, owner: Passed, name: str, arguments: Arguments, node: 
         if reveal := run.library.roles.get(name):
             value = reveal(run.host, value, arguments)
         stored = value.slots.get(name) if isinstance(value, Symbol) else None
-        if isinstance(value, Symbol) and (stored is None or _is_unknown(stored)):
+        if isinstance(value, Symbol) and (stored is None or is_unknown(stored)):
             first = Passed(value, owner.node)
             if f"?.{name}" in run.library.rows:
                 return call(run, Api(f"?.{name}"), arguments.after(first), node)
@@ -149,16 +152,12 @@ def _methods_in(module: ir.Module) -> frozenset[str]:
 
 def has_marks(symbol: Symbol) -> bool:
     """Whether some library row has learnt something about it."""
-    return any(key.startswith("<") and key != OWNER for key in symbol.slots)
+    return bool(symbol.slots) and any(key[:1] == "<" and key != OWNER for key in symbol.slots)
 
 
 def _has_only_a_role(value: Value) -> bool:
     """It has one method of some kind of object, so its other methods may do that kind's work."""
     return isinstance(value, Symbol) and not (value.kind or presumed(value)) and has_marks(value)
-
-
-def _is_unknown(value: Value) -> bool:
-    return isinstance(value, Symbol) and value.kind is None
 
 
 def call_unknown(
@@ -300,12 +299,13 @@ def _apply_row(run: Run, row: Row, arguments: Arguments, node: ir.Node) -> Value
     args, given = signature(row.signature).bind(arguments)
     event = run.record(row.op, node, args)
     event.given, event.passed, event.inputs, event.stop = given, arguments, data_in(values), -1
-    fresh = run.store.fresh
+    store = run.store
+    fresh = store.fresh
     start = len(fresh)
     try:
-        event.result = row.transfer(Call(event, run.host))
-        for refine in run.library.on_exact_result if run.store.is_exact else ():
-            event.result = refine(Call(event, run.host), event.result)
+        event.result = row.transfer(made_by := Call(event, run.host, store))
+        for refine in run.library.on_exact_result if store.is_exact else ():
+            event.result = refine(made_by, event.result)
     except Violation:
         event.result = Symbol(Reason.FAULT, origin=event)
         _note_handler(run, event)
@@ -313,7 +313,7 @@ def _apply_row(run: Run, row: Row, arguments: Arguments, node: ir.Node) -> Value
         event.stop = len(run.events)
     # Every row passes through here, so none has to carry assumptions along by itself.
     event.assumes |= assumed_of((*event.inputs, *event.args.values()))
-    if event.assumes and (mask := run.store.premises.of_values(event.assumes)):
+    if event.assumes and (mask := store.premises.of_values(event.assumes)):
         for each in fresh[start:]:
             each.assumes |= mask
         if type(event.result) is Const and kind_of(event.result) in ("int", "float", "str"):
@@ -353,89 +353,44 @@ def call_function(
     is_guess, is_blind = run.is_guessing, budgets.is_blind(run, function, arguments)
     if not budgets.allows(run, function, node, is_guess=is_guess, is_blind=is_blind):
         return call_unknown(run, function, arguments, node, Reason.BUDGET)
-    if not _fits(definition, arguments):
+    if not binding.fits(definition, arguments):
         return call_unknown(run, function, arguments, node)
-    if misfit := _misfit(definition, arguments):
+    if misfit := binding.misfit(definition, arguments):
         event = run.record(UNFIT_CALL, node, {"callee": function})
         owner = function.owner if definition.name == "__init__" else None
         facts = {"callee": (owner.node if owner else definition).name, **misfit}
         event.passed, event.fault = arguments, Fault(BAD_ARGUMENTS, None, facts)
         _note_handler(run, event)
     scope = store.new(Scope(function.scope, function.scope.module))
-    _bind_parameters(run, function, arguments, scope, node)
+    binding.bind(run, function, arguments, scope, node)
     returns = Exits(store.position)
     frame = Frame(run, scope, function, returns, on_yield=on_yield)
     guard, account = store.guard, budgets.opened(run, definition, node)
     if not is_guess:  # a guess makes no finding, so it must be run again
         run.entered.add(definition)
     run.stack.append(definition)
-    with run.inside(node, run.region) as region:
-        region.function, region.parameters, region.scope = function, dict(scope.slots), scope
-        contracts.hold_parameters(frame, definition)
-        arriving = Const(None, definition) if statements.block(frame, definition.body) else None
-        if not (scope.is_captured or on_yield):
-            branches.retire(run, returns, scope)
-        result = branches.gather(run, returns, guard, frame.returned or arriving)
+    outer, region = run.region, run.enter(node, run.region)
+    region.function, region.parameters, region.scope = function, dict(scope.slots), scope
+    contracts.hold_parameters(frame, definition)
+    arriving = Const(None, definition) if statements.block(frame, definition.body) else None
+    if not (scope.is_captured or on_yield):
+        branches.retire(run, returns, scope)
+    result = branches.gather(run, returns, guard, frame.returned or arriving)
+    region.stop, run.region = len(run.events), outer
     run.stack.pop()
     budgets.settle(run, definition, account, is_guess=is_guess)
     if is_blind and type(result) in (Tensor, Symbol):
         run.blind_steps[definition] += run.steps - account.steps
     # A function that only raises is abstract, or a check; its caller goes on.
-    is_placeholder = function.owner and result == NONE and all(map(_does_nothing, definition.body))
+    is_placeholder = (
+        function.owner
+        and type(result) is Const
+        and result.value is None
+        and all(map(_does_nothing, definition.body))
+    )
     return Symbol(Reason.CALL) if result is None or is_placeholder else result
-
-
-def _fits(definition: ir.Function, arguments: Arguments) -> bool:
-    """With too many arguments, the call raises or the callee is not the one that it seems."""
-    kinds = [each.kind for each in definition.parameters]
-    binds_none = len(kinds) == 1 and definition.name == "__init__"
-    return binds_none or "*" in kinds or len(arguments.positional) <= kinds.count("positional")
-
-
-def _misfit(definition: ir.Function, arguments: Arguments) -> dict[str, object] | None:
-    """A keyword that a function does not take, or a parameter that it does not get."""
-    if not arguments.keywords and len(arguments.positional) >= len(definition.parameters):
-        return None
-    named = [each for each in definition.parameters if not each.kind.startswith("*")]
-    takes_any = any(each.kind == "**" for each in definition.parameters)
-    extra = [] if takes_any else sorted(arguments.keywords.keys() - {e.name for e in named})
-    left = named[sum(e.kind == "positional" for e in named[: len(arguments.positional)]) :]
-    missing = [e.name for e in left if not e.default and e.name not in arguments.keywords]
-    if extra or (missing and not arguments.open):
-        return {"parameter": (extra or missing)[0], "is_missing": not extra}
-    return None
 
 
 def _does_nothing(statement: ir.Node) -> bool:
     is_text = isinstance(statement, ir.Expression) and isinstance(statement.value, ir.Literal)
     return is_text or isinstance(statement, ir.Jump)
-
-
-def _bind_parameters(
-    run: Run, function: Function, arguments: Arguments, scope: Scope, node: ir.Node
-) -> None:
-    positional = [each.value for each in reversed(arguments.positional)]
-    keywords = {name: each.value for name, each in arguments.keywords.items()}
-    first = next(iter(arguments.unplaced or ()), None) if not positional else None
-    if isinstance(first, Instance) and function.owner in first.lineage:
-        positional.append(first)  # a wrapper hands on `*args`, which start with the object
-    value: Value | None
-    for parameter in function.node.parameters:
-        name, kind = parameter.name, parameter.kind
-        if kind == "*":
-            rest = (*reversed(positional), *(arguments.unplaced or ()))
-            value, positional = Items(rest, exact=arguments.unplaced is None), []
-        elif kind == "**":
-            entries = tuple(Items((Const(key), each)) for key, each in keywords.items())
-            value = run.store.new(
-                Container("dict", Items(entries, not arguments.more_keywords), node)
-            )
-        elif positional and kind == "positional":
-            value = positional.pop()
-        else:
-            value = keywords.pop(name, None)
-            if value is None and not arguments.open:
-                value = function.defaults.get(name)
-        if parameter.annotation and kind[0] != "*" and (value is None or _is_unknown(value)):
-            value = definitions.annotated(run, function, parameter, value)
-        scope.slots[name] = value or Symbol(Reason.PARAMETER, name=name)

@@ -51,10 +51,14 @@ _UNARY_NAMES = {"-": "neg", "+": "pos", "~": "invert"}
 
 
 def evaluate(frame: Frame, node: ir.Node) -> Value:
-    value = (_HANDLERS or _handlers())[type(node)](frame, node)
-    run = frame.run
-    if run.observer:
-        run.observer(node, value)
+    if type(node) is ir.Name:
+        value = names.lookup(frame, node)
+    elif type(node) is ir.Literal:
+        value = Const(node.value, node)
+    else:
+        value = (_HANDLERS or _handlers())[type(node)](frame, node)
+    if frame.run.observer:
+        frame.run.observer(node, value)
     return value
 
 
@@ -72,7 +76,7 @@ def _truth(frame: Frame, value: Value, node: ir.Node) -> Value:
         return TRUE
     if kind_of(value) is None:
         frame.run.record(TEST, node, {"value": value})
-    if isinstance(value, Instance) and any(
+    if type(value) is Instance and any(
         objects.class_member(frame.run, value, name) for name in ("__len__", "__bool__")
     ):
         return guards.condition(calls.call(frame.run, Api("len"), Arguments.of(value), node))
@@ -289,8 +293,6 @@ def _handlers() -> dict[type, Callable[[Frame, Any], Value]]:
     """Filled on first use, because the modules of the interpreter import one another."""
     _HANDLERS.update(
         {
-            ir.Name: names.lookup,
-            ir.Literal: lambda _, node: Const(node.value, node),
             ir.FormattedText: _formatted,
             ir.Attribute: _attribute,
             ir.Subscript: _subscript,

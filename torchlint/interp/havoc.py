@@ -6,10 +6,11 @@ It may call any method and any such function, now or later, and fill any contain
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from torchlint.domain.assumptions import Assumption
 from torchlint.domain.events import Event
-from torchlint.domain.join import members, replacement
+from torchlint.domain.join import is_joined, members, replacement
 from torchlint.domain.shapes import UNKNOWN_SHAPE
 from torchlint.domain.tensors import Array, Place, Tensor, current
 from torchlint.domain.values import (
@@ -52,7 +53,7 @@ class _Reach:
     values: dict[int, Value] = field(default_factory=dict)
     stored: set[str] = field(default_factory=set)  # attributes that a function among them assigns
     mentions: set[str] = field(default_factory=set)  # all the names in those functions
-    classes: set[Class] = field(default_factory=set)
+    classes: list[Class] = field(default_factory=list)
 
 
 def forget(
@@ -76,28 +77,34 @@ def forget(
     may_merge = rewrites_tensors and len(values) > 1 and not reach.mentions
     fills = not _FILLING.isdisjoint(reach.mentions)
     effects = [effect for name, effect in run.library.on_mention.items() if name in reach.mentions]
+    hooks = [] if keeps_state and is_trusted else run.library.on_escape
     for each in reach.values.values():
-        if isinstance(each, Container) and FROM_FILE in each.slots:
+        if type(each) is Tensor:
+            if rewrites_tensors or not is_trusted:
+                _rewrite(run, each)
+            if isinstance(now := current(each), Tensor):
+                now.assumes |= kept
+        elif type(each) is Instance:
+            settings = _settings_of(run, each) if rewrites_tensors else None
+            _forget_attributes(
+                run, each, changing | settings if settings else changing, reach.stored
+            )
+            if CONTENT in each.slots and (rewrites_tensors or fills):
+                _loosen(run, each)
+            for effect in (*effects, *hooks):
+                effect(run.host, each)
+            each.assumes |= kept
+        elif type(each) is Symbol:
+            if PRESUMED in each.slots:
+                store.write(each, PRESUMED, MISSING)
+            for hook in hooks:
+                hook(run.host, each)
+            if keeps_state and is_trusted and isinstance(now := current(each), Tensor):
+                now.assumes |= kept
+        elif isinstance(each, Container) and FROM_FILE in each.slots:
             _forget_settings(run, each, None if may_merge else reach.stored)
         elif isinstance(each, Container):
             _loosen(run, each)
-        elif isinstance(each, Instance):
-            settings = _settings_of(run, each) if rewrites_tensors else set()
-            _forget_attributes(run, each, changing | settings, reach.stored)
-            if CONTENT in each.slots and (rewrites_tensors or fills):
-                _loosen(run, each)
-            for effect in effects:
-                effect(run.host, each)
-            each.assumes |= kept
-        elif isinstance(each, Symbol) and PRESUMED in each.slots:
-            store.write(each, PRESUMED, MISSING)
-        elif isinstance(each, Tensor) and (rewrites_tensors or not is_trusted):
-            _rewrite(run, each)
-        if isinstance(each, (Instance, Symbol)) and not (keeps_state and is_trusted):
-            for hook in run.library.on_escape:
-                hook(run.host, each)
-        elif isinstance(now := current(each), Tensor):
-            now.assumes |= kept
     if event:
         event.reached = (*event.reached, *reach.values.values())
     run.steps += int(len(reach.values) * _STEPS_PER_VALUE)
@@ -105,42 +112,46 @@ def forget(
 
 def _reach(run: Run, values: Iterable[Value]) -> _Reach:
     reach, pending, opened = _Reach(), list(values), set[int]()
+    found, classes = reach.values, set[Value]()
     while pending:
         each = pending.pop()
-        if type(each) in _INERT or id(each) in reach.values:
+        if type(each) in _INERT or id(each) in found:
             continue
-        reach.values[id(each)] = each
-        if isinstance(each, Choice) or (isinstance(each, Symbol) and each.merged):
-            pending += members(each, opened)
-        if isinstance(each, Items):
+        found[id(each)] = each
+        if type(each) is Tensor:
+            pass
+        elif type(each) is Instance:
+            pending += each.slots.values()
+            classes.update(each.lineage)
+        elif type(each) is Symbol or type(each) is Choice:
+            pending += members(each, opened) if is_joined(each) else ()
+        elif type(each) is Items:
             pending += each.values
-        elif isinstance(each, Bound):
-            pending += (each.receiver, each.callee)
-        elif isinstance(each, Wrapped):
-            pending += (each.callee, *(each.arguments.values() if each.arguments else ()))
-        elif isinstance(each, Function):
-            reach.stored |= each.node.stored_attributes
-            reach.mentions |= each.node.mentions
-            pending += _captured(run, each)
         elif isinstance(each, Container):
             if isinstance(each, Stream):
                 streams.hand_over(run, each)
             pending += content(each).values
-        elif isinstance(each, Instance):
-            pending += each.slots.values()
-            reach.classes.update(cls for cls in each.lineage if isinstance(cls, Class))
+        elif type(each) is Bound:
+            pending += (each.receiver, each.callee)
+        elif type(each) is Wrapped:
+            pending += (each.callee, *(each.arguments.values() if each.arguments else ()))
+        elif type(each) is Function:
+            reach.stored |= each.node.stored_attributes
+            reach.mentions |= each.node.mentions
+            pending += _captured(run, each)
+    reach.classes = [each for each in classes if isinstance(each, Class)]
     return reach
 
 
 def _captured(run: Run, function: Function) -> list[Value]:
     """The variables around a function that it uses. Those that it rebinds are forgotten here."""
-    node = function.node
-    declared = {name for each in node.body if isinstance(each, ir.Declare) for name in each.names}
-    captured: list[Value] = []
-    for name in sorted(node.mentions - {each.name for each in node.parameters}):
+    (used, declared), captured = _free_names(function.node), list[Value]()
+    for name in used:
         scope = function.scope
         while name not in scope.slots and scope.parent:
             scope = scope.parent
+        if name not in scope.slots and name not in declared:
+            continue
         value = names.known(scope.slots.get(name, MISSING))
         if name in declared:
             run.store.write(scope, name, Symbol(Reason.CALL, name=name))
@@ -149,6 +160,13 @@ def _captured(run: Run, function: Function) -> list[Value]:
         if value is not MISSING:
             captured.append(value)
     return captured
+
+
+@lru_cache(maxsize=1024)
+def _free_names(node: ir.Function) -> tuple[list[str], set[str]]:
+    """The names that it may take from around it, and those that it may rebind there."""
+    declared = {name for each in node.body if isinstance(each, ir.Declare) for name in each.names}
+    return sorted(node.mentions - {each.name for each in node.parameters}), declared
 
 
 def _loosen(run: Run, holder: Cell) -> None:
@@ -181,7 +199,9 @@ def _settings_of(run: Run, instance: Instance) -> set[str]:
 
 def _forget_attributes(run: Run, instance: Instance, changing: set[str], stored: set[str]) -> None:
     """Methods are taken not to replace an object's parts, as a callback may."""
-    held = instance.data()
+    if not changing:
+        return
+    held = instance.data() if type(instance.cls) is Class else instance.slots
     for name in sorted((stored & run.library.called_as) - held.keys()):
         run.store.write(instance, name, Symbol(Reason.CALL, name=name))
     for name in sorted(changing & held.keys()):

@@ -61,14 +61,15 @@ def lookup(frame: Frame, node: ir.Name) -> Value:
     name, run, scope = node.name, frame.run, frame.scope
     while True:
         value = scope.slots.get(name)
-        if type(value) is Deferred:
-            value = value.force()
-        if value is not None and value is not MISSING:
-            return run.store.view(value)
+        if value is not None:
+            if type(value) is Deferred:
+                value = value.force()
+            if value is not MISSING:
+                return run.store.view(value)
         if scope.parent is None:
             break
         scope = scope.parent
-    value = _from_stars(run, scope, name, set())
+    value = _from_stars(run, scope, name, set()) if scope.stars else None
     if value is None and name in _BUILTINS:
         return run.library.resolve(name)
     if value is None:

@@ -46,6 +46,7 @@ _SPECIAL_NAMES = {
     "@": "matmul", "&": "and", "|": "or", "^": "xor", "<<": "lshift", ">>": "rshift", "<": "lt",
     "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne", "[]": "getitem",
 }  # fmt: skip
+_BY_CLASS = frozenset({Instance, Symbol, Tensor, Container})  # the usual owners of attributes
 _NEGATED = {"is not": "is", "not in": "in"}
 
 
@@ -58,28 +59,12 @@ def attribute(run: Run, owner: Value, name: str, node: ir.Node) -> Value:
         return Symbol(Reason.ATTRIBUTE, name=name) if is_patched else run.library.resolve(dotted)
     if isinstance(owner, Cell) and name in owner.slots and not isinstance(owner, Class):
         value = run.store.view(names.forced(owner.slots[name]))
-        return replacement(value, name) if _intercepts_reads(owner) else value
-    match owner:
-        case Choice():
-            return branches.split(run, owner, lambda each: attribute(run, each, name, node))
-        case names.ProjectModule():
-            return run.store.view(names.member(run, owner, name))
-        case Items() if name in owner.fields:
-            return run.store.view(owner.values[owner.fields.index(name)])
-        case Instance() if name == "__class__":
-            return owner.cls
-        case Instance() if name == "__dict__":
-            return calls.call(run, Api("vars"), Arguments.of(owner), node)
-        case Function(wraps=Value() as inner) if name in ("__name__", "__module__"):
-            return attribute(run, inner, name, node)
-        case Class() | Function() if name == "__name__":
-            return Const(owner.node.name)
-        case Class() | Function() if name == "__module__" and run.store.is_exact:
-            return Const(run.project.module_name(owner.node.source.path))
-        case Wrapped(kind="partial") if name == "func":
-            return owner.callee
-        case Wrapped(kind="partial", arguments=Arguments() as given) if name == "keywords":
-            return calls.call(run, Api("dict"), replace(given, positional=[], unplaced=None), node)
+        is_intercepted = type(owner) is Instance and owner.intercepts_reads
+        return replacement(value, name) if is_intercepted else value
+    if (type(owner) not in _BY_CLASS or name[:2] == "__") and (
+        special := _special_attribute(run, owner, name, node)
+    ):
+        return special
     if entries := _entries_as_attributes(owner):
         held = (value for key, value in pairs(entries) if key == Const(name))
         if stored := next(held, None):
@@ -102,14 +87,33 @@ def attribute(run: Run, owner: Value, name: str, node: ir.Node) -> Value:
     return _unknown_attribute(run, owner, name, node, found)
 
 
+def _special_attribute(run: Run, owner: Value, name: str, node: ir.Node) -> Value | None:
+    match owner:
+        case Choice():
+            return branches.split(run, owner, lambda each: attribute(run, each, name, node))
+        case names.ProjectModule():
+            return run.store.view(names.member(run, owner, name))
+        case Items() if name in owner.fields:
+            return run.store.view(owner.values[owner.fields.index(name)])
+        case Instance() if name == "__class__":
+            return owner.cls
+        case Instance() if name == "__dict__":
+            return calls.call(run, Api("vars"), Arguments.of(owner), node)
+        case Function(wraps=Value() as inner) if name in ("__name__", "__module__"):
+            return attribute(run, inner, name, node)
+        case Class() | Function() if name == "__name__":
+            return Const(owner.node.name)
+        case Class() | Function() if name == "__module__" and run.store.is_exact:
+            return Const(run.project.module_name(owner.node.source.path))
+        case Wrapped(kind="partial") if name == "func":
+            return owner.callee
+        case Wrapped(kind="partial", arguments=Arguments() as given) if name == "keywords":
+            return calls.call(run, Api("dict"), replace(given, positional=[], unplaced=None), node)
+    return None
+
+
 def _entries_as_attributes(owner: Value) -> Container | None:
     return mapping_of(owner) if isinstance(owner, Cell) and BY_ATTRIBUTE in owner.slots else None
-
-
-def _intercepts_reads(owner: Cell) -> bool:
-    if type(owner) is not Instance:
-        return False
-    return any("__getattribute__" in each.slots for each in owner.lineage if type(each) is Class)
 
 
 def _unknown_attribute(
@@ -292,7 +296,7 @@ def operate(
     target = class_member(run, left.value, f"__i{special}__") if in_place else None
     if target is None:
         leader = left.value
-        if operator != "[]":
+        if operator != "[]" and type(leader) is not Tensor and type(right.value) is not Const:
             leader = max((leader, right.value), key=_priority)
         if not isinstance(leader, Class) and (type(leader) is not Symbol or presumed(leader)):
             target = class_member(run, leader, f"__{special}__")

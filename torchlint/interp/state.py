@@ -129,7 +129,7 @@ class Run:
         mode = store.ambient.slots[GRAD_MODE]
         records = mode is TRUE or store.decide(mode)
         event = Event(op, node, self.region, index, store.guard, args, index + 1, records)
-        if mask := self.assuming | store.assumed_of(store.guard):
+        if mask := self.assuming | (store.assumed_of(store.guard) if store.guard else 0):
             event.assume(mask)
         self.events.append(event)
         return event
@@ -154,11 +154,15 @@ class Run:
     def premise(self, assumption: Assumption, subject: str = "") -> int:
         return self.store.premises.mask(assumption, subject)
 
+    def enter(self, node: ir.Node, parent: Region | None) -> Region:
+        self.region = Region(node, parent, self.store.guard, len(self.events))
+        self.regions.append(self.region)
+        return self.region
+
     @contextmanager
     def inside(self, node: ir.Node, parent: Region | None) -> Iterator[Region]:
         outer = getattr(self, "region", None)
-        region = self.region = Region(node, parent, self.store.guard, len(self.events))
-        self.regions.append(region)
+        region = self.enter(node, parent)
         yield region
         region.stop = len(self.events)
         self.region = outer or region

@@ -22,10 +22,11 @@ from torchlint.syntax import ir
 
 def assign(frame: Frame, target: ir.Node, value: Value, written: ir.Node | None = None) -> None:
     """`written` is the expression that the value came from."""
+    if type(target) is ir.Name:
+        names.bind(frame, target.name, value, target)
+        return
     run = frame.run
     match target:
-        case ir.Name():
-            names.bind(frame, target.name, value, target)
         case ir.Attribute():
             owner = expressions.evaluate(frame, target.value)
             objects.set_attribute(run, owner, target.name, value, target)

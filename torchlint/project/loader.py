@@ -126,7 +126,8 @@ class Project(Locator):
         if path in self.loaded or path in self.broken:
             return
         with suppress(SourceError):
-            if _is_valid(reading.from_bytes(path, consult(path, self.consulted)).text):
+            text = reading.from_bytes(path, consult(path, self.consulted)).text
+            if (path in _parsed and _parsed[path].source.text == text) or _is_valid(text):
                 return
         self.load(path)
 

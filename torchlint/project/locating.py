@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
 
@@ -12,10 +13,24 @@ _ROOT_MARKERS = (".git", "pyproject.toml", "setup.py", "setup.cfg", "torchlint.t
 _MAX_LEVELS_UP = 6
 
 
+@lru_cache(maxsize=20_000)
+def child(folder: Path, name: str) -> Path:
+    """`folder / name`. To make a path and hash it costs more than to look for its file."""
+    return folder / name
+
+
+def _files_for(folder: Path, name: str) -> tuple[Path, Path]:
+    return child(child(folder, name), "__init__.py"), child(folder, f"{name}.py")
+
+
+def _is_root(folder: Path) -> bool:
+    return any(os.path.exists(child(folder, each)) for each in _ROOT_MARKERS)
+
+
 def root_above(folder: Path) -> Path | None:
     """The nearest folder that is marked as the root of a project."""
     parents = (folder, *folder.parents)[:_MAX_LEVELS_UP]
-    return next((p for p in parents if any((p / each).exists() for each in _ROOT_MARKERS)), None)
+    return next((p for p in parents if _is_root(p)), None)
 
 
 @dataclass
@@ -36,18 +51,19 @@ class Locator:
         for root in candidates:
             if root.name == name and self._exists(root / "__init__.py"):
                 continue  # a package's own name means the package, not a namesake inside it
-            found = self._module_file(root / name)
+            found = self._module_file(root, name)
             if found and found != importer.absolute():
                 return found
-        return next((root / name for root in candidates if (root / name).is_dir()), None)
+        return next(filter(os.path.isdir, (child(root, name) for root in candidates)), None)
 
     def locate_below(self, package: Path, name: str) -> Path | None:
         """The file or namespace folder of a module in the folder `package`."""
-        stem = package / name
-        return self._module_file(stem) or (stem if stem.is_dir() else None)
+        stem = child(package, name)
+        return self._module_file(package, name) or (stem if os.path.isdir(stem) else None)
 
     def package_file(self, folder: Path) -> Path:
-        return folder / "__init__.py" if self._exists(folder / "__init__.py") else folder
+        file = child(folder, "__init__.py")
+        return file if self._exists(file) else folder
 
     def module_name(self, path: Path) -> str:
         packages = takewhile(lambda each: self._exists(each / "__init__.py"), path.parents)
@@ -82,9 +98,8 @@ class Locator:
             self.consulted[path] = None
         return found
 
-    def _module_file(self, stem: Path) -> Path | None:
-        candidates = (stem / "__init__.py", stem.with_name(f"{stem.name}.py"))
-        return next(filter(self._exists, candidates), None)
+    def _module_file(self, folder: Path, name: str) -> Path | None:
+        return next(filter(self._exists, _files_for(folder, name)), None)
 
     def _folders_to_search(self, folder: Path) -> Iterator[Path]:
         yield folder
@@ -92,6 +107,6 @@ class Locator:
         for parent in (folder, *folder.parents)[:_MAX_LEVELS_UP]:
             if parent != parent.parent:
                 yield parent
-            if any((parent / marker).exists() for marker in _ROOT_MARKERS):
+            if _is_root(parent):
                 yield parent / "src"
                 return

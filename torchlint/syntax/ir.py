@@ -43,10 +43,10 @@ class Node:
         fields: tuple[str, ...] = self.__match_args__
         for name in fields[3:]:
             child = getattr(self, name)
-            if isinstance(child, Node):
-                found.append(child)
-            elif type(child) is list:
+            if type(child) is list:
                 found += child
+            elif isinstance(child, Node):
+                found.append(child)
         return found
 
     def __repr__(self) -> str:
@@ -59,7 +59,8 @@ def walk(*roots: Node) -> Iterator[Node]:
     while pending:
         node = pending.pop()
         yield node
-        pending += reversed(node.children())
+        if type(node) is not Name and type(node) is not Literal:
+            pending += reversed(node.children())
 
 
 @_node

@@ -1,6 +1,7 @@
 """Refuse code that would crash or stall the parser, before it is parsed."""
 
 import re
+from functools import lru_cache
 
 from torchlint.syntax.lexical import COMMENT, STRING
 from torchlint.syntax.source import SourceError
@@ -24,6 +25,7 @@ def check_size(code: str) -> None:
         raise SourceError(f"it has more than {CODE_CHARACTERS:,} characters of code")
 
 
+@lru_cache(maxsize=256)
 def check_shape(code: str) -> None:
     """Raise a `SourceError` where brackets, chains or branches pass their limit."""
     skeleton = "\n" + _TEXT.sub(_without_text, code).replace("\\\n", "  ")

@@ -3,6 +3,7 @@
 Moving one part shows that the batch arrives on the CPU. Its other parts are then there too.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -12,7 +13,7 @@ from torchlint.domain.values import Api, Reason, Symbol, Value
 from torchlint.facts.control import always_with
 from torchlint.facts.devices.moves import TENSOR_MOVES, has_dropped_move
 from torchlint.facts.provenance import KEEPS_VALUES, origin, roots, upstream
-from torchlint.facts.trace import Trace, identity
+from torchlint.facts.trace import Trace, identity, once
 from torchlint.libraries.pytorch.autograd import BACKWARD
 from torchlint.libraries.pytorch.nn.losses import LOSSES
 from torchlint.libraries.pytorch.nn.module import MODULE_CALL
@@ -72,10 +73,19 @@ def _indexed_beside(trace: Trace, value: Value) -> list[Value]:
     taken = origin(value)
     if taken is None or taken.op != "operator.getitem" or not isinstance(taken.receiver, Symbol):
         return []
-    reads = (each for each in trace.find("operator.getitem") if each.receiver is taken.receiver)
-    entries = {each.result: None for each in reads if isinstance(each.node, ir.Subscript)}
-    is_replaced = any(each.receiver is taken.receiver for each in trace.find("operator.setitem"))
+    uses = _subscripts(trace)[id(taken.receiver)]
+    entries = {each.result: None for each in uses if isinstance(each.node, ir.Subscript)}
+    is_replaced = any(each.op == "operator.setitem" for each in uses)
     return [] if is_replaced else [each for each in entries if each is not identity(value)]
+
+
+@once
+def _subscripts(trace: Trace) -> dict[int, list[Event]]:
+    """By the identity of their owner."""
+    found = defaultdict(list)
+    for each in trace.find("operator.getitem", "operator.setitem"):
+        found[id(each.receiver)].append(each)
+    return found
 
 
 def _is_unmoved(part: Value) -> bool:

@@ -92,8 +92,9 @@ class Job:
         if value in self.world:
             return Const(self.world[value])
         if ways := self.live(value, rank, depth):
-            numbered = [each for each in ways if is_rank(each)]  # else there is no job
-            found = {self.value(each, rank, depth) for each in numbered or ways}
+            found = {self.value(each, rank, depth) for each in ways}
+            if len(found) > 1:  # where it is no rank, there is no job
+                found = {self.value(each, rank, depth) for each in ways if is_rank(each)}
             return found.pop() if len(found) == 1 else None
         made = origin(value)
         if made and made.op in _ARITHMETIC and made.result is value:

@@ -65,6 +65,8 @@ def promote(call: Call, operands: Iterable[Value]) -> str | None:
             numbers.add("float" if is_floating(each.dtype) else "number")
         else:
             return None
+    if len(distinct := {each.dtype for each in found}) == 1 and is_floating(found[0].dtype):
+        return distinct.pop()
     top = max((category(each.dtype or "") for each in found), default=3)
     if top == 3 or (top < 2 and "number" in numbers):
         return None

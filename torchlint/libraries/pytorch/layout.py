@@ -66,6 +66,8 @@ def rearranged(source: Tensor, axes: Sequence[int | None], cut: Iterable[int] = 
 def elementwise(shape: Shape, operands: Iterable[Value]) -> Order:
     """The first tensor decides, unless it is stretched."""
     found = [presumed(each) for each in operands if not number_kind(each)]
+    if found and (found[0] is None or found[0].order is None):
+        return None
     if all(each and each.order == () for each in found):
         return ()
     first = found[0]

@@ -27,7 +27,7 @@ NOT_A_TENSOR = "not a tensor"  # the fault's parameter holds a tuple, a list, No
 MAPPING = "<mapping>"
 
 
-_NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
+_NUMPY_SPELLINGS = (("axis", "dim"), ("keepdims", "keepdim"))
 
 
 def likeness(value: Value, identity: Cell) -> Tensor:
@@ -59,7 +59,7 @@ def as_tensor(host: Host, value: Value) -> Tensor:
 
 def tensor(call: Call, parameter: str = "input") -> Tensor:
     """An argument that the signature marks as a tensor."""
-    return as_tensor(call.host, call[parameter])
+    return as_tensor(call.host, call.event.args[parameter])
 
 
 def tensors(call: Call, parameter: str = "tensors") -> list[Tensor]:
@@ -81,12 +81,16 @@ def _is_surely_no_tensor(value: Value) -> bool:
 def prepare(call: Call, marks: dict[str, str], optional: frozenset[str], in_place: bool) -> None:
     event, placed = call.event, list[Tensor]()
     args = event.args
-    for theirs, ours in _NUMPY_SPELLINGS.items():
-        if theirs in event.given and ours in args:
-            args[ours], event.given[ours] = args.pop(theirs), event.given.pop(theirs)
+    given = event.given
+    for theirs, ours in _NUMPY_SPELLINGS:
+        if theirs in given and ours in args:
+            args[ours], given[ours] = args.pop(theirs), given.pop(theirs)
     for name, mark in marks.items():
         value = args[name] = current(args[name])
-        if mark == "tensors":
+        if type(value) is Tensor and mark != "tensors" and (name in given or name not in optional):
+            if mark != "index":
+                placed.append(value)
+        elif mark == "tensors":
             items = items_of(value) or call.iterate(value)
             found = [as_tensor(call.host, each) for each in items.values]
             args[name] = Items(tuple(found), items.exact, items.length)
@@ -101,13 +105,12 @@ def prepare(call: Call, marks: dict[str, str], optional: frozenset[str], in_plac
             if name not in optional or presumed(value):  # an optional unknown may be None
                 found_one = args[name] = as_tensor(call.host, value)
                 placed += [found_one] * (mark == "tensor")
-    event.inputs = data_in(
-        value for name, value in args.items() if name in marks or name in event.given
-    )
+    event.inputs = data_in([v for name, v in args.items() if name in given or name in marks])
     written = args.get("out", call.receiver if in_place else None)
-    if isinstance(written, Tensor) and not in_place:
+    if type(written) is Tensor and not in_place:
         placed.append(written)
-    check_devices(call, placed, written)
+    if len(placed) > 1:
+        check_devices(call, placed, written)
     if "generator" in event.given and placed:
         check_generator(call, placed[0].device)
     if marks and len(event.inputs) > len(placed):

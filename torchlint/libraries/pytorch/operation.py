@@ -63,7 +63,9 @@ def checked(signature: str, transfer: Transfer, *, in_place: bool = False) -> Tr
             if doubt := doubt_about(event):
                 call.assume(doubt)
             raise
-        if isinstance(out := call.get("out"), Tensor) and isinstance(result, Tensor):
+        if "out" not in event.args:
+            return result
+        if isinstance(out := call["out"], Tensor) and isinstance(result, Tensor):
             return mutate(call, out, shape=result.shape, order=None)
         for each in data_in([out]) if isinstance(out, Items) else ():
             if isinstance(each, Tensor):

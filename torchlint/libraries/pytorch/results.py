@@ -1,5 +1,6 @@
 """Make the result of a tensor operation, or change a tensor in place."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from torchlint.domain.events import Event
@@ -14,7 +15,7 @@ from torchlint.domain.tensors import (
     is_integral,
     presumed,
 )
-from torchlint.domain.values import FALSE, Items, Value, as_text, kind_of
+from torchlint.domain.values import FALSE, Cell, Items, Value, as_text, kind_of
 from torchlint.libraries.pytorch.placement import ASIDE
 from torchlint.libraries.pytorch.saved import saved_by, saved_in_place
 
@@ -37,7 +38,8 @@ def needs_grad(value: Value) -> bool | None:
 
 
 def under_autocast(call: Call) -> bool:
-    return call.store.ambient.slots.get(AUTOCAST, FALSE) != FALSE
+    context = call.store.ambient.slots
+    return AUTOCAST in context and context[AUTOCAST] != FALSE
 
 
 def low_precision(call: Call, place: Place | None = Place.GPU) -> str | None:
@@ -48,7 +50,7 @@ def low_precision(call: Call, place: Place | None = Place.GPU) -> str | None:
 
 def _autocast_dtype(call: Call, dtype: str | None, place: Place | None) -> str | None:
     name = call.event.name
-    if dtype == "float64" or not is_floating(dtype) or not under_autocast(call):
+    if dtype == "float64" or not is_floating(dtype):
         return dtype
     if name in RUNS_IN_LOW_PRECISION:
         return low_precision(call, place)
@@ -57,21 +59,32 @@ def _autocast_dtype(call: Call, dtype: str | None, place: Place | None) -> str |
 
 def _records(call: Call) -> bool | None:
     """Whether autograd records this operation."""
-    enabled, needs = call.event.grad_enabled, {needs_grad(each) for each in call.event.inputs}
-    if enabled is False or needs <= {False}:
-        return False
-    return True if enabled and True in needs else None
+    enabled, may_record = call.event.grad_enabled, False
+    for each in call.event.inputs if enabled is not False else ():
+        needs = each.requires_grad if type(each) is Tensor else needs_grad(each)
+        if needs:
+            return enabled
+        may_record = may_record or needs is None
+    return None if may_record else False
 
 
 def _common_device(event: Event) -> Place | None:
-    data = [each for each in event.inputs if not isinstance(each, Array) and not kind_of(each)]
-    if isinstance(aside := event.args.get(ASIDE), Items):
-        data = [each for each in data if each not in aside.values] or data
-    places = {like.device if (like := presumed(each)) else None for each in data}
-    for place in (Place.GPU, Place.MODULE):
-        if place in places:
-            return place
-    return Place.CPU if places == {Place.CPU} else None
+    data: Sequence[Value] = event.inputs
+    if ASIDE in event.args and isinstance(aside := event.args[ASIDE], Items):
+        data = [e for e in data if _has_a_device(e) and e not in aside.values] or data
+    places = set()
+    for each in data:
+        if type(each) is Tensor:
+            places.add(each.device)
+        elif _has_a_device(each):
+            places.add(like.device if (like := presumed(each)) else None)
+    if len(places) == 1:
+        return places.pop()
+    return next((each for each in (Place.GPU, Place.MODULE) if each in places), None)
+
+
+def _has_a_device(value: Value) -> bool:
+    return not isinstance(value, Array) and not kind_of(value)
 
 
 def derive(
@@ -85,23 +98,23 @@ def derive(
 ) -> Tensor:
     """A tensor computed from the event's inputs: their device, and their place in the graph."""
     event = call.event
-    if view_of and any(each is view_of for each in event.inputs):
+    if view_of and view_of in event.inputs:
         event.inputs = (view_of,)  # the others only give it a shape
     requires_grad = _records(call) if differentiable and not is_integral(dtype) else False
     if view_of and differentiable and event.grad_enabled is False and view_of.requires_grad:
         requires_grad = None  # such a view says that it does, and has no graph
     place = view_of.device if view_of else _common_device(event)
-    result = call.tensor(
-        shape=shape,
-        dtype=dtype if view_of else _autocast_dtype(call, dtype, place),
-        device=place,
-        requires_grad=requires_grad,
-        is_leaf=None if requires_grad is None else not requires_grad,
-        order=order,
-        base=view_of and (view_of.base or view_of),
+    is_cast = under_autocast(call)
+    if is_cast and not view_of:
+        dtype = _autocast_dtype(call, dtype, place)
+    is_leaf = None if requires_grad is None else not requires_grad
+    identity, base = call.store.new(Cell()), view_of and (view_of.base or view_of)
+    result = Tensor(
+        identity, shape, dtype, place, requires_grad, is_leaf, False, order, base, event
     )
+    call.store.fresh.append(result)
     if requires_grad is not False:
-        event.saves += saved_by(event, result, autocast=under_autocast(call))
+        event.saves += saved_by(event, result, autocast=is_cast)
     return result
 
 

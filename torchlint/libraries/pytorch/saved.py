@@ -26,11 +26,14 @@ CONVOLUTIONS = frozenset(f"conv{kind}{n}d" for kind in ("", "_transpose") for n 
 # Each of the first two operands is kept for the gradient of the other.
 PRODUCTS = frozenset({"mul", "matmul", "mm", "bmm", "mv", "dot", "linear"})
 _NORMS = frozenset({"batch_norm", "layer_norm", "group_norm"})
+_SAVING = SAVES_RESULT | SAVES_INPUT | LOSSES | CONVOLUTIONS | PRODUCTS | {"div"}
 
 
 def saved_by(event: Event, result: Tensor, *, autocast: bool) -> tuple[Tensor, ...]:
     """Under `autocast`, a product keeps the cast copies of its operands."""
     name = event.name
+    if name not in _SAVING:
+        return ()
     first, second = [*event.args.values(), result, result][:2]
     kept: list[Value] = []
     if name in SAVES_RESULT:
@@ -48,7 +51,7 @@ def saved_by(event: Event, result: Tensor, *, autocast: bool) -> tuple[Tensor, .
     elif name in CONVOLUTIONS:
         kept += (first, second)
     elif name in PRODUCTS:
-        kept += (a for a, b in ((first, second), (second, first)) if _needs_grad(b))
+        kept += [first] * _needs_grad(second) + [second] * _needs_grad(first)
     return _tensors(kept)
 
 
@@ -64,4 +67,4 @@ def _needs_grad(value: Value) -> bool:
 
 
 def _tensors(values: list[Value]) -> tuple[Tensor, ...]:
-    return tuple(each for each in values if isinstance(each, Tensor))
+    return tuple([each for each in values if type(each) is Tensor])

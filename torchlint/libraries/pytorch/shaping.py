@@ -145,6 +145,8 @@ def broadcast(call: Call, left: Shape, right: Shape) -> Shape:
         return left
     if left is SCALAR:
         return right
+    if left.dims == right.dims and not (left.open or right.open):
+        return left
     if _meets_samples(left, right) or _meets_samples(right, left):
         call.fail_on_sizes(NO_BROADCAST, left=left, right=right)
     dims: list[Dim] = []

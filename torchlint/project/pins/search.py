@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from torchlint.project.consulted import Consulted, digest_of
+from torchlint.project.locating import child
 from torchlint.project.pins.bounds import ANY, LAST, Bounds, Minor, all_of
 from torchlint.project.pins.formats import FORMATS
 from torchlint.project.pins.requirements import MENTIONED, Need, Reader
@@ -53,7 +54,7 @@ def pins_for(file: Path, consulted: Consulted) -> Pins:
                 return pins
         for bounds, path in implied:
             pins.narrow(bounds, path)
-        marks = {folder / name: digest_of(folder / name) for name in _REPOSITORY_MARKS}
+        marks = {child(folder, name): digest_of(child(folder, name)) for name in _REPOSITORY_MARKS}
         consulted.update(marks)
         if pins.bounds.is_exact or any(marks.values()):
             break
@@ -98,9 +99,9 @@ _readings: dict[Path, _Reading] = {}
 
 
 def _reading(folder: Path, name: str) -> _Reading:
-    path = folder / name
+    path = child(folder, name)
     if not os.path.isfile(path):
-        return _Reading(Reader({path: digest_of(path)}), [], [])
+        return _Reading(Reader({path: digest_of(path) if os.path.isdir(path) else None}), [], [])
     known = _readings.get(path)
     if not known or known.stamps != [*map(_stamp, known.reader.consulted)]:
         reader = Reader()

@@ -1,6 +1,7 @@
 """Declare a layer: its constructor's arguments, its state, and the function that it runs."""
 
 from collections.abc import Callable, Mapping
+from functools import cache
 
 from torchlint.domain.library import LIBRARY, Call, Row, Transfer
 from torchlint.domain.shapes import UNKNOWN_SHAPE, Dim, Shape
@@ -39,6 +40,7 @@ State = Mapping[str, Value]
 Builder = Callable[[Call], State]
 
 
+@cache
 def private(name: str) -> str:
     """The slot for a setting that the real layer keeps under no such attribute."""
     return f"<{name}>"
@@ -73,8 +75,8 @@ def as_buffers(**tensors: Value) -> State:
 
 def run_as(call: Call, row: Row) -> Value:
     """The event becomes that of the function, so a rule sees the layer and the call alike."""
-    event, slots = call.event, call.owner.slots
-    event.layer = call.receiver if isinstance(call.receiver, Instance) else None
+    event, owner = call.event, call.owner
+    slots, event.layer = owner.slots, owner if type(owner) is Instance else None
     form, passed = parsed(row.signature), call.rest
     stored = {
         name: Passed(call.store.view(value))

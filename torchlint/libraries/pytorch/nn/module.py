@@ -42,7 +42,7 @@ STAND_IN = "<parameter>"  # stands for the parameters of a module whose inside i
 KEYED = "<entries>"  # the dict inside a `ModuleDict`
 STAYS = "<stays>"  # on a module that moves itself to the CPU
 SKETCHED = "<sketched>"  # on a module of which only some layers are described
-_MAY_BE_MODULES = frozenset({Instance, Symbol, Choice})
+_PLAIN = frozenset({Const, Items, Api})
 
 
 def is_module(value: Value) -> bool:
@@ -53,7 +53,7 @@ def is_module(value: Value) -> bool:
 
 def _held(module: Cell) -> list[Value]:
     """Its attributes, the members of a `Sequential`, or the modules that an unknown one may be."""
-    held = [v for key, v in module.slots.items() if type(v) is not Const and key[:1] != "<"]
+    held = [v for key, v in module.slots.items() if type(v) not in _PLAIN and key[:1] != "<"]
     if CONTENT in module.slots:
         held += content(module).values
     if isinstance(module, Symbol) and module.merged:
@@ -64,7 +64,12 @@ def _held(module: Cell) -> list[Value]:
 def children(module: Cell) -> list[Cell]:
     found: dict[Cell, None] = {}
     for value in _held(module):
-        if type(value) in _MAY_BE_MODULES:
+        if type(value) is Instance:
+            if value.is_a(MODULE):
+                found[value] = None
+        elif type(value) is Choice or (
+            type(value) is Symbol and (value.merged or value.kind == "module")
+        ):
             for each in members(value):
                 if isinstance(each, Cell) and is_module(each):
                     found[each] = None

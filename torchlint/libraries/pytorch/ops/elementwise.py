@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from torchlint.domain.library import Call, Transfer
 from torchlint.domain.shapes import SCALAR, Shape, unknown_dim
-from torchlint.domain.tensors import is_floating, presumed
+from torchlint.domain.tensors import Tensor, is_floating, presumed
 from torchlint.domain.values import NONE, Container, Items, Value, kind_of
 from torchlint.libraries.pytorch import dtypes, layout, shaping
 from torchlint.libraries.pytorch.operands import tensor
@@ -27,9 +27,12 @@ def elementwise(
 ) -> None:
     @tensor_row(names, signature)
     def transfer(call: Call) -> Value:
-        values = [value for name in operands if (value := call[name]) is not NONE]
+        values = [each for each in map(call.event.args.__getitem__, operands) if each is not NONE]
         shape = SCALAR
         for each in values:
+            if type(each) is Tensor:
+                shape = shaping.broadcast(call, shape, each.shape)
+                continue
             if isinstance(each, (Items, Container)) or kind_of(each) in ("str", "NoneType"):
                 return call.unknown("str" if call.event.name == "remainder" else None)
             shape = shaping.broadcast(call, shape, shaping.shape_of(each))
