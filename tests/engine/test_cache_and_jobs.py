@@ -172,3 +172,14 @@ def test_a_failing_model_is_named(torchlint, monkeypatch):
     result = torchlint()
     assert result.status == 2 and "Traceback" in result.err
     assert result.out.startswith("a.py:1:1: TL003 the analysis failed: KeyError")
+
+
+def test_an_edit_repeats_only_the_runs_that_read_it(torchlint, linted):
+    torchlint.write("train.py", "import net, data\nprint(net.SIZE, data.SIZE)\n")
+    torchlint.write("net.py", BUGGY + "SIZE = 1\n")
+    torchlint.write("data.py", "SIZE = 1\n")
+    first = torchlint(form="json")
+    linted()
+    torchlint.write("data.py", "SIZE = 2\n")
+    assert torchlint(form="json") == first
+    assert linted() == ["data.py", "train.py"]

@@ -119,7 +119,8 @@ def test_imports_come_from_the_cache_until_they_change(torchlint, command):
     script = "import torch\nfrom sizes import WIDTH\ntorch.ones(2) @ torch.ones(WIDTH)\n"
     torchlint.write("a.py", script)
     assert torchlint.spawn("-m", *command, "a.py").status == 1
-    [tree] = torchlint.folder.glob(".torchlint_cache/trees/*")
+    trees = torchlint.folder.glob(".torchlint_cache/trees/*")
+    [tree] = [each for each in trees if b"torch" not in each.read_bytes()]
     written = tree.stat().st_mtime_ns
     torchlint.write("a.py", script + "print()\n")
     assert torchlint.spawn("-m", *command, "a.py").status == 1

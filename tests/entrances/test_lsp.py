@@ -298,3 +298,22 @@ async def test_each_cell_has_its_own_hints(client, tmp_path):
     client.notebook_document_did_open(types.DidOpenNotebookDocumentParams(document, items))
     assert await hinted(client, "cell:1") == [(1, 1, ": (2, 3)")]
     assert await hinted(client, "cell:2") == [(0, 7, ": (3, 2)")]
+
+
+async def test_what_only_a_script_shows_comes_second_and_then_stays(client, tmp_path):
+    model = "import torch\ndef project(x):\n    return x @ torch.ones(3, 2)\n"
+    (tmp_path / "net.py").write_text(model)
+    (tmp_path / "train.py").write_text("import torch, net\nnet.project(torch.ones(4, 3))\n")
+    uri = (tmp_path / "net.py").as_uri()
+
+    def type_in(version, text):
+        document = types.VersionedTextDocumentIdentifier(version=version, uri=uri)
+        whole = types.TextDocumentContentChangeWholeDocument(text)
+        client.text_document_did_change(types.DidChangeTextDocumentParams(document, [whole]))
+
+    assert await opened(client, uri, model) == []
+    type_in(2, model.replace("3", "5"))
+    assert await published(client, uri) == []
+    [found] = await published(client, uri)
+    type_in(3, model.replace("3", "6"))
+    assert [each.code for each in await published(client, uri)] == [found.code]

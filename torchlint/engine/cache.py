@@ -3,40 +3,18 @@
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
 
 from torchlint.engine.diagnostic import (
     ANALYSIS_FAILED,
-    Assumed,
-    Change,
-    Diagnostic,
-    Location,
-    Related,
-    Repair,
 )
-from torchlint.engine.outcome import Job, Notice, Outcome, Seen, Unknown
+from torchlint.engine.outcome import Job, Notice, Outcome
+from torchlint.engine.stored import Digests, diagnostics_from, plain, seen_from
 from torchlint.engine.workspace import Workspace
-from torchlint.project.consulted import digest_of
 from torchlint.project.shelf import NAME, Shelf
 
 
 def default_folder(workspace: Workspace) -> Path:
     return workspace.config_for(Path.cwd()).root / NAME
-
-
-@dataclass
-class Digests:
-    """The SHA-256 of files as they are now, each read once. None where there is nothing."""
-
-    _known: dict[str, str | None] = field(default_factory=dict)
-
-    def of(self, path: str) -> str | None:
-        if path not in self._known:
-            self._known[path] = digest_of(Path(path))
-        return self._known[path]
-
-    def hold(self, consulted: dict[str, str | None]) -> bool:
-        return all(self.of(path) == digest for path, digest in consulted.items())
 
 
 @dataclass
@@ -56,14 +34,10 @@ class Cache:
         stored = json.loads(body)
         if not self._digests.hold(stored["consulted"]):
             return None
-        diagnostics = [_diagnostic(each, stored["docs"]) for each in stored["diagnostics"]]
-        outcome = Outcome(job.path, diagnostics, stored["known"], stored["consulted"], digest)
+        found = diagnostics_from(stored["diagnostics"])
+        outcome = Outcome(job.path, found, stored["known"], stored["consulted"], digest)
         outcome.notices = [Notice(**each) for each in stored["notices"]]
-        unknowns = [Unknown(**_located(each)) for each in stored["seen"]["unknowns"]]
-        outcome.seen, outcome.sites = (
-            Seen(**stored["seen"] | {"unknowns": unknowns}),
-            stored["sites"],
-        )
+        outcome.seen, outcome.sites = seen_from(stored["seen"]), stored["sites"]
         return outcome
 
     def store(self, job: Job, outcome: Outcome) -> None:
@@ -72,8 +46,7 @@ class Cache:
             return
         body = json.dumps(
             {
-                "diagnostics": [asdict(each) | {"doc": None} for each in outcome.diagnostics],
-                "docs": {each.code: each.doc for each in outcome.diagnostics},
+                "diagnostics": plain(outcome.diagnostics),
                 "known": outcome.known,
                 "notices": [asdict(each) for each in outcome.notices],
                 "consulted": outcome.consulted,
@@ -87,18 +60,3 @@ class Cache:
 def _name_of(job: Job) -> str:
     """With the selection, so that a run with other rules does not evict an entry."""
     return f"{job.path}{job.settings.selections}"
-
-
-def _diagnostic(stored: dict[str, Any], docs: dict[str, str]) -> Diagnostic:
-    related = tuple(Related(**_located(each)) for each in stored["related"])
-    if fix := stored["fix"]:
-        changes = tuple(Change(**_located(each)) for each in fix["changes"])
-        fix = Repair(fix["title"], fix["safe"], changes)
-    assumed = tuple(Assumed(**each) for each in stored["assumptions"])
-    rebuilt = {"related": related, "fix": fix, "doc": docs[stored["code"]], "assumptions": assumed}
-    return Diagnostic(**_located(stored | rebuilt))
-
-
-def _located(stored: dict[str, Any]) -> dict[str, Any]:
-    place = stored["location"]
-    return stored | {"location": Location(**place | {"excerpt": tuple(place["excerpt"])})}

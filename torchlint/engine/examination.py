@@ -3,13 +3,11 @@
 import os
 import traceback
 import zlib
-from collections import OrderedDict
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from torchlint.engine import analysis
-from torchlint.engine.analysis import project_for
 from torchlint.engine.catalog import catalog, diagnose
 from torchlint.engine.diagnostic import (
     ANALYSIS_FAILED,
@@ -31,7 +29,6 @@ from torchlint.facts.coverage import gaps_in, layer_calls
 from torchlint.facts.trace import Trace
 from torchlint.libraries.tables import library
 from torchlint.project.consulted import Stamp, digest_of, stamp_of
-from torchlint.project.graph import import_graph
 from torchlint.project.imports import uses_only
 from torchlint.project.loader import Project
 from torchlint.rules.finding import Finding
@@ -40,7 +37,6 @@ from torchlint.syntax import ir
 from torchlint.syntax.encoding import Replacement
 from torchlint.syntax.source import Source
 
-_MOST_REMEMBERED = 256
 _PACKAGE_FILE = f"{os.sep}__init__.py"
 
 
@@ -61,42 +57,6 @@ class Examination:
     stamps: dict[str, Stamp] = field(default_factory=dict)  # of the files that were read
 
 
-_remembered: OrderedDict[object, Examination] = OrderedDict()
-
-
-def forget_runs() -> None:
-    """After any change on disk. Only those to the files that a run has read are noticed."""
-    _remembered.clear()
-    import_graph.cache_clear()
-
-
-def examination_of(
-    module: ir.Module,
-    launch: Launch,
-    settings: Settings,
-    codes: frozenset[str],
-    unsaved: ir.Module | None = None,
-) -> Examination:
-    """`unsaved` stands in for a file that the run imports."""
-    texts = module.source.text, unsaved and unsaved.source.text
-    key = (
-        launch,
-        texts,
-        codes,
-        replace(settings, selections=(), dormant=(), baseline=(), launches=()),
-    )
-    known = _remembered.pop(key, None)
-    if known is None or any(stamp_of(path) != stamp for path, stamp in known.stamps.items()):
-        project = project_for(launch, settings)
-        project.unsaved = {unsaved.source.path: unsaved} if unsaved else {}
-        known = _examined(module, launch, settings, codes, project)
-    if not known.failures:
-        _remembered[key] = known
-    if len(_remembered) > _MOST_REMEMBERED:
-        _remembered.popitem(last=False)
-    return known
-
-
 def traced(
     module: ir.Module, launch: Launch, project: Project, version: tuple[int, int] | None
 ) -> Trace:
@@ -112,7 +72,7 @@ def traced(
     return trace
 
 
-def _examined(
+def examined(
     module: ir.Module, launch: Launch, settings: Settings, codes: frozenset[str], project: Project
 ) -> Examination:
     source, made = module.source, Examination()

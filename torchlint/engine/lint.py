@@ -15,10 +15,11 @@ from torchlint.engine.diagnostic import (
     Location,
     Repair,
 )
-from torchlint.engine.examination import Examination, Placed, change_of, examination_of, failure_of
+from torchlint.engine.examination import Examination, Placed, change_of, failure_of
 from torchlint.engine.noqa import Suppressions
 from torchlint.engine.outcome import Notice, Outcome
 from torchlint.engine.placement import REACHED
+from torchlint.engine.remembering import examination_of
 from torchlint.engine.runtime import with_room
 from torchlint.engine.selection import enabled_codes
 from torchlint.engine.settings import Launch, Settings
@@ -48,7 +49,7 @@ def unreadable(path: Path, error: SourceError, settings: Settings) -> Outcome:
 def _lint(source: Source, settings: Settings) -> Outcome:
     enabled, whole = enabled_codes(settings.selections), Examination()
     try:
-        module = parsed(source)
+        module = parsed(source, settings.cache)
         source = module.source
         whole = _from_all_runs(module, settings, enabled)
     except SourceError as error:

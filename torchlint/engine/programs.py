@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -21,7 +21,7 @@ def _name_of(file: Path) -> str:
 @dataclass
 class Programs:
     graph: ImportGraph
-    files: Sequence[Path]  # the project's code and settings
+    find_files: Callable[[], Sequence[Path]]  # the project's code and settings
     _imported_by: dict[Path, list[Path]] = field(default_factory=dict)
     _outlines: dict[Path, Outline] = field(default_factory=dict)
 
@@ -29,6 +29,10 @@ class Programs:
         if file not in self._outlines:
             self._outlines[file] = outline_of(file)
         return self._outlines[file]
+
+    @cached_property
+    def files(self) -> Sequence[Path]:
+        return self.find_files()
 
     @cached_property
     def _code(self) -> list[Path]:

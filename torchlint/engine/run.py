@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from torchlint.engine.cache import Cache, Digests
+from torchlint.engine.cache import Cache
 from torchlint.engine.outcome import Action, Job, Outcome
+from torchlint.engine.stored import Digests
 
 # Below this much source, starting processes costs more than it saves.
 _PARALLEL_BYTES = 100_000
@@ -61,8 +62,8 @@ def _performed(jobs: list[Job], processes: int | None) -> Iterator[tuple[Job, Ou
         return
     # These load libcst, the model and the rules. A run that is served from the cache needs none
     # of them, not even to validate its settings: only valid ones can have been stored.
-    from torchlint.engine.examination import forget_runs
     from torchlint.engine.perform import perform
+    from torchlint.engine.remembering import forget_runs
     from torchlint.engine.selection import validate
 
     forget_runs()

@@ -46,6 +46,7 @@ class Workspace:
     python: str | None = None
     cache: Path | None = None
     finds_cache: bool = False  # at the root of each file's project, as an editor has no one folder
+    follows_scripts: bool = True  # or else a file gets only its own runs
     _programs: dict[object, Programs] = field(default_factory=dict, init=False)
     _configs: dict[Path, Config] = field(default_factory=dict, init=False)
     _nearest_baselines: dict[Path, Path | None] = field(default_factory=dict, init=False)
@@ -114,11 +115,13 @@ class Workspace:
             baseline=self._known_in(file),
             launches=self._launches_for(file),
             packages=packages_folder(self.python, file.parent),
-            cache=self._cache_for(file.parent) if self.finds_cache else self.cache,
+            cache=self._cache_for(file.parent) if os.path.exists(file) else None,
             shows_unknowns=self.shows_unknowns,
         )
 
     def _cache_for(self, folder: Path) -> Path | None:
+        if not self.finds_cache:
+            return self.cache
         if named := os.environ.get(shelf.VARIABLE):
             return absolute(named)
         config = self.config_for(folder)
@@ -138,18 +141,17 @@ class Workspace:
         if (key := (root or folder, config.src)) not in self._programs:
             discovery = Discovery(self, suffixes=(*SUFFIXES, ".yaml", ".yml"))
             near = (each for one in (folder, *folder.parents)[:3] for each in discovery.beside(one))
-            files = list(islice(discovery.below(root) if root else near, _MOST_FILES))
-            self._programs[key] = Programs(ImportGraph(Locator(config.src)), files)
+            files = islice(discovery.below(root) if root else near, _MOST_FILES)
+            self._programs[key] = Programs(ImportGraph(Locator(config.src)), lambda: list(files))
         return self._programs[key]
 
     def _launches_for(self, file: Path) -> tuple[Launch, ...]:
         programs, listed = self.programs_around(file), self.config_for(file.parent).runs
-        reaching = {file, *programs.reaching(file)} if listed else set()
+        reaching = {file, *(programs.reaching(file) if listed and self.follows_scripts else ())}
+        scripts = programs.scripts_for(file) if self.follows_scripts else []
         chosen = [each for each in listed if each.script in reaching]
         named = {each.script for each in chosen}
-        chosen += (
-            Launch(each) for each in (file, *programs.scripts_for(file)) if each not in named
-        )
+        chosen += (Launch(each) for each in (file, *scripts) if each not in named)
         return tuple(
             replace(
                 each,

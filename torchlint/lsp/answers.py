@@ -36,8 +36,9 @@ def settings_of(snapshot: Snapshot, workspace: Workspace | None = None) -> Setti
     return None if workspace.excludes(snapshot.path) else settings
 
 
-def checked(snapshot: Snapshot) -> Outcome:
-    workspace, path = Workspace(finds_cache=True), snapshot.path
+def checked(snapshot: Snapshot, *, alone: bool = False) -> Outcome:
+    """If `alone`, the scripts that reach the file are left out, which is many times quicker."""
+    workspace, path = Workspace(finds_cache=True, follows_scripts=not alone), snapshot.path
     try:
         settings = settings_of(snapshot, workspace)
         outcome = lint(snapshot.source, settings) if settings else Outcome(path)

@@ -12,10 +12,10 @@ from pygls.lsp.server import LanguageServer
 from torchlint import __version__
 from torchlint.engine import baseline
 from torchlint.engine.diagnostic import Diagnostic
-from torchlint.engine.examination import forget_runs
 from torchlint.engine.inspection import Inspection
-from torchlint.engine.outcome import Notice
+from torchlint.engine.outcome import Notice, Outcome
 from torchlint.engine.programs import SETTINGS_SUFFIXES
+from torchlint.engine.remembering import forget_runs
 from torchlint.lsp import answers, shapes
 from torchlint.lsp.documents import Protocol
 from torchlint.lsp.snapshot import Snapshot
@@ -23,7 +23,8 @@ from torchlint.project.pins.formats import FORMATS
 
 T = TypeVar("T")
 
-_PAUSE_IN_TYPING = 0.2  # seconds
+# In seconds. A file is checked by itself at once, and with the scripts that reach it after a pause.
+_BETWEEN_KEYS, _PAUSE_IN_TYPING, _SHORT_PAUSE = 0.03, 0.6, 0.2
 _SUFFIXES = (".py", ".txt", *SETTINGS_SUFFIXES)
 _OTHER_FILES = [name for name in (baseline.DEFAULT_NAME, *FORMATS) if not name.endswith(_SUFFIXES)]
 _WATCHED = (*(f"**/*{each}" for each in _SUFFIXES), *(f"**/{name}" for name in _OTHER_FILES))
@@ -42,23 +43,24 @@ class Server(LanguageServer):
         self._analyzer = ThreadPoolExecutor(1)
         self._checks: dict[str, asyncio.Task[None]] = {}  # by the URI of each open file or notebook
         self._latest: dict[str, tuple[Snapshot, list[Diagnostic]]] = {}
+        self._needs_scripts: set[str] = set()  # whose last findings came in part from other runs
         self._noticed: set[Notice] = set()
         self._inspections: dict[Path, tuple[Snapshot, asyncio.Future[Inspection]]] = {}
 
     async def analyze(self, work: Callable[[], T]) -> T:
         return await asyncio.wrap_future(self._analyzer.submit(work))
 
-    def check(self, uri: str, delay: float = 0) -> None:
+    def check(self, uri: str, delay: float = 0, *, is_typing: bool = False) -> None:
         if earlier := self._checks.get(uri):
             earlier.cancel()
-        self._checks[uri] = asyncio.ensure_future(self._check(uri, delay))
+        self._checks[uri] = asyncio.ensure_future(self._check(uri, delay, is_typing))
 
     def check_all(self) -> None:
         """After a change on disk, which may be to an import or to the configuration."""
         self._inspections.clear()
         self._analyzer.submit(forget_runs)
         for uri in list(self._checks):
-            self.check(uri, _PAUSE_IN_TYPING)  # changes come in bursts
+            self.check(uri, _SHORT_PAUSE)  # changes come in bursts
         self.refresh_hints()
 
     def refresh_hints(self) -> None:
@@ -67,15 +69,27 @@ class Server(LanguageServer):
         if able and able.inlay_hint and able.inlay_hint.refresh_support:
             self.workspace_inlay_hint_refresh(None)
 
-    async def _check(self, uri: str, delay: float) -> None:
+    async def _check(self, uri: str, delay: float, is_typing: bool) -> None:
         await asyncio.sleep(delay)
-        if snapshot := Snapshot.of(self.workspace, uri):
-            outcome = await self.analyze(lambda: answers.checked(snapshot))
-            self._mention(outcome.notices)
-            self._publish(uri, answers.published(snapshot, outcome.diagnostics))
-            self._latest[uri] = snapshot, outcome.diagnostics
-        else:
+        if not (snapshot := Snapshot.of(self.workspace, uri)):
             self._publish(uri, {})
+            return
+        alone = await self.analyze(lambda: answers.checked(snapshot, alone=True))
+        is_early = is_typing and uri not in self._needs_scripts  # or its findings would flicker
+        if is_early:
+            self._show(uri, snapshot, alone)
+        await asyncio.sleep(_PAUSE_IN_TYPING if is_early else _SHORT_PAUSE * is_typing)
+        whole = await self.analyze(lambda: answers.checked(snapshot))
+        differs = whole.diagnostics != alone.diagnostics
+        (self._needs_scripts.add if differs else self._needs_scripts.discard)(uri)
+        self._mention(whole.notices)
+        if differs or not is_early:
+            self._show(uri, snapshot, whole)
+
+    def _show(self, uri: str, snapshot: Snapshot, outcome: Outcome) -> None:
+        self._mention(outcome.notices)
+        self._publish(uri, answers.published(snapshot, outcome.diagnostics))
+        self._latest[uri] = snapshot, outcome.diagnostics
 
     def _mention(self, notices: list[Notice]) -> None:
         """Each once, since every keystroke would bring it up again."""
@@ -97,6 +111,7 @@ class Server(LanguageServer):
         if check := self._checks.pop(uri, None):
             check.cancel()
         self._inspections.clear()
+        self._needs_scripts.discard(uri)
         self._publish(uri, {})
 
     async def inspection(self, uri: str) -> tuple[Snapshot, Inspection] | None:
@@ -151,7 +166,7 @@ def _opened(ls: Server, params: types.DidOpenTextDocumentParams) -> None:
 
 @server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
 def _changed(ls: Server, params: types.DidChangeTextDocumentParams) -> None:
-    ls.check(params.text_document.uri, _PAUSE_IN_TYPING)
+    ls.check(params.text_document.uri, _BETWEEN_KEYS, is_typing=True)
 
 
 @server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
@@ -166,7 +181,7 @@ def _notebook_opened(ls: Server, params: types.DidOpenNotebookDocumentParams) ->
 
 @server.feature(types.NOTEBOOK_DOCUMENT_DID_CHANGE)
 def _notebook_changed(ls: Server, params: types.DidChangeNotebookDocumentParams) -> None:
-    ls.check(params.notebook_document.uri, _PAUSE_IN_TYPING)
+    ls.check(params.notebook_document.uri, _BETWEEN_KEYS, is_typing=True)
     ls.refresh_hints()
 
 
