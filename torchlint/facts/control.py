@@ -4,7 +4,7 @@ from torchlint.domain import guards
 from torchlint.domain.events import Event, Region, Turn
 from torchlint.domain.values import Container, Instance, Value
 from torchlint.facts.effort import spend
-from torchlint.facts.trace import Trace
+from torchlint.facts.trace import Trace, once_for_each
 from torchlint.libraries.stdlib.iteration import PROGRESS_BAR
 from torchlint.syntax import ir
 
@@ -33,7 +33,16 @@ def written_in(event: Event, region: Region) -> ir.Node:
 def may_coincide(first: Event, second: Event) -> bool:
     """Whether one run might go through both."""
     spend()
-    return guards.compatible(first.guard, second.guard)
+    known, other = _compatible_with(first), id(second.guard)
+    if other not in known:
+        known[other] = second, guards.compatible(first.guard, second.guard)
+    return known[other][1]
+
+
+@once_for_each
+def _compatible_with(event: Event) -> dict[int, tuple[Event, bool]]:
+    """By the identity of a guard, which many events share. The event beside it keeps it alive."""
+    return {}
 
 
 def always_with(event: Event, other: Event) -> bool:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from torchlint.domain import guards
 from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.tensors import Array, Tensor, data_in, is_floating, presumed
-from torchlint.domain.values import FALSE, NONE, Api, Bound, Symbol, Value
+from torchlint.domain.values import FALSE, NONE, Api, Bound, Choice, Symbol, Value, items_of
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace
 from torchlint.syntax import ir
@@ -118,11 +119,20 @@ def exports(trace: Trace) -> Iterator[Export]:
                 yield Export(event, source, event.given.get("input"), "`.numpy()`")
         elif event.inputs and _reads_arrays(event):
             passed = (*event.passed.positional, *event.passed.keywords.values())
-            for each in event.inputs:
+            doubtful = set(_picked_by_unread_tests(event.passed.values()))
+            for each in (one for one in event.inputs if one not in doubtful):
                 tensor = None if isinstance(each, Symbol) and each.kind else presumed(each)
                 if tensor and not _may_be_size(event, each, tensor):
                     node = next((node for value, node in passed if value is each), None)
                     yield Export(event, tensor, node, f"`{event.node.callee.text}`")
+
+
+def _picked_by_unread_tests(values: list[Value]) -> Iterator[Value]:
+    """The alternatives among some arguments and their elements that may never be taken."""
+    elements = (one for items in map(items_of, values) if items for one in items.values)
+    for each in (*values, *elements):
+        ways = each.alternatives if isinstance(each, Choice) else ()
+        yield from (one for guard, one in ways if not guards.is_free(guard))
 
 
 def is_reduction(export: Export) -> bool:

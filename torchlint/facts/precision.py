@@ -13,6 +13,7 @@ from torchlint.domain.values import (
     Api,
     Function,
     Instance,
+    Symbol,
     Value,
     Wrapped,
     as_number,
@@ -109,9 +110,18 @@ def scaled_without_autocast(trace: Trace) -> Iterator[Event]:
             for e in unseen_calls(trace, scope.start, scale.index)
         )
         runs_model = during(trace.find(MODULE_CALL), scope.start, scale.index)
+        is_hidden |= not all(_is_built_in_sight(each.receiver) for each in runs_model)
         is_on = may_be_enabled(scale, scale) and not trace.store.assumed_of(scale.guard)
         if runs_model and is_on and not is_half and not is_hidden:
             yield scale
+
+
+def _is_built_in_sight(module: Value) -> bool:
+    """Or else it may have been built in half precision."""
+    makers = (origin(each) for each in roots(module) if isinstance(each, Symbol))
+    return all(
+        each and not isinstance(each.args.get("callee"), (Symbol, Function)) for each in makers
+    )
 
 
 def step_under(trace: Trace, entering: Event) -> Event | None:

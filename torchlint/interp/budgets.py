@@ -11,6 +11,7 @@ _GUESSED_STEPS = 1_000  # for all the calls on paths that can make no finding
 _BORROWED_STEPS = 3_000  # for all that the invented callers of one file run in other files
 _BLIND_STEPS = 300  # for one imported function, in calls that turn unknown data into more of it
 _COSTLY_CALL_STEPS = 50
+_REPEATED_STEPS, _MOST_REPEATS = 8_000, 12  # for an imported function that a run keeps calling
 _BRIEF_CHARACTERS = 200  # to forget all that such a function could change costs more than a call
 _EXACT_RECURSION = 16  # a module of one class within another, as in a U-Net
 
@@ -24,7 +25,14 @@ class Account(NamedTuple):
     borrowed: int
 
 
-def allows(run: Run, function: Function, call: ir.Node, *, is_guess: bool, is_blind: bool) -> bool:
+def allows(
+    run: Run,
+    function: Function,
+    call: ir.Node,
+    *,
+    is_guess: bool,
+    is_blind: bool,
+) -> bool:
     definition, is_exact = function.node, run.store.is_exact
     if is_blind and run.blind_steps[definition] > _BLIND_STEPS:
         return False
@@ -38,6 +46,8 @@ def allows(run: Run, function: Function, call: ir.Node, *, is_guess: bool, is_bl
     # Networks spend the budget. The file's own logic around them is followed a while longer.
     is_logic = is_ours or (is_own and not function.owner)
     is_spent = run.steps > run.step_limit * (1 + is_logic) or (definition in run.worn and run.stack)
+    if run.costly_calls.get(definition, 0) >= _MOST_REPEATS and not (is_own or is_exact):
+        is_spent = is_spent or run.spent[definition] > _REPEATED_STEPS
     if is_spent or len(run.stack) >= run.budget.call_depth:
         if run.region.entry.node is run.module and not run.is_importing:
             run.exhausted.setdefault("steps" if is_spent else "nested calls", call)
@@ -64,6 +74,7 @@ def settle(run: Run, definition: ir.Function, account: Account, *, is_guess: boo
         run.borrowed_steps = borrowed + cost
     if cost > _COSTLY_CALL_STEPS:
         run.spent[definition] += cost
+        run.costly_calls[definition] += 1
 
 
 def is_blind(run: Run, function: Function, arguments: Arguments) -> bool:

@@ -119,11 +119,19 @@ def call_method(run: Run, owner: Passed, name: str, arguments: Arguments, node: 
     if isinstance(callee, Symbol) and callee.reason is Reason.ATTRIBUTE:
         subject = value.receiver if isinstance(value, Super) else value
         callbacks = list(filter(_is_callback, arguments.values()))
-        if isinstance(subject, Instance) and (
+        if isinstance(subject, Instance) and _is_patched(run, subject, name):
+            havoc.forget(run, [subject, *callbacks], rewrites_tensors=node is run.discarded)
+        elif isinstance(subject, Instance) and (
             callbacks or not run.library.knows_all(subject.lineage)
         ):  # it may be a method of a base class that is not known
             havoc.forget(run, [subject, *callbacks])
     return call(run, callee, arguments, node, owner.node)
+
+
+def _is_patched(run: Run, subject: Instance, name: str) -> bool:
+    return any(
+        f"{each.name}.{name}" in run.patched for each in subject.lineage if type(each) is Api
+    )
 
 
 def _may_guess(run: Run, receiver: Symbol, name: str, node: ir.Call) -> bool:
@@ -371,6 +379,8 @@ def call_function(
     run.stack.append(definition)
     outer, region = run.region, run.enter(node, run.region)
     region.function, region.parameters, region.scope = function, dict(scope.slots), scope
+    if definition.name == "__init__":
+        run.first_calls.setdefault(definition, region)
     contracts.hold_parameters(frame, definition)
     arriving = Const(None, definition) if statements.block(frame, definition.body) else None
     if not (scope.is_captured or on_yield):

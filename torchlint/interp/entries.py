@@ -23,6 +23,8 @@ from torchlint.domain.values import (
     Symbol,
     Value,
     Wrapped,
+    as_int,
+    by_default,
 )
 from torchlint.interp import calls, definitions, havoc, names, objects, statements, streams
 from torchlint.interp.host import RunHost
@@ -143,7 +145,7 @@ def _unknown_arguments(run: Run, function: Function, skip: int) -> Arguments:
         elif parameter.kind == "**":
             arguments.more_keywords = True
         else:
-            default = function.defaults.get(parameter.name) if is_usual else None
+            default = _usual_value(run, function, parameter.name) if is_usual else None
             value: Value = Symbol(Reason.PARAMETER, name=parameter.name)
             if isinstance(default, (Api, Class, Function, Instance)):
                 value = default
@@ -155,6 +157,15 @@ def _unknown_arguments(run: Run, function: Function, skip: int) -> Arguments:
             else:
                 arguments.keywords[parameter.name] = Passed(value)
     return arguments
+
+
+def _usual_value(run: Run, function: Function, parameter: str) -> Value | None:
+    """Its default, unless the program has been seen to build the class with another size."""
+    default, first = function.defaults.get(parameter), run.first_calls.get(function.node)
+    if default is None or first is None or as_int(default) is None:
+        return default
+    given = by_default(first.parameters[parameter])
+    return given if given and as_int(given) is not None else None
 
 
 def _enter_function(run: Run, bare: Function, decorated: Value, receiver: Value | None) -> None:

@@ -95,12 +95,14 @@ class Run:
     receivers: dict[ir.Call, list[Value]] = field(default_factory=dict)  # of each method call
     # The annotation of each unknown argument. It is read only on demand, as it may load a file.
     declared: dict[Value, tuple[Scope, ir.Node]] = field(default_factory=dict)
+    first_calls: dict[ir.Function, Region] = field(default_factory=dict)  # of each constructor
     entered: set[ir.Node] = field(default_factory=set)
     stack: list[ir.Function] = field(default_factory=list)
     budget: Budget = field(default_factory=Budget)
     imported: Counter[bool] = field(default_factory=Counter)  # characters, by whether installed
     sources: dict[Value, Value] = field(default_factory=dict)  # of library names that are followed
     spent: Counter[ir.Function] = field(default_factory=Counter)
+    costly_calls: Counter[ir.Function] = field(default_factory=Counter)
     blind_steps: Counter[ir.Function] = field(default_factory=Counter)
     worn: frozenset[ir.Function] = frozenset()
     import_steps: int = IMPORT_STEPS

@@ -112,8 +112,12 @@ def _raise(frame: Frame, node: ir.Raise) -> bool:
 def _assert(frame: Frame, node: ir.Assert) -> bool:
     """It stops the path only when written to: a test that fails in the model shows a flaw in it."""
     start = len(frame.run.events)
-    expressions.test(frame, node.test)
+    held = guards.assuming(expressions.test(frame, node.test), True)
     contracts.assume_asserted(frame, node, start)
+    store = frame.run.store
+    is_usual = guards.is_free(held) and guards.follows_defaults(held)
+    if held and is_usual and guards.compatible(held, store.guard):  # it rules out other options
+        store.guard = {**store.guard, **held}
     return not (isinstance(node.test, ir.Literal) and not node.test.value)
 
 

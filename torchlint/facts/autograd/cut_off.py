@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Array, Tensor
-from torchlint.domain.values import Cell, Value
+from torchlint.domain.values import FALSE, Cell, Value
 from torchlint.facts.autograd.terms import is_data, is_deliberate, is_scalar, real_cuts, terms_of
 from torchlint.facts.graph import (
     Graph,
@@ -75,10 +75,17 @@ def _layers_left_behind(trace: Trace, backward: Event, steps: list[Event]) -> It
             left_torch = any(isinstance(each, Array) for each in upstream(value, _is_after(cut)))
             is_mistake = cut.grad_enabled and (left_torch or not is_deliberate(cut))
             behind = graph_of(*cut.inputs)
-            if is_mistake and cut.op != GRAD and not unreached.isdisjoint(behind.leaves):
+            trained = (cell for cell, each in behind.leaves.items() if not _may_be_fixed(each))
+            if is_mistake and cut.op != GRAD and not unreached.isdisjoint(trained):
                 uses = [e for e in (*behind.events, cut) if cells_of(e.inputs) & unreached]
                 yield CutOff(cut, step, max(uses or [cut], key=lambda each: each.index))
                 return
+
+
+def _may_be_fixed(leaf: Tensor) -> bool:
+    """It was made frozen, and only unseen code may have changed that."""
+    made = origin(leaf)
+    return not leaf.requires_grad and made is not None and made.args.get("requires_grad") == FALSE
 
 
 def _is_after(cut: Event) -> Callable[[Value], bool]:

@@ -157,13 +157,11 @@ def _measured(test: Value) -> Iterator[Value]:
             yield from _measured(each)
 
 
-def _is_sum(value: Value) -> bool:
-    made = origin(value) if not isinstance(value, Const) else None
-    return (
-        made.op == "operator.add"
-        if made
-        else isinstance(getattr(value, "node", None), ir.AugmentedAssign)
-    )
+def _is_own_sum(job: Job, value: Value) -> bool:
+    """Whether one rank adds it up alone. Of a constant, only the statement is known."""
+    if made := origin(value):
+        return made.op == "operator.add" and job.only_rank(made.guard) is not None
+    return isinstance(getattr(value, "node", None), ir.AugmentedAssign)
 
 
 def _is_counted_by_one(job: Job, test: Value, depth: int = 0) -> bool:
@@ -172,7 +170,7 @@ def _is_counted_by_one(job: Job, test: Value, depth: int = 0) -> bool:
         ways, made = alternatives_of(subject), origin(subject)
         is_number = not presumed(subject) and not is_rank(subject)
         if is_number and any(
-            job.only_rank(guard) is not None and _is_sum(each) for guard, each in ways
+            job.only_rank(guard) is not None and _is_own_sum(job, each) for guard, each in ways
         ):
             return True
         parts = [each for _, each in ways] or (

@@ -127,10 +127,24 @@ def one_sided(trace: Trace) -> Iterator[tuple[Meeting, int, Turn]]:
             turn
             and turn.node not in told
             and not event.speculative
+            and not _may_be_done_already(trace, event)
             and not _may_meet_unseen(trace, event.region.entry, 1 - rank)
         ):
             told.add(turn.node)
             yield meeting, rank, turn
+
+
+def _may_be_done_already(trace: Trace, event: Event) -> bool:
+    """Whether its function does this only under an unread test, and all ranks have called that."""
+    own = (each for each in event.guard if each not in _call_of(event).guard)
+    if guards.is_free(dict.fromkeys(own, True)):
+        return False
+    earlier = (each for each in trace.at(event.node) if each.index < event.index)
+    return any(job_of(trace).only_rank(each.guard) is None for each in earlier)
+
+
+def _call_of(event: Event) -> Region:
+    return next(iter(calls_around(event)), event.region.entry)
 
 
 def _unpaired(sided: list[tuple[Meeting, int]]) -> list[tuple[Meeting, int]]:

@@ -175,6 +175,8 @@ def unmasked_batches(trace: Trace) -> Iterator[tuple[Event, Event]]:
         tokens = _given(call, "input_ids", 0)
         if not tokens or not _class_of(call.receiver) or _is_causal(call.receiver):
             continue
+        if _class_of(call.receiver).startswith("CLIPText"):  # it too attends only backwards
+            continue
         if _given(call, "attention_mask", 1) or not call.passed or call.passed.open:
             continue
         found = roots(tokens, _COPIES)

@@ -4,9 +4,11 @@ from torchlint.domain.events import Event, Region
 from torchlint.domain.library import LIBRARY
 from torchlint.domain.values import Instance, Value
 from torchlint.facts.modules.instances import module_forward_around
+from torchlint.facts.order import held_by
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.nn.containers import SEQUENTIAL
 from torchlint.libraries.pytorch.nn.module import children, parameters
+from torchlint.libraries.pytorch.optim import STEP
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
 
@@ -31,8 +33,8 @@ def is_rebuilt(trace: Trace, event: Event, made: Value) -> bool:
         return False
     between = [each for each in region.outward() if each.start >= forward.region.start]
     functions = [each.function.node for each in between if each.function]
-    if functions[0].mentions & _SETS_WEIGHTS:
-        return False
+    if functions[0].mentions & _SETS_WEIGHTS or held_by(trace.find(STEP), forward.region):
+        return False  # it is given its weights, or is trained on the spot
     if isinstance(made, Instance) and _is_inner_layer(trace, made, forward.region):
         return False
     places = [getattr(made, "node", event.node), *(each.node for each in between)]

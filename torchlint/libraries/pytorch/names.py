@@ -41,6 +41,8 @@ LIBRARY.compilers.update(
     "triton.jit numba.cuda.jit warp.kernel warp.func taichi.kernel taichi.func cutlass.cute.jit "
     "cutlass.cute.kernel tilelang.language.prim_func".split()
 )
+# Kernels are often kept in a folder of the package's name.
+LIBRARY.packages.update(each.partition(".")[0] for each in LIBRARY.compilers)
 
 
 LIBRARY.rewriting.add("data")

@@ -14,7 +14,7 @@ from torchlint.domain.join import members
 from torchlint.domain.library import LIBRARY, Call, Host, Row, Transfer, Violation
 from torchlint.domain.signature import signature
 from torchlint.domain.store import GRAD_MODE
-from torchlint.domain.tensors import Device, Place, Tensor, presumed
+from torchlint.domain.tensors import Array, Device, Place, Tensor, presumed
 from torchlint.domain.values import (
     NONE,
     OWNER,
@@ -203,6 +203,8 @@ def _call_unknown_module(call: Call) -> Value:
     first = operands[0].device if operands and operands[0] else None
     place = weight.device or (first if first is Place.GPU else None)
     result = Symbol(Reason.CALL, origin=event)
+    if any(kind_of(each) == "str" or isinstance(each, Array) for each in call.rest.values()[:1]):
+        return result  # what takes text or arrays is a pipeline, which converts its results too
     requires_grad = False if event.grad_enabled is False else None
     result.slots[PRESUMED] = call.tensor(device=place, requires_grad=requires_grad)
     is_as_usual = "forward" not in call.owner.slots and "return_dict" not in call.rest.keywords

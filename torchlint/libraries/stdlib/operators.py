@@ -214,6 +214,8 @@ def equal(call: Call, left: Value, right: Value) -> Value:
         return same
     if left is right and kind_of(left) == "int":
         return TRUE
+    if kind_of(left) == "bool" and right in (TRUE, FALSE):
+        return guards.condition(left) if right == TRUE else guards.negation(guards.condition(left))
     if isinstance(right, Const) and isinstance(left, (Symbol, Predicate)):
         return _switched_test(operator.eq, left, right) or Predicate("in", (left, right))
     if isinstance(left, (Api, Class, Function)) and left == right:

@@ -83,7 +83,8 @@ def _finding(trace: Trace, found: Mismatch, entered: tuple[Event, ir.Node] | Non
     event, made = found.event, found.source.origin
     site, node = entered or (event, written_as(event, found.history[0]))
     partner = written_as(event, found.moved) if site.node is event.node else None
-    module = getattr(site.node, "callee", None) if entered and partner is None else None
+    meets_weight = entered and partner is None and found.moved.is_parameter
+    module = getattr(site.node, "callee", None) if meets_weight else None
     other = quoted(module, "the module") if module else quoted(partner, "the tensor that it meets")
     steps = [Step(made.node, "it is on the CPU from here on")] if made else []
     if site.node is not event.node:
@@ -93,7 +94,7 @@ def _finding(trace: Trace, found: Mismatch, entered: tuple[Event, ir.Node] | Non
         remedy = _IS_WRITTEN if found.is_written else _IS_INDEXED
         fix = move_beside(trace, partner, node)
     elif node and not is_changed_inside(trace, site, found):
-        fix = move_to_gpu(trace, site, node, partner, module if found.moved.is_parameter else None)
+        fix = move_to_gpu(trace, site, node, partner, module)
     message = f"{quoted(node, 'a tensor')} is on the CPU, but {other} is on {found.place}"
     story = (*how_it_arrived(trace, found.moved, event), *steps)
     return Finding(node or event.node, message, site, story, fix, remedy)

@@ -18,6 +18,7 @@ from torchlint.domain.values import (
     Value,
     as_int,
     content,
+    kind_of,
     number_kind,
 )
 from torchlint.libraries.pytorch import dtypes, layout, shaping
@@ -207,6 +208,8 @@ def span(start: Value, stop: Value) -> Items:
 
 @tensor_row("__getitem__", "input:tensor, index")
 def _get(call: Call) -> Value:
+    if kind_of(call["index"]) == "str":
+        return call.unknown()
     return subscript(call, tensor(call), call["index"])
 
 
