@@ -6,7 +6,7 @@ from torchlint.domain.assumptions import TRUSTED, Assumption
 from torchlint.domain.values import Class, Value
 from torchlint.engine.settings import Launch, Settings
 from torchlint.facts.describe import describe
-from torchlint.facts.premises import doubt_sorted_values
+from torchlint.facts.premises import doubt_later_faults, doubt_sorted_values
 from torchlint.facts.trace import Trace
 from torchlint.interp.entries import interpret
 from torchlint.interp.state import Run
@@ -54,6 +54,7 @@ def trace_of(
         lambda: trace_of(module, project, torch_version, None, trusted, [LAST_BATCHES]),
     )
     doubt_sorted_values(trace)
+    doubt_later_faults(trace)
     return trace
 
 

@@ -8,7 +8,7 @@ from torchlint.domain import guards
 from torchlint.domain.assumptions import Assumption, Premise
 from torchlint.domain.events import Event, Region
 from torchlint.domain.tensors import data_in
-from torchlint.domain.values import Reason, Symbol, Value, by_default
+from torchlint.domain.values import NONE, Reason, Symbol, Value, by_default
 from torchlint.facts.control import calls_around
 from torchlint.facts.provenance import origin, upstream
 from torchlint.facts.trace import Trace
@@ -33,7 +33,7 @@ def premises_of(trace: Trace, event: Event, facts: Collection[str]) -> list[Prem
         found.append(Premise(Assumption.INVENTED_CALLER, entered.name))
     if "ranks" not in facts and _is_left_to_an_unseen_caller(event):
         found.append(Premise(Assumption.UNREAD_BRANCH))
-    if event.fault and "device" not in facts and _flips_a_setting(event):
+    if event.fault and "device" not in facts and (_flips_a_setting(event) or _mixes(event)):
         found.append(Premise(Assumption.UNREAD_BRANCH))
     if event.fault and any(type(each) is int for each in event.fault.facts.values()):
         found = [each for each in found if each.assumption is not Assumption.BATCH_ABOVE_ONE]
@@ -82,6 +82,21 @@ def _flips_a_setting(event: Event) -> bool:
     return any(e and e.node and e.node.source.path.suffix not in _CODE for e in defaults)
 
 
+def _mixes(event: Event) -> bool:
+    """Whether an invented caller must pass one argument and leave out another.
+
+    A real one passes those that go together.
+    """
+    usual = (guards.follows_defaults({test: held}) for test, held in event.guard.items())
+    asked = zip(usual, map(guards.subjects, event.guard), strict=True)
+    invented = {(is_usual, e) for is_usual, each in asked for e in each if _is_optional_argument(e)}
+    return len({is_usual for is_usual, _ in invented}) == 2 and len({e for _, e in invented}) > 1
+
+
+def _is_optional_argument(value: Value) -> bool:
+    return isinstance(value, Symbol) and value.reason is Reason.PARAMETER and value.default == NONE
+
+
 def _options_given(event: Event) -> Iterator[Premise]:
     for test, held in event.guard.items():
         if not guards.follows_defaults({test: held}):
@@ -105,6 +120,17 @@ def doubt_sorted_values(trace: Trace) -> None:
         apart = (_own_region(event, other) for other in clean[event.node, event.op])
         if any(region and _has_unread_test(event, region) for region in apart):
             event.assume(trace.premises.mask(Assumption.UNREAD_BRANCH))
+
+
+def doubt_later_faults(trace: Trace) -> None:
+    """Mark the faults that only repeat an earlier one, at which a real run would have stopped."""
+    first: dict[object, Event] = {}
+    for event in trace.events:
+        if event.fault and not event.speculative and event.region.function:
+            culprit = event.args.get(event.fault.parameter or "", event.receiver)
+            earlier = first.setdefault((event.region, event.fault.kind, id(culprit)), event)
+            if earlier.node is not event.node and guards.implies(event.guard, earlier.guard):
+                event.assume(trace.premises.mask(Assumption.UNREAD_BRANCH))
 
 
 def _own_region(event: Event, other: Event) -> Region | None:

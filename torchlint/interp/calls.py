@@ -392,15 +392,17 @@ def call_function(
     if is_blind and type(result) in (Tensor, Symbol):
         run.blind_steps[definition] += run.steps - account.steps
     # A function that only raises is abstract, or a check; its caller goes on.
-    is_placeholder = (
-        function.owner
-        and type(result) is Const
-        and result.value is None
-        and all(map(_does_nothing, definition.body))
-    )
+    is_placeholder = result == NONE and _is_left_to_subclasses(run, function, node)
     return Symbol(Reason.CALL) if result is None or is_placeholder else result
 
 
-def _does_nothing(statement: ir.Node) -> bool:
-    is_text = isinstance(statement, ir.Expression) and isinstance(statement.value, ir.Literal)
-    return is_text or isinstance(statement, ir.Jump)
+def _is_left_to_subclasses(run: Run, method: Function, call: ir.Node) -> bool:
+    """It does nothing. A bare `return None` says so only where a subclass may be meant."""
+    if method.owner is None:
+        return False
+    is_invented = run.region.entry.node is not run.module and method.owner.node.contains(call)
+    kinds = (ir.Expression, ir.Return) if is_invented else (ir.Expression,)
+    return all(
+        isinstance(each, ir.Jump) or (isinstance(each, kinds) and type(each.value) is ir.Literal)
+        for each in method.node.body
+    )

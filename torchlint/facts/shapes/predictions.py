@@ -9,6 +9,7 @@ from torchlint.facts.provenance import KEEPS_VALUES, operands_of, origin, produc
 from torchlint.facts.scores import KEEPS_SCALE, LOG_SOFTMAX, NLL, scores_in
 from torchlint.facts.trace import Trace
 from torchlint.facts.uses import consumers
+from torchlint.libraries.pytorch.shaping import shape_of
 
 _COMPARING = ("eq", "ne")
 _SUMMING = ("sum", "mean")
@@ -71,6 +72,7 @@ def masked_after_reduction(trace: Trace, product: Event) -> Event | None:
         is_reduced = made and as_text(made.args.get("reduction", NONE)) in _SUMMING
         if (
             is_reduced
+            and shape_of(loss).rank == 0
             and like
             and like.shape.dims
             and like.requires_grad is not True

@@ -147,7 +147,8 @@ def convert(host: Host, root: Cell, changes: Changes) -> None:
     """Move or cast the parameters and buffers. Plain attributes stay as they are."""
     tree = modules(root)
     for each in (*_parameters_of(tree), *_buffers_of(tree)):
-        keeps_dtype = each.dtype is not None and not is_floating(each.dtype)
+        # Only floats are cast. A parameter is one, but a buffer may well hold indices.
+        keeps_dtype = not (is_floating(each.dtype) or (each.dtype is None and each.is_parameter))
         facts = {key: new for key, new in changes.items() if key == "device" or not keeps_dtype}
         host.store.update(each, **facts)
 

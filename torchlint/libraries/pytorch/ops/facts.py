@@ -61,6 +61,14 @@ def _shape_of_unknown(call: Call) -> Value:
     return _size(call)
 
 
+@LIBRARY.row("?.ndim", "self", is_property=True)
+def _rank_of_unknown(call: Call) -> Value:
+    like = presumed(call.owner)
+    if like and like.shape.rank is not None:
+        return Const(like.shape.rank)
+    return call.owner.slots.setdefault("ndim", Symbol(Reason.ATTRIBUTE, name="ndim"))
+
+
 def _measured(sizes: Value) -> Tensor | None:
     """The tensor of unknown rank whose sizes these are."""
     if not isinstance(sizes, Items) or sizes.exact or not sizes.values:
