@@ -4,6 +4,7 @@ import os
 import traceback
 import zlib
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -63,13 +64,20 @@ def traced(
     if uses_only(library().foreign_packages, library().own_package, module, project):
         return Trace(module, version, files={module.source: module})
     trace = analysis.trace_of(module, project, version)
-    trace.release_of = lambda package: release_of(package, module.source.path, project.consulted)
+    trace.release_of = partial(_release_in_use, module.source.path, project)
     others = replace(project, arguments=(), broken={}, unread_settings={})
     trace.trace_writers = lambda: [
         analysis.trace_of(each, others, version)
         for each in filter(None, map(others.load, launch.writers))
     ]
     return trace
+
+
+def _release_in_use(file: Path, project: Project, package: str) -> tuple[int, int]:
+    """A copy that the project keeps in a folder of its own may be of any age."""
+    folder = project.locate(package, file)
+    is_copy = folder and any(folder.glob(f"*/{package}/__init__.py"))
+    return (0, 0) if is_copy else release_of(package, file, project.consulted)
 
 
 def examined(

@@ -7,6 +7,7 @@ from torchlint.domain import guards
 from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.tensors import Array, Tensor, data_in, is_floating, presumed
 from torchlint.domain.values import FALSE, NONE, Api, Bound, Choice, Symbol, Value, items_of
+from torchlint.facts.graph import may_be_a_number
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace
 from torchlint.syntax import ir
@@ -120,7 +121,9 @@ def exports(trace: Trace) -> Iterator[Export]:
         elif event.inputs and _reads_arrays(event):
             passed = (*event.passed.positional, *event.passed.keywords.values())
             doubtful = set(_picked_by_unread_tests(event.passed.values()))
-            for each in (one for one in event.inputs if one not in doubtful):
+            for each in (
+                one for one in event.inputs if not (one in doubtful or may_be_a_number(one))
+            ):
                 tensor = None if isinstance(each, Symbol) and each.kind else presumed(each)
                 if tensor and not _may_be_size(event, each, tensor):
                     node = next((node for value, node in passed if value is each), None)

@@ -7,7 +7,7 @@ from functools import cached_property
 from torchlint.domain import guards
 from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.join import is_joined, members
-from torchlint.domain.tensors import Array, Tensor, Traced, data_in, is_integral, presumed
+from torchlint.domain.tensors import Array, Tensor, Traced, current, data_in, is_integral, presumed
 from torchlint.domain.values import (
     Bound,
     Cell,
@@ -194,12 +194,22 @@ def is_model_call(event: Event) -> bool:
     return is_opaque(event) and event.op != UNKNOWN_CALL and not is_frozen
 
 
+def may_be_a_number(value: Value) -> bool:
+    """A part of what an unseen module returns, as in `loss, accuracy`, that no use has typed."""
+    taken = origin(value) if type(current(value)) is Symbol else None
+    if taken is None or taken.name not in ("__iter__", "__getitem__"):
+        return False
+    made = origin(whole := identity(taken.receiver))
+    return made is not None and is_opaque(made) and type(current(whole)) is Symbol
+
+
 def likely_carries_graph(value: Value) -> bool:
     """It does, or it is computed by known operations from a parameter or a model's output."""
 
     def is_transparent(each: Value) -> bool:
         event = origin(each)
-        return carries_graph(each) is None and not (event and is_opaque(event))
+        is_seen = not (event and is_opaque(event)) and not may_be_a_number(each)
+        return carries_graph(each) is None and is_seen
 
     for each in upstream(value, is_transparent):
         event = origin(each)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from torchlint.domain import guards
 from torchlint.domain.assumptions import Assumption, Premise
 from torchlint.domain.events import Event, Region
-from torchlint.domain.tensors import data_in
+from torchlint.domain.tensors import data_in, presumed
 from torchlint.domain.values import NONE, Reason, Symbol, Value, by_default
 from torchlint.facts.control import calls_around
 from torchlint.facts.provenance import origin, upstream
@@ -128,7 +128,9 @@ def doubt_later_faults(trace: Trace) -> None:
     for event in trace.events:
         if event.fault and not event.speculative and event.region.function:
             culprit = event.args.get(event.fault.parameter or "", event.receiver)
-            earlier = first.setdefault((event.region, event.fault.kind, id(culprit)), event)
+            # A tuple or None is wrong wherever it goes. A tensor may suit another function.
+            scope = event.region if presumed(culprit) or culprit is NONE else event.region.entry
+            earlier = first.setdefault((scope, event.fault.kind, id(culprit)), event)
             if earlier.node is not event.node and guards.implies(event.guard, earlier.guard):
                 event.assume(trace.premises.mask(Assumption.UNREAD_BRANCH))
 

@@ -119,19 +119,11 @@ def call_method(run: Run, owner: Passed, name: str, arguments: Arguments, node: 
     if isinstance(callee, Symbol) and callee.reason is Reason.ATTRIBUTE:
         subject = value.receiver if isinstance(value, Super) else value
         callbacks = list(filter(_is_callback, arguments.values()))
-        if isinstance(subject, Instance) and _is_patched(run, subject, name):
-            havoc.forget(run, [subject, *callbacks], rewrites_tensors=node is run.discarded)
-        elif isinstance(subject, Instance) and (
+        if isinstance(subject, Instance) and (
             callbacks or not run.library.knows_all(subject.lineage)
         ):  # it may be a method of a base class that is not known
             havoc.forget(run, [subject, *callbacks])
     return call(run, callee, arguments, node, owner.node)
-
-
-def _is_patched(run: Run, subject: Instance, name: str) -> bool:
-    return any(
-        f"{each.name}.{name}" in run.patched for each in subject.lineage if type(each) is Api
-    )
 
 
 def _may_guess(run: Run, receiver: Symbol, name: str, node: ir.Call) -> bool:

@@ -17,6 +17,7 @@ from torchlint.domain.values import (
     CONTENT,
     FROM_FILE,
     MISSING,
+    OWNER,
     PRESUMED,
     SHARED,
     TRUE,
@@ -125,6 +126,8 @@ def _reach(run: Run, values: Iterable[Value]) -> _Reach:
             classes.update(each.lineage)
         elif type(each) is Symbol or type(each) is Choice:
             pending += members(each, opened) if is_joined(each) else ()
+            if type(each) is Symbol and OWNER in each.slots and _is_method(run, each):
+                pending.append(each.slots[OWNER])
         elif type(each) is Items:
             pending += each.values
         elif isinstance(each, Container):
@@ -141,6 +144,10 @@ def _reach(run: Run, values: Iterable[Value]) -> _Reach:
             pending += _captured(run, each)
     reach.classes = [each for each in classes if isinstance(each, Class)]
     return reach
+
+
+def _is_method(run: Run, attribute: Symbol) -> bool:
+    return attribute.reason is Reason.CALL or f"?.{attribute.name}" in run.library.rows
 
 
 def _captured(run: Run, function: Function) -> list[Value]:

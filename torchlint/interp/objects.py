@@ -128,7 +128,7 @@ def _unknown_attribute(
         reason = owner.reason
     is_foreign = isinstance(owner, Symbol) and owner.kind == FOREIGN
     unknown = Symbol(reason, FOREIGN if is_foreign else None, name=name)
-    if isinstance(owner, Symbol) and (owner.merged or calls.has_marks(owner)):
+    if isinstance(owner, Symbol) and (found or owner.merged or calls.has_marks(owner)):
         unknown.slots[OWNER] = owner
     if isinstance(owner, Cell):
         owner.slots[name] = unknown  # so that the next read agrees with this one
@@ -161,7 +161,9 @@ def class_member(run: Run, owner: Value, name: str) -> Value | None:
         elif isinstance(cls, Api):
             dotted = f"{cls.name}.{name}"
             if dotted in run.patched:
-                return Symbol(Reason.ATTRIBUTE, name=name)
+                patch = Symbol(Reason.CALL, name=name)
+                patch.slots[OWNER] = owner.receiver if isinstance(owner, Super) else owner
+                return patch
             if dotted in run.library.rows:
                 return Api(dotted)
     return None

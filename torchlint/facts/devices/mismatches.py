@@ -214,6 +214,8 @@ def mismatches(trace: Trace, cause: Cause) -> Iterator[Mismatch]:
             continue
         if moved.device is Place.MODULE and (_is_cpu_script(trace) or _wraps_data(found)):
             continue
+        if moved.device is Place.MODULE and any(map(_is_sent_to_cpu, found.history)):
+            continue  # a module that says so is meant for the CPU
         if cause is Cause.TENSOR and _may_have_moved(trace, found):
             continue
         made = found.source.origin
@@ -223,6 +225,10 @@ def mismatches(trace: Trace, cause: Cause) -> Iterator[Mismatch]:
         if key not in seen or cause is Cause.MODULE:  # instances of a class share those places
             seen.add(key)
             yield found
+
+
+def _is_sent_to_cpu(tensor: Tensor) -> bool:
+    return tensor.origin is not None and tensor.origin.name == "cpu"
 
 
 def entrance(trace: Trace, found: Mismatch) -> tuple[Event, ir.Node] | None:
