@@ -7,7 +7,7 @@ from torchlint.domain import guards
 from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.tensors import Array, Tensor, data_in, is_floating, presumed
 from torchlint.domain.values import FALSE, NONE, Api, Bound, Choice, Symbol, Value, items_of
-from torchlint.facts.graph import may_be_a_number
+from torchlint.facts.graph import is_untyped_part
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace
 from torchlint.syntax import ir
@@ -122,7 +122,7 @@ def exports(trace: Trace) -> Iterator[Export]:
             passed = (*event.passed.positional, *event.passed.keywords.values())
             doubtful = set(_picked_by_unread_tests(event.passed.values()))
             for each in (
-                one for one in event.inputs if not (one in doubtful or may_be_a_number(one))
+                one for one in event.inputs if not (one in doubtful or is_untyped_part(one))
             ):
                 tensor = None if isinstance(each, Symbol) and each.kind else presumed(each)
                 if tensor and not _may_be_size(event, each, tensor):

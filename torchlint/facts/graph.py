@@ -21,6 +21,7 @@ from torchlint.domain.values import (
 )
 from torchlint.facts.provenance import origin, upstream
 from torchlint.facts.trace import identity, once_for_each
+from torchlint.libraries.pytorch.collation import is_whole_batch
 
 READS_NO_VALUES = frozenset(
     """numel nelement element_size dim ndim size len zeros_like ones_like empty_like full_like
@@ -194,13 +195,17 @@ def is_model_call(event: Event) -> bool:
     return is_opaque(event) and event.op != UNKNOWN_CALL and not is_frozen
 
 
-def may_be_a_number(value: Value) -> bool:
-    """A part of what an unseen module returns, as in `loss, accuracy`, that no use has typed."""
+def is_untyped_part(value: Value) -> bool:
+    """A part of an unknown batch, or of what an unseen module returns, that no use has typed.
+
+    It may as well be a number or a list of texts.
+    """
     taken = origin(value) if type(current(value)) is Symbol else None
-    if taken is None or taken.name not in ("__iter__", "__getitem__"):
+    if taken is None or taken.name not in ("__iter__", "__getitem__", "getitem"):
         return False
     made = origin(whole := identity(taken.receiver))
-    return made is not None and is_opaque(made) and type(current(whole)) is Symbol
+    is_output = made is not None and is_opaque(made)
+    return type(current(whole)) is Symbol and (is_output or is_whole_batch(whole))
 
 
 def likely_carries_graph(value: Value) -> bool:
@@ -208,7 +213,7 @@ def likely_carries_graph(value: Value) -> bool:
 
     def is_transparent(each: Value) -> bool:
         event = origin(each)
-        is_seen = not (event and is_opaque(event)) and not may_be_a_number(each)
+        is_seen = not (event and is_opaque(event)) and not is_untyped_part(each)
         return carries_graph(each) is None and is_seen
 
     for each in upstream(value, is_transparent):

@@ -83,6 +83,8 @@ def without_group(trace: Trace) -> Iterator[tuple[Event, Event]]:
         earlier = [each for each in starts if each.index < use.index]
         if use.speculative or (earlier and is_certain):
             continue
+        if _is_method_of_starter(use, earlier):
+            continue
         if may_be_caught(trace, use) or _may_start_unseen(trace, use):
             continue
         if not earlier:
@@ -100,6 +102,13 @@ def without_group(trace: Trace) -> Iterator[tuple[Event, Event]]:
         if is_sure:
             yield use, (earlier or starts)[0]
             return
+
+
+def _is_method_of_starter(use: Event, starts: list[Event]) -> bool:
+    """An object exists only on the paths on which it was made."""
+    owners = (each.receiver for each in use.region.outward())
+    made = [each.guard for each in owners if isinstance(each, Instance)]
+    return any(guards.implies(guard, start.guard) for guard in made for start in starts)
 
 
 def _may_start_unseen(trace: Trace, use: Event) -> bool:

@@ -20,6 +20,7 @@ from torchlint.facts.training.unseen import has_unseen_backward
 from torchlint.facts.training.updates import is_handed_over
 from torchlint.libraries.pytorch.autograd import BACKWARD
 from torchlint.libraries.pytorch.gradients import SCALE, SCALER_STEP, UNSCALE, UPDATE
+from torchlint.syntax import ir
 
 
 def refused_after(trace: Trace, use: Event) -> Event | None:
@@ -43,7 +44,10 @@ def refused_after(trace: Trace, use: Event) -> Event | None:
 
 
 def _is_for(change: Event, use: Event) -> bool:
-    return change["optimizer"] is use["optimizer"]
+    """One value may stand for each element of a list, and a computed index may pick another."""
+    written = use.given.get("optimizer")
+    is_any = isinstance(written, ir.Subscript) and not isinstance(written.index, ir.Literal)
+    return change["optimizer"] is use["optimizer"] and not is_any
 
 
 def _is_sure_sequel(trace: Trace, earlier: Event, use: Event) -> bool:
