@@ -196,7 +196,7 @@ def is_model_call(event: Event) -> bool:
 
 
 def is_untyped_part(value: Value) -> bool:
-    """A part of an unknown batch, or of what an unseen module returns, that no use has typed.
+    """A part of something unknown, such as a batch or a model's output, that no use has typed.
 
     It may as well be a number or a list of texts.
     """
@@ -205,7 +205,9 @@ def is_untyped_part(value: Value) -> bool:
         return False
     made = origin(whole := identity(taken.receiver))
     is_output = made is not None and is_opaque(made)
-    return type(current(whole)) is Symbol and (is_output or is_whole_batch(whole))
+    return type(current(whole)) is Symbol and (
+        is_output or is_whole_batch(whole) or taken.name == "__iter__"
+    )
 
 
 def likely_carries_graph(value: Value) -> bool:

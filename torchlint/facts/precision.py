@@ -117,11 +117,9 @@ def scaled_without_autocast(trace: Trace) -> Iterator[Event]:
 
 
 def _is_built_in_sight(module: Value) -> bool:
-    """Or else it may have been built in half precision."""
-    makers = (origin(each) for each in roots(module) if isinstance(each, Symbol))
-    return all(
-        each and not isinstance(each.args.get("callee"), (Symbol, Function)) for each in makers
-    )
+    """A factory that is not followed may build it in half precision."""
+    makers = filter(None, (origin(each) for each in roots(module) if isinstance(each, Symbol)))
+    return not any(isinstance(each.args.get("callee"), (Symbol, Function)) for each in makers)
 
 
 def step_under(trace: Trace, entering: Event) -> Event | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from torchlint.domain import guards
-from torchlint.domain.events import ASSIGN, TEST, Event
+from torchlint.domain.events import ASSIGN, TEST, Event, Region
 from torchlint.domain.library import LIBRARY
 from torchlint.domain.tensors import Device, Tensor, data_in
 from torchlint.domain.values import (
@@ -105,10 +105,13 @@ def without_group(trace: Trace) -> Iterator[tuple[Event, Event]]:
 
 
 def _is_method_of_starter(use: Event, starts: list[Event]) -> bool:
-    """An object exists only on the paths on which it was made."""
-    owners = (each.receiver for each in use.region.outward())
-    made = [each.guard for each in owners if isinstance(each, Instance)]
-    return any(guards.implies(guard, start.guard) for guard in made for start in starts)
+    """An object exists only on the paths on which its constructor ran."""
+    made = {each.region.receiver for each in starts if _is_constructor(each.region)}
+    return any(each.receiver in made for each in use.region.outward())
+
+
+def _is_constructor(region: Region) -> bool:
+    return region.function is not None and region.function.node.name == "__init__"
 
 
 def _may_start_unseen(trace: Trace, use: Event) -> bool:
