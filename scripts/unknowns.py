@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from torchlint.domain.events import UNKNOWN_CALL, Event
-from torchlint.domain.values import Api, Bound, Function, Symbol
+from torchlint.domain.objects import Bound, Function
+from torchlint.domain.values import Api, Symbol
 from torchlint.engine.analysis import trace_of
 from torchlint.engine.runtime import with_room
 from torchlint.facts.trace import identity

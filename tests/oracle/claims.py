@@ -4,8 +4,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from tests.differential import tensor_disagreements, torch
+from torchlint.domain.objects import Instance
 from torchlint.domain.tensors import Tensor, current
-from torchlint.domain.values import Choice, Const, Container, Instance, Items, content
+from torchlint.domain.values import Choice, Const, Container, Items, content
 from torchlint.engine.analysis import trace_of
 from torchlint.libraries.pytorch.nn.module import MODULE, TRAINING
 from torchlint.project.loader import Project

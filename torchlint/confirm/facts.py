@@ -5,16 +5,7 @@ from typing import Any
 from torchlint.confirm.child.plan import Fact
 from torchlint.domain.shapes import BATCH, Dim
 from torchlint.domain.tensors import Place, Tensor, presumed
-from torchlint.domain.values import (
-    Const,
-    Guard,
-    Items,
-    Predicate,
-    Reason,
-    Symbol,
-    Value,
-    kind_of,
-)
+from torchlint.domain.values import Const, Guard, Items, Predicate, Reason, Symbol, Value, kind_of
 
 _PLAIN = (bool, int, float, str, type(None))
 _TRUE_OF_KIND = {"int": 1, "float": 0.5, "str": "stand-in"}

@@ -8,16 +8,9 @@ from functools import cache
 from typing import Any
 
 from torchlint.domain.assumptions import DOUBTED
+from torchlint.domain.objects import Arguments, Function, Instance, Scope
 from torchlint.domain.tensors import Tensor, Traced
-from torchlint.domain.values import (
-    NONE,
-    Arguments,
-    Function,
-    Guard,
-    Instance,
-    Scope,
-    Value,
-)
+from torchlint.domain.values import NONE, Guard, Value
 from torchlint.syntax import ir
 
 # Operations of the language. The others bear a library's dotted name, or "?." and the name of a

@@ -3,24 +3,20 @@
 import operator
 from collections.abc import Callable
 
+from torchlint.domain.objects import Bound, Class, Function, Instance, Wrapped
 from torchlint.domain.values import (
     ALWAYS,
     FALSE,
     TRUE,
-    Bound,
     Choice,
-    Class,
     Const,
     Container,
-    Function,
     Guard,
-    Instance,
     Items,
     Predicate,
     Reason,
     Symbol,
     Value,
-    Wrapped,
     as_number,
     as_text,
     content,

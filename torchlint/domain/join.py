@@ -5,6 +5,7 @@ from functools import reduce
 from typing import Any, TypeVar
 
 from torchlint.domain import guards
+from torchlint.domain.objects import Instance
 from torchlint.domain.shapes import Shape
 from torchlint.domain.tensors import Array, Tensor, assumed_of
 from torchlint.domain.values import (
@@ -16,7 +17,6 @@ from torchlint.domain.values import (
     Choice,
     Const,
     Guard,
-    Instance,
     Items,
     Reason,
     Symbol,

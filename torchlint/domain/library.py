@@ -11,24 +11,20 @@ from typing import Any, NoReturn, Protocol
 from torchlint.domain import guards
 from torchlint.domain.assumptions import Assumption
 from torchlint.domain.events import Event, Fault
+from torchlint.domain.objects import Arguments, Bound, Class, Function, Instance
 from torchlint.domain.signature import signature
+from torchlint.domain.slots import CONTENT
 from torchlint.domain.store import Store
 from torchlint.domain.tensors import Array, Device, Tensor
 from torchlint.domain.values import (
-    CONTENT,
     FOREIGN,
     NONE,
     PATH,
     Api,
-    Arguments,
-    Bound,
     Cell,
-    Class,
     Const,
     Consumer,
     Container,
-    Function,
-    Instance,
     Items,
     Reason,
     Stream,

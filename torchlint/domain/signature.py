@@ -5,7 +5,8 @@ import re
 from dataclasses import dataclass
 from functools import cache
 
-from torchlint.domain.values import NONE, Arguments, Const, Items, Passed, Reason, Symbol, Value
+from torchlint.domain.objects import Arguments, Passed
+from torchlint.domain.values import NONE, Const, Items, Reason, Symbol, Value
 from torchlint.syntax import ir
 
 _PARAMETER = re.compile(r"(\*{0,2})(\w*)(?::(\w+))?(?:=(\([^)]*\)|[^,]+))?")

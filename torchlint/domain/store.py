@@ -17,16 +17,13 @@ from typing import Any, TypeVar
 from torchlint.domain import guards
 from torchlint.domain.assumptions import Assumption, Premises
 from torchlint.domain.join import blur, join, join_items
+from torchlint.domain.slots import CONTENT, NOW, PREFIX, SWITCHED
 from torchlint.domain.tensors import Device, Place, Tensor, current
 from torchlint.domain.values import (
     ALWAYS,
-    CONTENT,
     FALSE,
     MISSING,
     NONE,
-    NOW,
-    PREFIX,
-    SWITCHED,
     TRUE,
     Cell,
     Choice,

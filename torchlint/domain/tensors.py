@@ -9,9 +9,8 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from torchlint.domain.shapes import UNKNOWN_SHAPE, Shape
+from torchlint.domain.slots import NOW, PRESUMED
 from torchlint.domain.values import (
-    NOW,
-    PRESUMED,
     Alternatives,
     Cell,
     Choice,

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Collection
 
 from torchlint.domain.assumptions import TRUSTED, Assumption
-from torchlint.domain.values import Class, Value
+from torchlint.domain.objects import Class
+from torchlint.domain.values import Value
 from torchlint.engine.settings import Launch, Settings
 from torchlint.facts.describe import describe
 from torchlint.facts.premises import doubt_later_faults, doubt_sorted_values

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from torchlint.domain.objects import Arguments
 from torchlint.domain.shapes import Shape
 from torchlint.domain.tensors import Tensor
-from torchlint.domain.values import Arguments, Cell
+from torchlint.domain.values import Cell
 from torchlint.engine.analysis import project_for, trace_of
 from torchlint.engine.runtime import with_room
 from torchlint.engine.settings import Launch, Settings

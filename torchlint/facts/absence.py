@@ -6,16 +6,8 @@ from functools import lru_cache
 from torchlint.domain.events import UNKNOWN_CALL, Event, Region
 from torchlint.domain.join import members
 from torchlint.domain.library import LIBRARY
-from torchlint.domain.values import (
-    Bound,
-    Choice,
-    Container,
-    Instance,
-    Items,
-    Symbol,
-    Value,
-    content,
-)
+from torchlint.domain.objects import Bound, Instance
+from torchlint.domain.values import Choice, Container, Items, Symbol, Value, content
 from torchlint.facts.order import during
 from torchlint.facts.trace import Trace, once_for_each
 from torchlint.syntax import ir

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from torchlint.domain import guards
 from torchlint.domain.events import ASSIGN, Event, Loop, Region
 from torchlint.domain.join import members
+from torchlint.domain.objects import Instance
 from torchlint.domain.tensors import Array, Tensor
-from torchlint.domain.values import TRUE, Container, Instance, Symbol, Value
+from torchlint.domain.values import TRUE, Container, Symbol, Value
 from torchlint.facts.control import drawn_from
 from torchlint.facts.order import changing_tests, held_by, repeats, rounds_around
 from torchlint.facts.provenance import origin, upstream

@@ -8,8 +8,9 @@ import builtins
 from dataclasses import dataclass, replace
 
 from torchlint.domain.events import Event, Region
+from torchlint.domain.objects import Function, Instance
 from torchlint.domain.tensors import Tensor
-from torchlint.domain.values import Container, Function, Instance
+from torchlint.domain.values import Container
 from torchlint.facts.bindings import assigned_to, binder_of, stores_in
 from torchlint.facts.trace import Trace, once
 from torchlint.syntax import ir

@@ -5,16 +5,14 @@ from typing import NamedTuple
 
 from torchlint.domain import guards
 from torchlint.domain.events import ASSIGN, UNKNOWN_CALL, Event, Region
+from torchlint.domain.objects import Bound, Function, Instance
 from torchlint.domain.tensors import presumed
 from torchlint.domain.values import (
     FALSE,
     NONE,
     TRUE,
     Api,
-    Bound,
-    Function,
     Guard,
-    Instance,
     Items,
     Predicate,
     Symbol,

@@ -2,7 +2,8 @@
 
 from torchlint.domain import guards
 from torchlint.domain.events import Event, Region, Turn
-from torchlint.domain.values import Container, Instance, Value
+from torchlint.domain.objects import Instance
+from torchlint.domain.values import Container, Value
 from torchlint.facts.effort import spend
 from torchlint.facts.trace import Trace, once_for_each
 from torchlint.libraries.stdlib.iteration import PROGRESS_BAR

@@ -1,15 +1,13 @@
 """Values in words, for hovers and for tests of the model."""
 
 from torchlint.domain.library import type_name
+from torchlint.domain.objects import Class, Function, Instance
 from torchlint.domain.tensors import Array, Device, Tensor
 from torchlint.domain.values import (
     Api,
     Choice,
-    Class,
     Const,
     Container,
-    Function,
-    Instance,
     Items,
     Predicate,
     Symbol,

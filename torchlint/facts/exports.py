@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from torchlint.domain import guards
 from torchlint.domain.events import UNKNOWN_CALL, Event
+from torchlint.domain.objects import Bound
 from torchlint.domain.tensors import Array, Tensor, data_in, is_floating, presumed
-from torchlint.domain.values import FALSE, NONE, Api, Bound, Choice, Symbol, Value, items_of
+from torchlint.domain.values import FALSE, NONE, Api, Choice, Symbol, Value, items_of
 from torchlint.facts.graph import is_untyped_part
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace

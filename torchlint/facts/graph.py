@@ -7,18 +7,9 @@ from functools import cached_property
 from torchlint.domain import guards
 from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.join import is_joined, members
+from torchlint.domain.objects import Bound, Instance
 from torchlint.domain.tensors import Array, Tensor, Traced, current, data_in, is_integral, presumed
-from torchlint.domain.values import (
-    Bound,
-    Cell,
-    Choice,
-    Const,
-    Instance,
-    Items,
-    Symbol,
-    Value,
-    kind_of,
-)
+from torchlint.domain.values import Cell, Choice, Const, Items, Reason, Symbol, Value, kind_of
 from torchlint.facts.provenance import origin, upstream
 from torchlint.facts.trace import identity, once_for_each
 from torchlint.libraries.pytorch.collation import is_whole_batch
@@ -200,7 +191,11 @@ def is_untyped_part(value: Value) -> bool:
 
     It may as well be a number or a list of texts.
     """
-    taken = origin(value) if type(current(value)) is Symbol else None
+    if not isinstance(value, Symbol) or current(value) is not value:
+        return False
+    if value.reason is Reason.ELEMENT and presumed(value):
+        return not is_whole_batch(value)
+    taken = origin(value)
     if taken is None or taken.name not in ("__iter__", "__getitem__", "getitem"):
         return False
     made = origin(whole := identity(taken.receiver))

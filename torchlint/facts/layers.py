@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 from torchlint.domain.events import Event
+from torchlint.domain.objects import Class
 from torchlint.domain.shapes import UNKNOWN_SHAPE, Shape
 from torchlint.domain.tensors import Tensor, presumed
-from torchlint.domain.values import Api, Class, Value
+from torchlint.domain.values import Api, Value
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace, identity
 from torchlint.syntax import ir

@@ -1,6 +1,7 @@
 """What an object holds when the run is over."""
 
-from torchlint.domain.values import NONE, Cell, Class, Value
+from torchlint.domain.objects import Class
+from torchlint.domain.values import NONE, Cell, Value
 
 
 def setting_of(value: Value, name: str) -> Value:

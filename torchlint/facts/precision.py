@@ -4,18 +4,16 @@ import math
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
+from torchlint.domain.objects import Function, Instance, Wrapped
+from torchlint.domain.slots import PREFIX
 from torchlint.domain.tensors import Place, Tensor, presumed
 from torchlint.domain.values import (
     FALSE,
     NONE,
-    PREFIX,
     TRUE,
     Api,
-    Function,
-    Instance,
     Symbol,
     Value,
-    Wrapped,
     as_number,
     as_text,
     kind_of,

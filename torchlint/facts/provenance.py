@@ -5,10 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from torchlint.domain.events import Event
 from torchlint.domain.join import is_joined, members
 from torchlint.domain.tensors import Array, Tensor
-from torchlint.domain.values import (
-    Symbol,
-    Value,
-)
+from torchlint.domain.values import Symbol, Value
 from torchlint.facts.effort import spend
 from torchlint.facts.trace import identity
 from torchlint.syntax import ir

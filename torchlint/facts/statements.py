@@ -1,8 +1,9 @@
 """Statements that do nothing: a dropped result, or a method that is not called."""
 
 from torchlint.domain.events import Event
+from torchlint.domain.objects import Bound
 from torchlint.domain.tensors import Tensor, presumed
-from torchlint.domain.values import Api, Bound, Symbol, Value, kind_of
+from torchlint.domain.values import Api, Symbol, Value, kind_of
 from torchlint.facts.trace import Trace
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors

@@ -9,9 +9,10 @@ from typing import Any, TypeVar
 
 from torchlint.domain.assumptions import Premises
 from torchlint.domain.events import ASSIGN, Event, Region, Turn
+from torchlint.domain.objects import Class
 from torchlint.domain.store import Store
 from torchlint.domain.tensors import Tensor
-from torchlint.domain.values import Class, Guard, Value, as_text
+from torchlint.domain.values import Guard, Value, as_text
 from torchlint.project.pins.bounds import ANY
 from torchlint.syntax import ir
 from torchlint.syntax.source import Source

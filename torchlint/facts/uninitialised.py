@@ -2,8 +2,9 @@
 
 from torchlint.domain.events import ASSIGN, UNKNOWN_CALL, Event
 from torchlint.domain.join import members
+from torchlint.domain.objects import Instance
 from torchlint.domain.tensors import Tensor, data_in
-from torchlint.domain.values import Container, Instance, Items, Value, kind_of
+from torchlint.domain.values import Container, Items, Value, kind_of
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace, identity
 from torchlint.libraries.pytorch.legacy import CONSTRUCTOR

@@ -6,7 +6,8 @@ from collections.abc import Collection
 from torchlint.domain import guards
 from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.join import members
-from torchlint.domain.values import Api, Bound, Value
+from torchlint.domain.objects import Bound
+from torchlint.domain.values import Api, Value
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace
 

@@ -2,8 +2,9 @@
 
 from torchlint.domain.events import Event
 from torchlint.domain.join import members
+from torchlint.domain.objects import Class
 from torchlint.domain.tensors import Tensor
-from torchlint.domain.values import MISSING, NONE, Api, Class, Symbol, as_text, kind_of
+from torchlint.domain.values import MISSING, NONE, Api, Symbol, as_text, kind_of
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix

@@ -1,7 +1,7 @@
 """Fixes for saving and loading weights."""
 
 from torchlint.domain.events import Event
-from torchlint.domain.values import Instance
+from torchlint.domain.objects import Instance
 from torchlint.facts.callers import is_same_for_all, may_be_caught
 from torchlint.facts.control import always_with
 from torchlint.facts.data.prefixes import INNER_MODULES, prefix_of

@@ -1,8 +1,9 @@
 """Fixes for jobs of several ranks. Each changes what the job does, so none is safe."""
 
 from torchlint.domain.events import Event
+from torchlint.domain.objects import Instance
 from torchlint.domain.tensors import Place, presumed
-from torchlint.domain.values import NONE, Instance
+from torchlint.domain.values import NONE
 from torchlint.facts.callers import has_one_caller
 from torchlint.facts.control import always_with
 from torchlint.facts.distributed.ranks import job_of

@@ -1,7 +1,7 @@
 """Repairs of code that uses Lightning or Transformers. Each changes results, so none is safe."""
 
 from torchlint.domain.events import Event
-from torchlint.domain.values import Instance
+from torchlint.domain.objects import Instance
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build

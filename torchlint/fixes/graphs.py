@@ -1,14 +1,9 @@
 """Fixes that keep a graph whole, or cut it in the right place."""
 
 from torchlint.domain.events import Event
+from torchlint.domain.objects import Instance
 from torchlint.domain.tensors import Tensor, presumed
-from torchlint.domain.values import (
-    Const,
-    Instance,
-    Value,
-    items_of,
-    number_kind,
-)
+from torchlint.domain.values import Const, Value, items_of, number_kind
 from torchlint.facts.autograd.data_attribute import (
     is_activation,
     is_changed_later,

@@ -1,13 +1,9 @@
 """Fixes for how a module or a layer is built."""
 
 from torchlint.domain.events import Event
+from torchlint.domain.objects import Instance
 from torchlint.domain.tensors import Tensor
-from torchlint.domain.values import (
-    NONE,
-    Instance,
-    Value,
-    items_of,
-)
+from torchlint.domain.values import NONE, Value, items_of
 from torchlint.facts.callers import has_one_caller, is_same_for_all
 from torchlint.facts.layers import construction
 from torchlint.facts.modules.classes import LOSS_BASE, constructor_arguments, is_plainly_data

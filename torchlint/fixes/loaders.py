@@ -2,7 +2,8 @@
 
 from torchlint.domain.events import Event
 from torchlint.domain.join import members
-from torchlint.domain.values import Class, Const
+from torchlint.domain.objects import Class
+from torchlint.domain.values import Const
 from torchlint.facts.bindings import is_looked_up
 from torchlint.facts.callers import has_one_caller, is_in_script, is_same_for_all
 from torchlint.facts.data.datasets import methods_of

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import ASSIGN, Event, Region
 from torchlint.domain.join import members
+from torchlint.domain.objects import Class, Instance
 from torchlint.domain.tensors import Device, Place, Tensor, presumed
-from torchlint.domain.values import Cell, Class, Const, Instance, Symbol, Value, kind_of
+from torchlint.domain.values import Cell, Const, Symbol, Value, kind_of
 from torchlint.facts.callers import is_in_script, is_same_for_all
 from torchlint.facts.control import always_with, calls_around
 from torchlint.facts.devices.mismatches import Mismatch, written_as

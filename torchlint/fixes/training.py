@@ -1,7 +1,8 @@
 """Fixes that add the calls of a training step, or put them in order."""
 
 from torchlint.domain.events import Event, Loop, Region
-from torchlint.domain.values import Container, Instance
+from torchlint.domain.objects import Instance
+from torchlint.domain.values import Container
 from torchlint.facts.batches import loaders_of, shuffling_samplers
 from torchlint.facts.bindings import binder_of
 from torchlint.facts.callers import is_in_script, is_same_for_all

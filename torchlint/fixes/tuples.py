@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
+from torchlint.domain.objects import Scope
 from torchlint.domain.shapes import differ
 from torchlint.domain.tensors import Tensor, is_integral, presumed
-from torchlint.domain.values import Items, Scope, Symbol, Value
+from torchlint.domain.values import Items, Symbol, Value
 from torchlint.facts import scores
 from torchlint.facts.bindings import reads_of, target_of
 from torchlint.facts.callers import is_same_for_all

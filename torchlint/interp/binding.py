@@ -5,19 +5,8 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import NamedTuple
 
-from torchlint.domain.values import (
-    Arguments,
-    Const,
-    Container,
-    Function,
-    Instance,
-    Items,
-    Reason,
-    Scope,
-    Symbol,
-    Value,
-    is_unknown,
-)
+from torchlint.domain.objects import Arguments, Function, Instance, Scope
+from torchlint.domain.values import Const, Container, Items, Reason, Symbol, Value, is_unknown
 from torchlint.interp import definitions
 from torchlint.interp.state import Run
 from torchlint.syntax import ir

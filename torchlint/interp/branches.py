@@ -6,7 +6,8 @@ from functools import partial
 from torchlint.domain import guards
 from torchlint.domain.assumptions import Assumption
 from torchlint.domain.join import blur
-from torchlint.domain.values import NONE, Choice, Guard, Reason, Scope, Symbol, Value
+from torchlint.domain.objects import Scope
+from torchlint.domain.values import NONE, Choice, Guard, Reason, Symbol, Value
 from torchlint.interp.state import MAX_NESTED_SPLITS, Exits, Run
 
 Action = Callable[[], Value | None]  # None: the path does not go on

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from torchlint.domain.values import Arguments, Const, Function, Symbol
+from torchlint.domain.objects import Arguments, Function
+from torchlint.domain.values import Const, Symbol
 from torchlint.interp.state import Run
 from torchlint.libraries.summaries import is_summary
 from torchlint.syntax import ir

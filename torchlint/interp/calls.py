@@ -14,32 +14,34 @@ from torchlint.domain.events import (
 )
 from torchlint.domain.join import replacement
 from torchlint.domain.library import Call, Row, Violation, type_name
+from torchlint.domain.objects import (
+    Arguments,
+    Bound,
+    Class,
+    Function,
+    Instance,
+    Passed,
+    Scope,
+    Super,
+    Wrapped,
+)
 from torchlint.domain.signature import signature
+from torchlint.domain.slots import OWNER
 from torchlint.domain.tensors import Array, Device, Tensor, assumed_of, current, data_in, presumed
 from torchlint.domain.values import (
     FOREIGN,
     NONE,
-    OWNER,
     Api,
-    Arguments,
-    Bound,
     Cell,
     Choice,
-    Class,
     Const,
     Consumer,
     Container,
-    Function,
-    Instance,
     Items,
-    Passed,
     Reason,
-    Scope,
     Stream,
-    Super,
     Symbol,
     Value,
-    Wrapped,
     is_unknown,
     kind_of,
 )

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from torchlint.domain import guards
 from torchlint.domain.events import Loop
 from torchlint.domain.join import inexact
+from torchlint.domain.objects import Class, Scope
 from torchlint.domain.values import (
     NONE,
-    Class,
     Consumer,
     Container,
     Items,
     Reason,
-    Scope,
     Stream,
     Symbol,
     Value,

@@ -3,19 +3,9 @@
 from collections.abc import Callable, Sequence
 
 from torchlint.domain.join import members
+from torchlint.domain.objects import Arguments, Function, Instance, Wrapped
 from torchlint.domain.store import GRAD_MODE
-from torchlint.domain.values import (
-    NONE,
-    Api,
-    Arguments,
-    Choice,
-    Function,
-    Instance,
-    Reason,
-    Symbol,
-    Value,
-    Wrapped,
-)
+from torchlint.domain.values import NONE, Api, Choice, Reason, Symbol, Value
 from torchlint.interp import (
     branches,
     calls,

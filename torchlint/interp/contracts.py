@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from torchlint.domain.assumptions import Assumption
 from torchlint.domain.events import TEST
+from torchlint.domain.objects import Arguments, Instance, Passed
 from torchlint.domain.tensors import Tensor
-from torchlint.domain.values import Api, Arguments, Const, Instance, Passed, Value
+from torchlint.domain.values import Api, Const, Value
 from torchlint.interp import calls, expressions
 from torchlint.interp.state import Frame
 from torchlint.syntax import ir

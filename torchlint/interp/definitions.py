@@ -1,25 +1,18 @@
 """`def` and `class`, and making instances."""
 
 from torchlint.domain.join import replacement
-from torchlint.domain.values import (
-    DICT_CLASS,
-    ENTRIES,
-    NONE,
-    Api,
+from torchlint.domain.objects import (
     Arguments,
     Class,
-    Container,
     Function,
     Instance,
-    Items,
     Passed,
-    Reason,
     Scope,
     Super,
-    Symbol,
-    Value,
     Wrapped,
 )
+from torchlint.domain.slots import DICT_CLASS, ENTRIES
+from torchlint.domain.values import NONE, Api, Container, Items, Reason, Symbol, Value
 from torchlint.interp import calls, expressions, names, objects, statements
 from torchlint.interp.state import Frame, Run
 from torchlint.syntax import ir

@@ -5,24 +5,18 @@ from contextlib import contextmanager
 
 from torchlint.domain.assumptions import TRUSTED, Assumption, Premises
 from torchlint.domain.library import Library
+from torchlint.domain.objects import Arguments, Class, Function, Instance, Passed, Scope, Wrapped
 from torchlint.domain.store import GRAD_MODE, Store
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import (
     NONE,
     Api,
-    Arguments,
-    Class,
     Const,
-    Function,
-    Instance,
     Items,
-    Passed,
     Reason,
-    Scope,
     Stream,
     Symbol,
     Value,
-    Wrapped,
     as_int,
     by_default,
 )

@@ -6,30 +6,24 @@ from typing import Any
 from torchlint.domain import guards
 from torchlint.domain.events import TEST
 from torchlint.domain.join import any_of, replacement
+from torchlint.domain.objects import Arguments, Class, Function, Instance, Passed, Super, mapping_of
+from torchlint.domain.slots import VIEWED
 from torchlint.domain.tensors import presumed
 from torchlint.domain.values import (
     FALSE,
     NONE,
     TRUE,
-    VIEWED,
     Api,
-    Arguments,
-    Class,
     Const,
     Container,
-    Function,
-    Instance,
     Items,
-    Passed,
     Reason,
     Stream,
-    Super,
     Symbol,
     Value,
     as_text,
     content,
     kind_of,
-    mapping_of,
     pairs,
 )
 from torchlint.interp import (

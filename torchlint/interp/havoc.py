@@ -11,31 +11,23 @@ from functools import lru_cache
 from torchlint.domain.assumptions import Assumption
 from torchlint.domain.events import Event
 from torchlint.domain.join import is_joined, members, replacement
+from torchlint.domain.objects import Bound, Class, Function, Instance, Wrapped
 from torchlint.domain.shapes import UNKNOWN_SHAPE
+from torchlint.domain.slots import CONTENT, FROM_FILE, OWNER, PRESUMED, SHARED
 from torchlint.domain.tensors import Array, Place, Tensor, current
 from torchlint.domain.values import (
-    CONTENT,
-    FROM_FILE,
     MISSING,
-    OWNER,
-    PRESUMED,
-    SHARED,
     TRUE,
     Api,
-    Bound,
     Cell,
     Choice,
-    Class,
     Const,
     Container,
-    Function,
-    Instance,
     Items,
     Reason,
     Stream,
     Symbol,
     Value,
-    Wrapped,
     as_text,
     content,
     pairs,

@@ -3,16 +3,8 @@
 from collections.abc import Collection
 
 from torchlint.domain.events import Event
-from torchlint.domain.values import (
-    Arguments,
-    Class,
-    Consumer,
-    Container,
-    Items,
-    Passed,
-    Stream,
-    Value,
-)
+from torchlint.domain.objects import Arguments, Class, Passed
+from torchlint.domain.values import Consumer, Container, Items, Stream, Value
 from torchlint.interp import calls, expressions, havoc, names, objects, registries, streams
 from torchlint.interp.state import Frame, Run
 from torchlint.libraries import summaries

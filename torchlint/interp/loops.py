@@ -12,6 +12,7 @@ from torchlint.domain import guards
 from torchlint.domain.assumptions import Assumption
 from torchlint.domain.events import Loop
 from torchlint.domain.join import members
+from torchlint.domain.objects import mapping_of
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import (
     MISSING,
@@ -24,7 +25,6 @@ from torchlint.domain.values import (
     Symbol,
     Value,
     as_text,
-    mapping_of,
     next_serial,
 )
 from torchlint.interp import branches, expressions, objects, statements, streams, targets, widening

@@ -9,17 +9,8 @@ from pathlib import Path
 from torchlint.domain.assumptions import DOUBTED, Assumption
 from torchlint.domain.events import ASSIGN
 from torchlint.domain.join import any_of, replacement
-from torchlint.domain.values import (
-    MISSING,
-    NONE,
-    Api,
-    Const,
-    Reason,
-    Scope,
-    Symbol,
-    Value,
-    kind_of,
-)
+from torchlint.domain.objects import Scope
+from torchlint.domain.values import MISSING, NONE, Api, Const, Reason, Symbol, Value, kind_of
 from torchlint.interp import statements
 from torchlint.interp.state import CHARACTERS_OF_ONE_IMPORT, Frame, Run
 from torchlint.libraries import summaries

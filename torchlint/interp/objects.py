@@ -6,35 +6,35 @@ from torchlint.domain import guards
 from torchlint.domain.events import UNSET_ATTRIBUTE
 from torchlint.domain.join import any_of, members, replacement
 from torchlint.domain.library import type_name
+from torchlint.domain.objects import (
+    Arguments,
+    Bound,
+    Class,
+    Function,
+    Instance,
+    Passed,
+    Super,
+    Wrapped,
+    mapping_of,
+)
+from torchlint.domain.slots import BY_ATTRIBUTE, CONTENT, OWNER
 from torchlint.domain.tensors import Array, Tensor, presumed
 from torchlint.domain.values import (
-    BY_ATTRIBUTE,
-    CONTENT,
     FOREIGN,
     MISSING,
     NONE,
-    OWNER,
     PATH,
     Api,
-    Arguments,
-    Bound,
     Cell,
     Choice,
-    Class,
     Const,
     Container,
-    Function,
-    Instance,
     Items,
-    Passed,
     Reason,
     Stream,
-    Super,
     Symbol,
     Value,
-    Wrapped,
     content,
-    mapping_of,
     pairs,
 )
 from torchlint.interp import branches, calls, havoc, names, streams, widening

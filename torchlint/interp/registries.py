@@ -1,6 +1,7 @@
 """Dicts that decorators fill. Imports and definitions wait, so a missing key sets them off."""
 
-from torchlint.domain.values import Class, Container, Function, Value, Wrapped, as_text, pairs
+from torchlint.domain.objects import Class, Function, Wrapped
+from torchlint.domain.values import Container, Value, as_text, pairs
 from torchlint.interp import names
 from torchlint.interp.state import Run
 from torchlint.syntax import ir

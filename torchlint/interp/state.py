@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from torchlint.domain.assumptions import DOUBTED, Assumption
 from torchlint.domain.events import Event, Region, Turn
 from torchlint.domain.library import Host, Library
+from torchlint.domain.objects import Class, Function, Scope
 from torchlint.domain.store import GRAD_MODE, Path, Store
-from torchlint.domain.values import TRUE, Cell, Class, Consumer, Function, Scope, Value
+from torchlint.domain.values import TRUE, Cell, Consumer, Value
 from torchlint.project.loader import Project
 from torchlint.syntax import ir
 from torchlint.syntax.source import Source

@@ -6,21 +6,9 @@ from typing import Any
 from torchlint.domain import guards
 from torchlint.domain.assumptions import Assumption
 from torchlint.domain.events import UNUSED, Event
+from torchlint.domain.objects import Arguments, Class, Function, Passed
 from torchlint.domain.tensors import current
-from torchlint.domain.values import (
-    FALSE,
-    NONE,
-    TRUE,
-    Arguments,
-    Class,
-    Const,
-    Container,
-    Function,
-    Passed,
-    Reason,
-    Symbol,
-    Value,
-)
+from torchlint.domain.values import FALSE, NONE, TRUE, Const, Container, Reason, Symbol, Value
 from torchlint.interp import (
     branches,
     calls,

@@ -2,20 +2,9 @@
 
 from torchlint.domain.assumptions import Assumption
 from torchlint.domain.join import inexact
-from torchlint.domain.values import (
-    CONTENT,
-    FALSE,
-    PENDING,
-    Arguments,
-    Consumer,
-    Function,
-    Items,
-    Reason,
-    Stream,
-    Symbol,
-    Value,
-    content,
-)
+from torchlint.domain.objects import Arguments, Function
+from torchlint.domain.slots import CONTENT, PENDING
+from torchlint.domain.values import FALSE, Consumer, Items, Reason, Stream, Symbol, Value, content
 from torchlint.interp import calls, contexts
 from torchlint.interp.state import Run
 from torchlint.syntax import ir

@@ -1,16 +1,15 @@
 """The left side of an assignment."""
 
 from torchlint.domain.join import any_of, inexact
+from torchlint.domain.objects import Arguments, Passed
 from torchlint.domain.tensors import presumed
 from torchlint.domain.values import (
     NONE,
     Api,
-    Arguments,
     Choice,
     Const,
     Container,
     Items,
-    Passed,
     Symbol,
     Value,
     kind_of,

@@ -4,22 +4,19 @@ from dataclasses import replace
 from functools import lru_cache
 
 from torchlint.domain.join import any_of, blur, inexact, join, replacement, widen
+from torchlint.domain.objects import Instance, Scope
 from torchlint.domain.shapes import differ
+from torchlint.domain.slots import CONTENT, NOW, PRESUMED
 from torchlint.domain.store import GRADIENTS, Changes
 from torchlint.domain.tensors import Tensor, current
 from torchlint.domain.values import (
     ALWAYS,
-    CONTENT,
     MISSING,
-    NOW,
-    PRESUMED,
     Cell,
     Choice,
     Const,
-    Instance,
     Items,
     Reason,
-    Scope,
     Symbol,
     Value,
     items_of,

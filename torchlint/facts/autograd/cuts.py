@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.join import members
+from torchlint.domain.objects import Bound, Instance
 from torchlint.domain.tensors import Tensor, presumed
-from torchlint.domain.values import Api, Bound, Instance, Value
+from torchlint.domain.values import Api, Value
 from torchlint.facts.autograd.terms import SUMS, is_data, is_deliberate, real_cuts, terms_of
 from torchlint.facts.graph import (
     arguments_of,

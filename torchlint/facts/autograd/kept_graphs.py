@@ -7,8 +7,9 @@ from typing import NamedTuple
 from torchlint.domain.events import ASSIGN, UNKNOWN_CALL, Event, Region
 from torchlint.domain.join import members
 from torchlint.domain.library import LIBRARY
+from torchlint.domain.objects import Instance
 from torchlint.domain.tensors import data_in
-from torchlint.domain.values import NONE, Api, Const, Instance, Symbol, Value, number_kind
+from torchlint.domain.values import NONE, Api, Const, Symbol, Value, number_kind
 from torchlint.facts.autograd.terms import SCALINGS, SUMS, terms_of
 from torchlint.facts.control import calls_around, drawn_from, passes_around, written_in
 from torchlint.facts.graph import (

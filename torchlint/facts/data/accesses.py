@@ -4,7 +4,8 @@ from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from torchlint.domain.events import UNKNOWN_CALL, Event
-from torchlint.domain.values import PATH, Bound, Const, Passed, as_text
+from torchlint.domain.objects import Bound, Passed
+from torchlint.domain.values import PATH, Const, as_text
 from torchlint.facts.absence import called_name
 from torchlint.facts.data.saved_files import is_path, path_key
 from torchlint.facts.order import in_order

@@ -2,7 +2,8 @@
 
 from torchlint.domain.events import UNKNOWN_CALL
 from torchlint.domain.library import LIBRARY
-from torchlint.domain.values import Api, Class, Instance, Value
+from torchlint.domain.objects import Class, Instance
+from torchlint.domain.values import Api, Value
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.data import DATASET, ITERABLE_DATASET

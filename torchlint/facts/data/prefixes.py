@@ -2,7 +2,8 @@
 
 from torchlint.domain import guards
 from torchlint.domain.events import Event
-from torchlint.domain.values import Bound, Cell, Instance, Value
+from torchlint.domain.objects import Bound, Instance
+from torchlint.domain.values import Cell, Value
 from torchlint.facts.absence import called_name, unseen_calls
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.compiling import COMPILE

@@ -4,7 +4,8 @@ import re
 from itertools import takewhile
 
 from torchlint.domain.events import ASSIGN, Event, Loop, Region
-from torchlint.domain.values import Instance, Symbol, Value
+from torchlint.domain.objects import Instance
+from torchlint.domain.values import Symbol, Value
 from torchlint.facts.order import happens_every_pass, held_by, rounds_around, span_of
 from torchlint.facts.provenance import origin, upstream
 from torchlint.facts.trace import Trace, identity

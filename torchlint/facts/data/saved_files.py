@@ -6,18 +6,9 @@ from collections.abc import Hashable, Iterator
 
 from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.join import members
+from torchlint.domain.objects import Bound, Instance
 from torchlint.domain.tensors import Tensor
-from torchlint.domain.values import (
-    PATH,
-    Bound,
-    Const,
-    Instance,
-    Items,
-    Symbol,
-    Value,
-    as_text,
-    kind_of,
-)
+from torchlint.domain.values import PATH, Const, Items, Symbol, Value, as_text, kind_of
 from torchlint.facts.absence import called_name, reachable
 from torchlint.facts.bindings import reads_of
 from torchlint.facts.caller_inputs import runs_at

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import ASSIGN, Event, Loop
+from torchlint.domain.objects import Bound
 from torchlint.domain.tensors import Tensor
-from torchlint.domain.values import NONE, Bound
+from torchlint.domain.values import NONE
 from torchlint.facts.absence import unseen_calls
 from torchlint.facts.batches import loaders_of
 from torchlint.facts.control import drawn_from

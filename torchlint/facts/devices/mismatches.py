@@ -7,18 +7,9 @@ from enum import Enum, auto
 from torchlint.domain import guards
 from torchlint.domain.events import ASSIGN, UNKNOWN_CALL, Event, Region
 from torchlint.domain.join import members
+from torchlint.domain.objects import Bound, Instance
 from torchlint.domain.tensors import Place, Tensor
-from torchlint.domain.values import (
-    Bound,
-    Cell,
-    Const,
-    Container,
-    Instance,
-    Items,
-    Reason,
-    Symbol,
-    Value,
-)
+from torchlint.domain.values import Cell, Const, Container, Items, Reason, Symbol, Value
 from torchlint.facts.absence import called_name
 from torchlint.facts.control import calls_around
 from torchlint.facts.devices.moves import (

@@ -1,8 +1,9 @@
 """The state of an optimizer, which does not move with its parameters."""
 
 from torchlint.domain.events import Event
+from torchlint.domain.objects import Instance
 from torchlint.domain.tensors import Place, presumed
-from torchlint.domain.values import Cell, Instance, as_number
+from torchlint.domain.values import Cell, as_number
 from torchlint.facts.absence import is_mentioned, may_be_touched
 from torchlint.facts.devices.moves import MODULE_MOVES
 from torchlint.facts.order import first_after, last_before

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from torchlint.domain.assumptions import Assumption
 from torchlint.domain.events import Event
-from torchlint.domain.values import Cell, Instance, Reason, Symbol
+from torchlint.domain.objects import Instance
+from torchlint.domain.values import Cell, Reason, Symbol
 from torchlint.facts.control import calls_around
 from torchlint.facts.devices.mismatches import Cause, Mismatch, mismatches, module_method
 from torchlint.facts.devices.moves import MODULE_MOVES

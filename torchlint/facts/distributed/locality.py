@@ -9,18 +9,9 @@ from torchlint.domain import guards
 from torchlint.domain.events import UNKNOWN_CALL, Event, Region, Turn
 from torchlint.domain.join import members
 from torchlint.domain.library import LIBRARY
+from torchlint.domain.objects import Bound, Instance
 from torchlint.domain.tensors import presumed
-from torchlint.domain.values import (
-    NONE,
-    Api,
-    Bound,
-    Const,
-    Instance,
-    Predicate,
-    Reason,
-    Symbol,
-    Value,
-)
+from torchlint.domain.values import NONE, Api, Const, Predicate, Reason, Symbol, Value
 from torchlint.facts.control import written_in
 from torchlint.facts.distributed.meetings import (
     Meeting,

@@ -7,9 +7,9 @@ from typing import Any
 
 from torchlint.domain import guards
 from torchlint.domain.events import Turn
+from torchlint.domain.slots import AS_INT
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import (
-    AS_INT,
     FALSE,
     Alternatives,
     Choice,

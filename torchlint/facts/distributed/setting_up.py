@@ -6,15 +6,14 @@ from functools import lru_cache
 from torchlint.domain import guards
 from torchlint.domain.events import ASSIGN, TEST, Event, Region
 from torchlint.domain.library import LIBRARY
+from torchlint.domain.objects import Bound, Instance
+from torchlint.domain.slots import AS_INT
 from torchlint.domain.tensors import Device, Tensor, data_in
 from torchlint.domain.values import (
-    AS_INT,
     FALSE,
     NONE,
-    Bound,
     Const,
     Container,
-    Instance,
     Items,
     Reason,
     Symbol,

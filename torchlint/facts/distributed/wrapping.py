@@ -7,19 +7,9 @@ from torchlint.domain import guards
 from torchlint.domain.events import UNKNOWN_CALL, Event, Region
 from torchlint.domain.join import members
 from torchlint.domain.library import LIBRARY
+from torchlint.domain.objects import Instance
 from torchlint.domain.tensors import current
-from torchlint.domain.values import (
-    FALSE,
-    NONE,
-    TRUE,
-    Api,
-    Cell,
-    Instance,
-    Items,
-    Reason,
-    Value,
-    number_kind,
-)
+from torchlint.domain.values import FALSE, NONE, TRUE, Api, Cell, Items, Reason, Value, number_kind
 from torchlint.facts.absence import is_mentioned, may_be_touched
 from torchlint.facts.control import calls_around, may_coincide
 from torchlint.facts.distributed.ranks import is_rank, job_of, minds_ranks

@@ -7,12 +7,11 @@ from typing import NamedTuple
 from torchlint.domain.events import Event, Region
 from torchlint.domain.join import members
 from torchlint.domain.library import LIBRARY
+from torchlint.domain.objects import Class, Instance, mapping_of
 from torchlint.domain.values import (
     NONE,
     TRUE,
-    Class,
     Const,
-    Instance,
     Items,
     Value,
     as_int,
@@ -20,7 +19,6 @@ from torchlint.domain.values import (
     by_default,
     content,
     items_of,
-    mapping_of,
     pairs,
 )
 from torchlint.facts.absence import attributes_in, could_touch, unseen_calls

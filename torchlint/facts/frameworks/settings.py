@@ -7,14 +7,7 @@ from typing import NamedTuple
 from torchlint.domain.events import BAD_ARGUMENTS, Event
 from torchlint.domain.library import LIBRARY
 from torchlint.domain.signature import signature
-from torchlint.domain.values import (
-    Const,
-    Value,
-    as_text,
-    by_default,
-    items_of,
-    number_kind,
-)
+from torchlint.domain.values import Const, Value, as_text, by_default, items_of, number_kind
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.versions.keywords import refused_keywords
 from torchlint.libraries.summaries import is_summary

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.join import members
+from torchlint.domain.objects import mapping_of
 from torchlint.domain.tensors import Tensor, current
 from torchlint.domain.values import (
     FALSE,
@@ -16,7 +17,6 @@ from torchlint.domain.values import (
     as_text,
     by_default,
     items_of,
-    mapping_of,
     pairs,
 )
 from torchlint.facts.absence import may_be_touched

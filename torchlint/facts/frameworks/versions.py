@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from torchlint.domain.library import LIBRARY
-from torchlint.domain.values import Api, Class, Function
+from torchlint.domain.objects import Class, Function
+from torchlint.domain.values import Api
 from torchlint.facts.trace import Trace, once
 from torchlint.facts.versions.guards import is_guarded
 from torchlint.libraries.frameworks.hooks import own_member

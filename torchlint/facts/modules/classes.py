@@ -3,15 +3,9 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
+from torchlint.domain.objects import Instance, Passed, Scope
 from torchlint.domain.tensors import Place, presumed
-from torchlint.domain.values import (
-    Api,
-    Instance,
-    Passed,
-    Scope,
-    Symbol,
-    Value,
-)
+from torchlint.domain.values import Api, Symbol, Value
 from torchlint.facts.modules.instances import (
     as_module,
     constructions,

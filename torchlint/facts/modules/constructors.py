@@ -2,8 +2,9 @@
 
 from torchlint.domain.events import ASSIGN, Event
 from torchlint.domain.library import LIBRARY
+from torchlint.domain.objects import Class, Instance
 from torchlint.domain.tensors import Tensor
-from torchlint.domain.values import Api, Class, Instance, Value
+from torchlint.domain.values import Api, Value
 from torchlint.facts.absence import called_name, unseen_calls
 from torchlint.facts.callers import is_in_script
 from torchlint.facts.modules.instances import Method, runs_of

@@ -3,7 +3,8 @@
 from difflib import SequenceMatcher
 
 from torchlint.domain.events import UNKNOWN_CALL
-from torchlint.domain.values import Api, Class, Const, Instance, Value, as_text
+from torchlint.domain.objects import Class, Instance
+from torchlint.domain.values import Api, Const, Value, as_text
 from torchlint.facts.absence import called_name
 from torchlint.facts.modules.instances import Method, as_module
 from torchlint.facts.trace import Trace

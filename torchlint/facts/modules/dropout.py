@@ -1,7 +1,8 @@
 """Whether dropout in a module can follow its mode."""
 
 from torchlint.domain.events import Event
-from torchlint.domain.values import Class, Const, Instance
+from torchlint.domain.objects import Class, Instance
+from torchlint.domain.values import Const
 from torchlint.facts.absence import attributes_in
 from torchlint.facts.control import calls_around
 from torchlint.facts.modules.instances import Method, module_forward_around

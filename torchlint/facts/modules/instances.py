@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from torchlint.domain.events import Event, Region
 from torchlint.domain.library import LIBRARY
+from torchlint.domain.objects import Instance
 from torchlint.domain.tensors import Tensor
-from torchlint.domain.values import Api, Instance, Value
+from torchlint.domain.values import Api, Value
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.nn.module import MODULE, STAND_IN, modules
 from torchlint.syntax import ir

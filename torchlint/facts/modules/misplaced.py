@@ -6,14 +6,7 @@ from typing import NamedTuple
 from torchlint.domain import guards
 from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.tensors import Tensor, is_integral, presumed
-from torchlint.domain.values import (
-    ALWAYS,
-    Items,
-    Reason,
-    Symbol,
-    Value,
-    items_of,
-)
+from torchlint.domain.values import ALWAYS, Items, Reason, Symbol, Value, items_of
 from torchlint.facts.graph import arguments_of, callee_of
 from torchlint.facts.layers import operation_name
 from torchlint.facts.modules.instances import runs_of

@@ -1,8 +1,8 @@
 """Tensors that were parameters, or are meant to be."""
 
 from torchlint.domain.events import Event
+from torchlint.domain.objects import Class, Instance
 from torchlint.domain.tensors import Place, Tensor
-from torchlint.domain.values import Class, Instance
 from torchlint.facts.provenance import origin, roots
 from torchlint.facts.trace import Trace
 from torchlint.syntax import ir

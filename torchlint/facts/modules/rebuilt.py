@@ -2,7 +2,8 @@
 
 from torchlint.domain.events import Event, Region
 from torchlint.domain.library import LIBRARY
-from torchlint.domain.values import Instance, Value
+from torchlint.domain.objects import Instance
+from torchlint.domain.values import Value
 from torchlint.facts.modules.instances import module_forward_around
 from torchlint.facts.order import held_by
 from torchlint.facts.trace import Trace

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event, Loop
-from torchlint.domain.values import Container, Instance, Value, content, items_of
+from torchlint.domain.objects import Instance
+from torchlint.domain.values import Container, Value, content, items_of
 from torchlint.facts.bindings import binds
 from torchlint.facts.control import calls_around
 from torchlint.facts.modules.instances import as_module, has_weights

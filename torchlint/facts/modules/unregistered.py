@@ -5,17 +5,9 @@ from collections.abc import Iterator
 from torchlint.domain.events import ASSIGN, Event
 from torchlint.domain.join import members
 from torchlint.domain.library import LIBRARY
+from torchlint.domain.objects import Class, Instance
 from torchlint.domain.tensors import Tensor
-from torchlint.domain.values import (
-    Class,
-    Container,
-    Instance,
-    Items,
-    Value,
-    as_text,
-    content,
-    pairs,
-)
+from torchlint.domain.values import Container, Items, Value, as_text, content, pairs
 from torchlint.facts.absence import reachable, unseen_calls
 from torchlint.facts.modules.instances import Method, as_module, constructions, has_weights
 from torchlint.facts.trace import Trace, identity

@@ -1,7 +1,8 @@
 """How large the labels or the token ids of a tensor can be."""
 
 from torchlint.domain.events import Event
-from torchlint.domain.values import NONE, Api, Const, Instance, Value, items_of
+from torchlint.domain.objects import Instance
+from torchlint.domain.values import NONE, Api, Const, Value, items_of
 from torchlint.facts.absence import attributes_in
 from torchlint.facts.trace import Trace
 

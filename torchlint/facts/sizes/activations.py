@@ -8,6 +8,7 @@ from typing import NamedTuple
 from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.join import members
 from torchlint.domain.library import LIBRARY
+from torchlint.domain.objects import Bound
 from torchlint.domain.shapes import dim_value, product
 from torchlint.domain.tensors import Traced, data_in, is_integral, presumed
 from torchlint.domain.values import (
@@ -15,7 +16,6 @@ from torchlint.domain.values import (
     NONE,
     TRUE,
     Api,
-    Bound,
     Cell,
     Items,
     Symbol,

@@ -3,7 +3,8 @@
 import math
 
 from torchlint.domain.events import Event
-from torchlint.domain.values import FALSE, TRUE, Api, Const, Instance, Value, as_int, as_number
+from torchlint.domain.objects import Instance
+from torchlint.domain.values import FALSE, TRUE, Api, Const, Value, as_int, as_number
 from torchlint.facts.objects import setting_of
 from torchlint.libraries.pytorch.nn.layer import private
 from torchlint.libraries.pytorch.nn.module import modules

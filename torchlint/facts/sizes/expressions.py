@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from torchlint.domain.objects import Instance
 from torchlint.domain.tensors import Tensor, presumed
-from torchlint.domain.values import Instance, Value
+from torchlint.domain.values import Value
 from torchlint.facts.describe import describe
 from torchlint.facts.sizes.values import in_words, sizes_of
 from torchlint.facts.trace import Trace

@@ -7,17 +7,10 @@ from typing import NamedTuple
 from torchlint.domain.events import ASSIGN, UNKNOWN_CALL, Event
 from torchlint.domain.join import members
 from torchlint.domain.library import LIBRARY
+from torchlint.domain.objects import Instance
+from torchlint.domain.slots import CONTENT
 from torchlint.domain.tensors import Tensor, data_in, presumed
-from torchlint.domain.values import (
-    CONTENT,
-    Cell,
-    Choice,
-    Instance,
-    Symbol,
-    Value,
-    as_number,
-    content,
-)
+from torchlint.domain.values import Cell, Choice, Symbol, Value, as_number, content
 from torchlint.facts.control import calls_around
 from torchlint.facts.graph import cells_of, is_parameter
 from torchlint.facts.order import held_by, held_within, rounds_around

@@ -1,9 +1,10 @@
 """Sums of the losses of batches, and what they are divided by."""
 
 from torchlint.domain.events import Event, Loop
+from torchlint.domain.objects import Instance
 from torchlint.domain.shapes import BATCH
 from torchlint.domain.tensors import Array, Tensor, presumed
-from torchlint.domain.values import NONE, Cell, Const, Instance, Value, as_int, as_number, as_text
+from torchlint.domain.values import NONE, Cell, Const, Value, as_int, as_number, as_text
 from torchlint.facts.batches import batch_round, loaders_of, sources_of
 from torchlint.facts.control import passes_around
 from torchlint.facts.graph import graph_behind, graph_of

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from torchlint.domain.events import Event, Loop
-from torchlint.domain.values import Api, Instance, Items, Symbol
+from torchlint.domain.objects import Instance
+from torchlint.domain.values import Api, Items, Symbol
 from torchlint.facts.absence import attributes_in
 from torchlint.facts.accumulation import accumulation_around
 from torchlint.facts.batches import batch_round

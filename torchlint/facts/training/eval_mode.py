@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import ASSIGN, UNKNOWN_CALL, Event
 from torchlint.domain.join import members
-from torchlint.domain.values import FALSE, Cell, Const, Instance, Predicate, Reason, Symbol, Value
+from torchlint.domain.objects import Instance
+from torchlint.domain.values import FALSE, Cell, Const, Predicate, Reason, Symbol, Value
 from torchlint.facts.absence import may_be_touched
 from torchlint.facts.batches import batch_round
 from torchlint.facts.control import may_coincide

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from torchlint.domain.events import Event
+from torchlint.domain.objects import Instance
 from torchlint.domain.tensors import data_in
-from torchlint.domain.values import NONE, TRUE, Api, Cell, Const, Instance, Symbol
+from torchlint.domain.values import NONE, TRUE, Api, Cell, Const, Symbol
 from torchlint.facts.absence import attributes_in, called_name
 from torchlint.facts.batches import batch_round
 from torchlint.facts.control import calls_around, may_coincide

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import UNKNOWN_CALL, Event
+from torchlint.domain.objects import Instance
 from torchlint.domain.values import (
     Const,
     Container,
-    Instance,
     Items,
     Predicate,
     Reason,

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from torchlint.domain import guards
 from torchlint.domain.events import ASSIGN, Event
-from torchlint.domain.values import Const, Function, Predicate, Value, as_int
+from torchlint.domain.objects import Function
+from torchlint.domain.values import Const, Predicate, Value, as_int
 from torchlint.facts.absence import may_be_touched
 from torchlint.facts.control import may_coincide
 from torchlint.facts.data.saved_files import loaded_by

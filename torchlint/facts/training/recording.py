@@ -4,7 +4,8 @@ from bisect import bisect_left
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.domain.values import FALSE, Instance
+from torchlint.domain.objects import Instance
+from torchlint.domain.values import FALSE
 from torchlint.facts.absence import is_mentioned
 from torchlint.facts.control import calls_around
 from torchlint.facts.graph import carries_graph, outputs_of, sources

@@ -1,7 +1,7 @@
 """The state of a `GradScaler` for one optimizer: unused, ready, unscaled or stepped."""
 
 from torchlint.domain.events import Event
-from torchlint.domain.values import Instance
+from torchlint.domain.objects import Instance
 from torchlint.facts.absence import attributes_in, may_be_touched
 from torchlint.facts.control import always_with, may_coincide
 from torchlint.facts.order import (

@@ -1,16 +1,8 @@
 """When schedulers step, and what their lengths count."""
 
 from torchlint.domain.events import UNKNOWN_CALL, Event, Loop
-from torchlint.domain.values import (
-    Const,
-    Instance,
-    Predicate,
-    Reason,
-    Symbol,
-    Value,
-    as_int,
-    items_of,
-)
+from torchlint.domain.objects import Instance
+from torchlint.domain.values import Const, Predicate, Reason, Symbol, Value, as_int, items_of
 from torchlint.facts.absence import has_unreached, may_be_touched, reachable
 from torchlint.facts.batches import batch_round, sources_of
 from torchlint.facts.control import calls_around

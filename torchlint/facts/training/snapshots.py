@@ -2,7 +2,8 @@
 
 from torchlint.domain.events import ASSIGN, Event
 from torchlint.domain.join import members
-from torchlint.domain.values import Cell, Const, Container, Scope, Value, kind_of, pairs
+from torchlint.domain.objects import Scope
+from torchlint.domain.values import Cell, Const, Container, Value, kind_of, pairs
 from torchlint.facts.absence import called_name
 from torchlint.facts.control import always_with
 from torchlint.facts.order import during, function_of, held_by, rounds_around, span_of

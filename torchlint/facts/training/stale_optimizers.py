@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from torchlint.domain.events import ASSIGN, Event
+from torchlint.domain.objects import Instance
 from torchlint.domain.tensors import Tensor
-from torchlint.domain.values import Cell, Instance, Value
+from torchlint.domain.values import Cell, Value
 from torchlint.facts.control import may_coincide
 from torchlint.facts.graph import graph_behind, is_opaque, is_parameter
 from torchlint.facts.order import during, last_before, rounds_around

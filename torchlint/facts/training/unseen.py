@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from torchlint.domain.events import Event
 from torchlint.domain.join import members
 from torchlint.domain.library import LIBRARY
-from torchlint.domain.values import Function, Instance, Reason, Scope, Symbol, Value, Wrapped
+from torchlint.domain.objects import Function, Instance, Scope, Wrapped
+from torchlint.domain.values import Reason, Symbol, Value
 from torchlint.facts.absence import called_name, could_touch, unseen_calls
 from torchlint.facts.order import during, in_order
 from torchlint.facts.trace import Trace

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from torchlint.domain.events import Event, Region
-from torchlint.domain.values import Instance, Scope, Value
+from torchlint.domain.objects import Instance, Scope
+from torchlint.domain.values import Value
 from torchlint.facts.absence import attributes_in, has_unreached, is_mentioned
 from torchlint.facts.graph import graph_behind
 from torchlint.facts.order import (

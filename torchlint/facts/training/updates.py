@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from torchlint.domain.events import UNKNOWN_CALL, Event, Region
+from torchlint.domain.objects import Instance
 from torchlint.domain.tensors import Tensor
-from torchlint.domain.values import Cell, Instance, Items, Reason, Symbol, Value
+from torchlint.domain.values import Cell, Items, Reason, Symbol, Value
 from torchlint.facts.absence import called_name
 from torchlint.facts.control import always_with
 from torchlint.facts.graph import cells_of

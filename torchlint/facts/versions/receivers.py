@@ -5,8 +5,9 @@ from collections.abc import Iterable
 
 from torchlint.domain.events import UNKNOWN_CALL
 from torchlint.domain.join import members
+from torchlint.domain.objects import Class, Instance
 from torchlint.domain.tensors import Array, Tensor, presumed
-from torchlint.domain.values import Api, Class, Instance, Symbol, Value
+from torchlint.domain.values import Api, Symbol, Value
 from torchlint.facts.caller_inputs import is_known_tensor, keeps_type
 from torchlint.facts.provenance import method_of, origin
 from torchlint.facts.trace import Trace, identity

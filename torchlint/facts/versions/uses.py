@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from torchlint.domain.events import Event
+from torchlint.domain.objects import Instance, Passed
 from torchlint.domain.tensors import Tensor, presumed
-from torchlint.domain.values import Instance, Passed
 from torchlint.facts.trace import Trace, once
 from torchlint.facts.versions.guards import is_guarded
 from torchlint.facts.versions.receivers import class_called, is_certain

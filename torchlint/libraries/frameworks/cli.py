@@ -1,19 +1,17 @@
 """`LightningCLI`, which builds a model, its data and a trainer from a file and a command line."""
 
 from torchlint.domain.library import LIBRARY, Call
+from torchlint.domain.objects import Arguments, Passed, mapping_of
 from torchlint.domain.values import (
     FALSE,
     NONE,
     Api,
-    Arguments,
     Const,
     Container,
     Items,
-    Passed,
     Value,
     as_text,
     content,
-    mapping_of,
     pairs,
 )
 from torchlint.libraries.frameworks.lightning import TRAINER

@@ -4,19 +4,15 @@ Each of their calls becomes the event of the torch call that it stands for.
 """
 
 from torchlint.domain.library import LIBRARY, Call, Host
+from torchlint.domain.objects import Arguments, Bound, Class, Instance, Passed
 from torchlint.domain.tensors import Device, Tensor, presumed
 from torchlint.domain.values import (
     NONE,
     TRUE,
     Api,
-    Arguments,
-    Bound,
     Cell,
-    Class,
     Const,
-    Instance,
     Items,
-    Passed,
     Reason,
     Symbol,
     Value,

@@ -1,23 +1,17 @@
 """The primitives with which summaries call the user's methods."""
 
 from torchlint.domain.library import LIBRARY, Call
-from torchlint.domain.tensors import presumed
-from torchlint.domain.values import (
-    FALSE,
-    NONE,
-    TRUE,
+from torchlint.domain.objects import (
     Arguments,
     Bound,
-    Cell,
     Class,
     Function,
     Instance,
-    Items,
-    Symbol,
-    Value,
     Wrapped,
     mapping_of,
 )
+from torchlint.domain.tensors import presumed
+from torchlint.domain.values import FALSE, NONE, TRUE, Cell, Items, Symbol, Value
 from torchlint.libraries.pytorch.nn.module import TRAINING, modules
 from torchlint.libraries.stdlib.exact import entry
 from torchlint.libraries.summaries import PRIMITIVES

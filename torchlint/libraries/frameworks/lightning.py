@@ -2,19 +2,16 @@
 
 from torchlint.domain.join import members
 from torchlint.domain.library import LIBRARY, Call, Host, Transfer
+from torchlint.domain.objects import Arguments, Class, Function, Instance, mapping_of
+from torchlint.domain.slots import BY_ATTRIBUTE
 from torchlint.domain.store import GRAD_MODE
 from torchlint.domain.tensors import Device
 from torchlint.domain.values import (
-    BY_ATTRIBUTE,
     FALSE,
     NONE,
     TRUE,
-    Arguments,
-    Class,
     Const,
     Container,
-    Function,
-    Instance,
     Items,
     Reason,
     Symbol,
@@ -22,7 +19,6 @@ from torchlint.domain.values import (
     as_text,
     content,
     items_of,
-    mapping_of,
     pairs,
 )
 from torchlint.libraries.frameworks.engines import run_backward

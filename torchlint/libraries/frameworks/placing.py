@@ -3,19 +3,10 @@
 from torchlint.domain.assumptions import Assumption
 from torchlint.domain.join import inexact, members
 from torchlint.domain.library import LIBRARY, Call
+from torchlint.domain.objects import Instance
 from torchlint.domain.shapes import unknown_dim
 from torchlint.domain.tensors import Device, Place, presumed
-from torchlint.domain.values import (
-    NONE,
-    Cell,
-    Const,
-    Instance,
-    Items,
-    Reason,
-    Symbol,
-    Value,
-    by_default,
-)
+from torchlint.domain.values import NONE, Cell, Const, Items, Reason, Symbol, Value, by_default
 from torchlint.libraries.pytorch.collation import collate
 from torchlint.libraries.pytorch.data import LOADER
 from torchlint.libraries.pytorch.distributed.ranks import may_start_group

@@ -7,15 +7,13 @@ import re
 from dataclasses import replace
 
 from torchlint.domain.library import LIBRARY, Call, Row, Transfer
+from torchlint.domain.objects import Arguments, Bound, Passed
 from torchlint.domain.shapes import UNKNOWN_SHAPE
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import (
     Api,
-    Arguments,
-    Bound,
     Const,
     Items,
-    Passed,
     Reason,
     Symbol,
     Value,

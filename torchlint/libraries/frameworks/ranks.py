@@ -1,7 +1,8 @@
 """Ranks and collectives under the names that Accelerate, Fabric and Lightning give them."""
 
 from torchlint.domain.library import LIBRARY, Call
-from torchlint.domain.values import NONE, Function, Value
+from torchlint.domain.objects import Function
+from torchlint.domain.values import NONE, Value
 from torchlint.libraries.frameworks.engines import ACCELERATOR, FABRIC
 from torchlint.libraries.frameworks.lightning import LIGHTNING_MODULE, TRAINER
 from torchlint.libraries.pytorch.distributed.collectives import receive_objects

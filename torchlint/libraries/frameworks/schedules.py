@@ -1,7 +1,8 @@
 """The learning-rate schedules of Transformers and Diffusers. Each is a `LambdaLR`."""
 
 from torchlint.domain.library import LIBRARY, Call
-from torchlint.domain.values import Instance, Value
+from torchlint.domain.objects import Instance
+from torchlint.domain.values import Value
 
 _LAMBDA = "torch.optim.lr_scheduler.LambdaLR"
 _WARM_UPS = "constant linear cosine cosine_with_hard_restarts polynomial_decay".split()

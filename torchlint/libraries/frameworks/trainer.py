@@ -1,16 +1,9 @@
 """The `Trainer` of Transformers, and the adapters of PEFT."""
 
 from torchlint.domain.library import LIBRARY, Call
+from torchlint.domain.objects import Instance
 from torchlint.domain.tensors import presumed
-from torchlint.domain.values import (
-    NONE,
-    Const,
-    Instance,
-    Items,
-    Reason,
-    Symbol,
-    Value,
-)
+from torchlint.domain.values import NONE, Const, Items, Reason, Symbol, Value
 from torchlint.libraries.frameworks.hooks import own_member
 from torchlint.libraries.frameworks.placing import configure, unknown_batch
 from torchlint.libraries.pytorch.collation import unknown_part

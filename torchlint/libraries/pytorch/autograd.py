@@ -4,22 +4,12 @@ from dataclasses import replace
 
 from torchlint.domain import guards
 from torchlint.domain.library import LIBRARY, Call, Transfer
+from torchlint.domain.objects import Wrapped
 from torchlint.domain.shapes import UNKNOWN_SHAPE
+from torchlint.domain.slots import PRESUMED
 from torchlint.domain.store import GRAD_MODE
 from torchlint.domain.tensors import Tensor, current, data_in, is_integral, presumed
-from torchlint.domain.values import (
-    FALSE,
-    NONE,
-    PRESUMED,
-    TRUE,
-    Const,
-    Items,
-    Reason,
-    Symbol,
-    Value,
-    Wrapped,
-    items_of,
-)
+from torchlint.domain.values import FALSE, NONE, TRUE, Const, Items, Reason, Symbol, Value, items_of
 from torchlint.libraries.pytorch.gradient_history import record_change
 from torchlint.libraries.pytorch.nn.module import MODULE
 from torchlint.libraries.pytorch.operands import tensor

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 from torchlint.domain.join import inexact, join
 from torchlint.domain.library import LIBRARY, Call
+from torchlint.domain.objects import Instance
 from torchlint.domain.shapes import UNKNOWN_SHAPE, Dim, Shape, unknown_dim
+from torchlint.domain.slots import PRESUMED
 from torchlint.domain.tensors import Array, Tensor, current, presumed
 from torchlint.domain.values import (
     NONE,
-    PRESUMED,
     Choice,
     Container,
-    Instance,
     Items,
     Reason,
     Symbol,

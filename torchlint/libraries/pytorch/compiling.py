@@ -1,17 +1,8 @@
 """Compiling, scripting and exporting."""
 
 from torchlint.domain.library import LIBRARY, Call
-from torchlint.domain.values import (
-    FALSE,
-    NONE,
-    Api,
-    Arguments,
-    Instance,
-    Passed,
-    Symbol,
-    Value,
-    items_of,
-)
+from torchlint.domain.objects import Arguments, Instance, Passed
+from torchlint.domain.values import FALSE, NONE, Api, Symbol, Value, items_of
 from torchlint.libraries.pytorch.nn.module import MODULE
 from torchlint.libraries.pytorch.placement import EXPORTING
 from torchlint.libraries.stdlib.decorators import transparent

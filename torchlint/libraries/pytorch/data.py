@@ -5,12 +5,12 @@ from collections.abc import Callable
 from torchlint.domain.assumptions import Assumption
 from torchlint.domain.join import any_of, inexact
 from torchlint.domain.library import LIBRARY, Call, Row, Transfer
+from torchlint.domain.objects import Instance
 from torchlint.domain.shapes import BATCH, Dim, unknown_dim
 from torchlint.domain.values import (
     FALSE,
     NONE,
     Const,
-    Instance,
     Items,
     Reason,
     Symbol,

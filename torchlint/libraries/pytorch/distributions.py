@@ -1,10 +1,11 @@
 """`torch.distributions`: the shapes of samples and densities, and which of them carry a graph."""
 
 from torchlint.domain.library import LIBRARY, Call, Transfer
+from torchlint.domain.objects import Instance
 from torchlint.domain.shapes import SCALAR, UNKNOWN_SHAPE, Shape, unknown_dim
 from torchlint.domain.signature import signature
 from torchlint.domain.tensors import Tensor, data_in, presumed
-from torchlint.domain.values import NONE, Instance, Items, Value, number_kind
+from torchlint.domain.values import NONE, Items, Value, number_kind
 from torchlint.libraries.pytorch import devices, shaping
 from torchlint.libraries.pytorch.placement import check_devices
 from torchlint.libraries.pytorch.results import derive

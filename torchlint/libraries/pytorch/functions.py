@@ -4,22 +4,10 @@ from dataclasses import replace
 
 from torchlint.domain.join import members
 from torchlint.domain.library import LIBRARY, Call, Host
+from torchlint.domain.objects import Arguments, Class, Function, Passed
 from torchlint.domain.store import GRAD_MODE
 from torchlint.domain.tensors import Tensor, data_in, presumed
-from torchlint.domain.values import (
-    FALSE,
-    NONE,
-    Api,
-    Arguments,
-    Class,
-    Const,
-    Function,
-    Items,
-    Passed,
-    Reason,
-    Symbol,
-    Value,
-)
+from torchlint.domain.values import FALSE, NONE, Api, Const, Items, Reason, Symbol, Value
 from torchlint.libraries.pytorch.results import derive
 
 FUNCTION = "torch.autograd.Function"

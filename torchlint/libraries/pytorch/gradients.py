@@ -2,8 +2,9 @@
 
 from torchlint.domain.events import UNKNOWN_CALL
 from torchlint.domain.library import LIBRARY, Call
+from torchlint.domain.objects import Bound, Instance
 from torchlint.domain.tensors import Tensor
-from torchlint.domain.values import NONE, TRUE, Api, Bound, Instance, Items, Reason, Symbol, Value
+from torchlint.domain.values import NONE, TRUE, Api, Items, Reason, Symbol, Value
 from torchlint.libraries.pytorch import optim, schedulers
 from torchlint.libraries.pytorch.gradient_history import record_change
 from torchlint.libraries.stdlib.reflection import update_through

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from torchlint.domain.join import members
 from torchlint.domain.library import LIBRARY, Call, Host, Transfer
-from torchlint.domain.values import NONE, Cell, Const, Instance, Items, Reason, Symbol, Value
+from torchlint.domain.objects import Instance
+from torchlint.domain.values import NONE, Cell, Const, Items, Reason, Symbol, Value
 
 _HANDLE = "torch.utils.hooks.RemovableHandle"
 _REGISTERED = "<registered>"  # on a handle: the owner, its slot and the hook

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from torchlint.domain.library import LIBRARY, Call, Row, Transfer
 from torchlint.domain.shapes import UNKNOWN_SHAPE, Shape, as_dim, unknown_dim
+from torchlint.domain.slots import PRESUMED
 from torchlint.domain.tensors import Array, Place, Tensor, is_integral, presumed
 from torchlint.domain.values import (
-    PRESUMED,
     Cell,
     Const,
     Items,

@@ -5,14 +5,14 @@ A mark in a signature says what a parameter takes: `tensor`; `operand`, a tensor
 """
 
 from torchlint.domain.library import Call, Host
+from torchlint.domain.objects import Instance
+from torchlint.domain.slots import NOW
 from torchlint.domain.tensors import Array, Tensor, current, data_in, presumed
 from torchlint.domain.values import (
     NONE,
-    NOW,
     Cell,
     Const,
     Container,
-    Instance,
     Items,
     Reason,
     Symbol,

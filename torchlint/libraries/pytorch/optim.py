@@ -9,17 +9,14 @@ from collections.abc import Iterator
 from torchlint.domain.events import UNKNOWN_CALL
 from torchlint.domain.join import members
 from torchlint.domain.library import LIBRARY, Call, Host
+from torchlint.domain.objects import Arguments, Bound, Function, Instance
 from torchlint.domain.tensors import Tensor, current
 from torchlint.domain.values import (
     NONE,
     Api,
-    Arguments,
-    Bound,
     Cell,
     Const,
     Container,
-    Function,
-    Instance,
     Items,
     Reason,
     Symbol,

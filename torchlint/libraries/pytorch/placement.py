@@ -8,17 +8,9 @@ from torchlint.domain.assumptions import Assumption
 from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.join import members
 from torchlint.domain.library import Call
+from torchlint.domain.objects import Instance
 from torchlint.domain.tensors import Device, Place, Tensor, current, presumed
-from torchlint.domain.values import (
-    Const,
-    Guard,
-    Instance,
-    Items,
-    Predicate,
-    Symbol,
-    Value,
-    items_of,
-)
+from torchlint.domain.values import Const, Guard, Items, Predicate, Symbol, Value, items_of
 from torchlint.libraries.stdlib.containers import is_slice
 
 # Facts: `left_behind` and `moved`, two tensors; `is_written`, if the first is the one that changes.

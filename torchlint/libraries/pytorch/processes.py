@@ -1,7 +1,8 @@
 """Starting a function in other processes."""
 
 from torchlint.domain.library import LIBRARY, Call
-from torchlint.domain.values import NONE, Arguments, Passed, Value
+from torchlint.domain.objects import Arguments, Passed
+from torchlint.domain.values import NONE, Value
 from torchlint.libraries.pytorch.distributed.ranks import PROCESS, number_of
 
 SPAWN, SET_START_METHOD = "torch.multiprocessing.spawn", "multiprocessing.set_start_method"

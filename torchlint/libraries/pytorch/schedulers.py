@@ -1,7 +1,8 @@
 """Learning-rate schedulers. A step has the scheduler's optimizer in `args["optimizer"]`."""
 
 from torchlint.domain.library import LIBRARY, Call
-from torchlint.domain.values import NONE, Instance, Reason, Symbol, Value
+from torchlint.domain.objects import Instance
+from torchlint.domain.values import NONE, Reason, Symbol, Value
 from torchlint.libraries.pytorch.optim import add_role
 
 _PACKAGE = "torch.optim.lr_scheduler"

@@ -6,6 +6,7 @@ from torchlint.domain import guards
 from torchlint.domain.assumptions import Assumption
 from torchlint.domain.events import Event, Fault
 from torchlint.domain.library import LIBRARY, Call, Host
+from torchlint.domain.objects import Scope
 from torchlint.domain.shapes import (
     UNKNOWN_SHAPE,
     Dim,
@@ -15,16 +16,15 @@ from torchlint.domain.shapes import (
     dim_value,
     unknown_dim,
 )
+from torchlint.domain.slots import PRESUMED
 from torchlint.domain.tensors import Tensor, current, is_floating, is_integral, presumed
 from torchlint.domain.values import (
     FALSE,
     NONE,
-    PRESUMED,
     Api,
     Const,
     Items,
     Reason,
-    Scope,
     Symbol,
     Value,
     as_int,

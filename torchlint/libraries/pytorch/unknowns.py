@@ -12,25 +12,12 @@ from torchlint.domain.assumptions import Assumption
 from torchlint.domain.events import UNKNOWN_CALL
 from torchlint.domain.join import members
 from torchlint.domain.library import LIBRARY, Call, Host, Row, Transfer, Violation
+from torchlint.domain.objects import Arguments, Function, Instance
 from torchlint.domain.signature import signature
+from torchlint.domain.slots import OWNER, PRESUMED
 from torchlint.domain.store import GRAD_MODE
 from torchlint.domain.tensors import Array, Device, Place, Tensor, presumed
-from torchlint.domain.values import (
-    NONE,
-    OWNER,
-    PRESUMED,
-    Api,
-    Arguments,
-    Cell,
-    Const,
-    Function,
-    Instance,
-    Items,
-    Reason,
-    Symbol,
-    Value,
-    kind_of,
-)
+from torchlint.domain.values import NONE, Api, Cell, Const, Items, Reason, Symbol, Value, kind_of
 from torchlint.libraries.pytorch import collation
 from torchlint.libraries.pytorch.gradients import stays_unknown
 from torchlint.libraries.pytorch.nn import module

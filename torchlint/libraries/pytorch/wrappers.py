@@ -3,20 +3,17 @@
 from dataclasses import replace
 
 from torchlint.domain.library import LIBRARY, Call
+from torchlint.domain.objects import Arguments, Class, Instance, Passed
+from torchlint.domain.slots import PRESUMED
 from torchlint.domain.tensors import Place, Tensor, current, data_in, is_floating, presumed
 from torchlint.domain.values import (
     FALSE,
     NONE,
-    PRESUMED,
     TRUE,
-    Arguments,
     Cell,
     Choice,
-    Class,
     Container,
-    Instance,
     Items,
-    Passed,
     Symbol,
     Value,
     content,

@@ -4,6 +4,7 @@ from pathlib import PurePath
 
 from torchlint.domain import guards
 from torchlint.domain.library import LIBRARY, Call
+from torchlint.domain.objects import Class, Instance
 from torchlint.domain.values import (
     FALSE,
     NONE,
@@ -11,9 +12,7 @@ from torchlint.domain.values import (
     TRUE,
     Api,
     Cell,
-    Class,
     Const,
-    Instance,
     Items,
     Reason,
     Symbol,

@@ -5,23 +5,18 @@ from contextlib import suppress
 from pathlib import PurePath
 
 from torchlint.domain.library import LIBRARY, Call
+from torchlint.domain.objects import Arguments, Class, Function, Instance, Passed, mapping_of
 from torchlint.domain.values import (
     NONE,
     PATH,
-    Arguments,
-    Class,
     Const,
-    Function,
-    Instance,
     Items,
-    Passed,
     Reason,
     Symbol,
     Value,
     by_default,
     items_of,
     kind_of,
-    mapping_of,
 )
 from torchlint.libraries.settings.files import read_settings
 from torchlint.libraries.settings.values import as_value

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from torchlint.domain.library import LIBRARY, Call, Transfer
-from torchlint.domain.values import NONE, PATH, Instance, Symbol, Value
+from torchlint.domain.objects import Instance
+from torchlint.domain.values import NONE, PATH, Symbol, Value
 from torchlint.libraries.settings.values import as_value
 from torchlint.libraries.stdlib.paths import path_named
 from torchlint.project.settings.parsing import JSON, TOML, YAML

@@ -4,25 +4,21 @@ import os
 from pathlib import Path
 
 from torchlint.domain.library import LIBRARY, Call
+from torchlint.domain.objects import Arguments, Class, Passed, Wrapped, mapping_of
+from torchlint.domain.slots import FROM_FILE
 from torchlint.domain.values import (
     FALSE,
-    FROM_FILE,
     NONE,
     TRUE,
     Api,
-    Arguments,
-    Class,
     Const,
     Container,
     Items,
-    Passed,
     Value,
-    Wrapped,
     as_text,
     by_default,
     content,
     items_of,
-    mapping_of,
     pairs,
 )
 from torchlint.libraries.settings.command_line import USUAL_RECORD

@@ -1,18 +1,9 @@
 """OmegaConf. A configuration is a dict whose keys are attributes, interpolated as it is read."""
 
 from torchlint.domain.library import LIBRARY, Call
-from torchlint.domain.values import (
-    BY_ATTRIBUTE,
-    NONE,
-    Class,
-    Const,
-    Container,
-    Value,
-    by_default,
-    content,
-    mapping_of,
-    pairs,
-)
+from torchlint.domain.objects import Class, mapping_of
+from torchlint.domain.slots import BY_ATTRIBUTE
+from torchlint.domain.values import NONE, Const, Container, Value, by_default, content, pairs
 from torchlint.libraries.settings.files import read_settings
 from torchlint.libraries.settings.values import as_value
 from torchlint.libraries.stdlib.decorators import add_context

@@ -4,18 +4,8 @@ from dataclasses import dataclass, field
 
 from torchlint.domain.assumptions import Assumption, Premise
 from torchlint.domain.library import Call
-from torchlint.domain.values import (
-    BY_ATTRIBUTE,
-    DEPENDENTS,
-    FROM_FILE,
-    NONE,
-    Const,
-    Container,
-    Items,
-    Reason,
-    Symbol,
-    Value,
-)
+from torchlint.domain.slots import BY_ATTRIBUTE, DEPENDENTS, FROM_FILE
+from torchlint.domain.values import NONE, Const, Container, Items, Reason, Symbol, Value
 from torchlint.project.settings.tree import UNKNOWN, Setting, named
 
 

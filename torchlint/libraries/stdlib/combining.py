@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable
 
 from torchlint.domain.join import any_of, inexact
 from torchlint.domain.library import LIBRARY, Call
-from torchlint.domain.values import Api, Arguments, Const, Items, Value, Wrapped, as_int
+from torchlint.domain.objects import Arguments, Wrapped
+from torchlint.domain.values import Api, Const, Items, Value, as_int
 from torchlint.libraries.stdlib.exact import MAX_ITEMS
 
 

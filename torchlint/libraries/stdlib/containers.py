@@ -4,34 +4,25 @@ from collections.abc import Iterable
 
 from torchlint.domain.join import MAX_ALTERNATIVES, any_of, inexact, join
 from torchlint.domain.library import LIBRARY, Call, Host, Transfer
+from torchlint.domain.objects import Arguments, Class, Function, Passed, Wrapped, mapping_of
+from torchlint.domain.slots import BY_ATTRIBUTE, CONTENT, DEPENDENTS, FROM_FILE, SHARED
 from torchlint.domain.tensors import Array, current
 from torchlint.domain.values import (
     ALWAYS,
-    BY_ATTRIBUTE,
-    CONTENT,
-    DEPENDENTS,
-    FROM_FILE,
     NONE,
-    SHARED,
     Api,
-    Arguments,
-    Class,
     Const,
     Container,
-    Function,
     Items,
-    Passed,
     Predicate,
     Reason,
     Symbol,
     Value,
-    Wrapped,
     as_int,
     as_text,
     content,
     items_of,
     kind_of,
-    mapping_of,
     pairs,
 )
 from torchlint.libraries.stdlib.reflection import write_through

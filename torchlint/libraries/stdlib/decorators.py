@@ -1,7 +1,8 @@
 """Decorators and context managers."""
 
 from torchlint.domain.library import LIBRARY, Call, Transfer
-from torchlint.domain.values import NONE, Api, Class, Function, Value, Wrapped
+from torchlint.domain.objects import Class, Function, Wrapped
+from torchlint.domain.values import NONE, Api, Value
 
 _UNCHANGED = "<unchanged>"  # a decorator that returns what it gets
 _TRANSPARENT = """

@@ -1,21 +1,9 @@
 """Enumerations. Each member is an instance with its `name` and `value`."""
 
 from torchlint.domain.library import LIBRARY, Call
-from torchlint.domain.values import (
-    CONTENT,
-    Api,
-    Bound,
-    Class,
-    Const,
-    Function,
-    Instance,
-    Items,
-    Value,
-    Wrapped,
-    as_int,
-    as_text,
-    content,
-)
+from torchlint.domain.objects import Bound, Class, Function, Instance, Wrapped
+from torchlint.domain.slots import CONTENT
+from torchlint.domain.values import Api, Const, Items, Value, as_int, as_text, content
 
 _ENUM, _AUTO = "enum.Enum", Api("<enum.auto>")
 _LIKE_THEIR_VALUES = frozenset(map(Api, ("enum.IntEnum", "enum.StrEnum", "str", "int")))

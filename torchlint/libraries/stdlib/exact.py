@@ -7,8 +7,8 @@ from pathlib import PurePath
 from typing import Any
 
 from torchlint.domain.library import Call, Transfer
+from torchlint.domain.objects import Arguments
 from torchlint.domain.values import (
-    Arguments,
     Const,
     Container,
     Items,

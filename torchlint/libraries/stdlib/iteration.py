@@ -8,18 +8,16 @@ from typing import Any
 from torchlint.domain import guards
 from torchlint.domain.join import any_of, inexact
 from torchlint.domain.library import LIBRARY, Call, Transfer
+from torchlint.domain.objects import Arguments, Bound, Instance
+from torchlint.domain.slots import CONTENT
 from torchlint.domain.values import (
-    CONTENT,
     FALSE,
     NONE,
     TRUE,
     Api,
-    Arguments,
-    Bound,
     Const,
     Consumer,
     Container,
-    Instance,
     Items,
     Reason,
     Stream,

@@ -1,20 +1,9 @@
 """Classes that derive from `dict`, and dicts whose keys are attributes."""
 
 from torchlint.domain.library import LIBRARY, Call, Transfer
-from torchlint.domain.values import (
-    BY_ATTRIBUTE,
-    DICT_CLASS,
-    FROM_FILE,
-    NONE,
-    Api,
-    Container,
-    Items,
-    Passed,
-    Value,
-    content,
-    mapping_of,
-    pairs,
-)
+from torchlint.domain.objects import Passed, mapping_of
+from torchlint.domain.slots import BY_ATTRIBUTE, DICT_CLASS, FROM_FILE
+from torchlint.domain.values import NONE, Api, Container, Items, Value, content, pairs
 
 _METHODS = {
     "__init__": "dict.update",

@@ -8,23 +8,19 @@ from typing import Any
 from torchlint.domain import guards
 from torchlint.domain.join import inexact
 from torchlint.domain.library import LIBRARY, Call, Transfer
+from torchlint.domain.objects import Class, Function, Instance, mapping_of
 from torchlint.domain.shapes import as_dim, factors, product
+from torchlint.domain.slots import CONTENT, PREFIX, SWITCHED
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import (
-    CONTENT,
     FALSE,
     NONE,
     PATH,
-    PREFIX,
-    SWITCHED,
     TRUE,
     Api,
     Choice,
-    Class,
     Const,
     Container,
-    Function,
-    Instance,
     Items,
     Predicate,
     Reason,
@@ -36,7 +32,6 @@ from torchlint.domain.values import (
     content,
     items_of,
     kind_of,
-    mapping_of,
     number_kind,
     pairs,
 )

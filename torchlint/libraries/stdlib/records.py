@@ -1,21 +1,8 @@
 """Dataclasses, and named tuples that are written as classes."""
 
 from torchlint.domain.library import LIBRARY, Call
-from torchlint.domain.values import (
-    FALSE,
-    NONE,
-    Api,
-    Arguments,
-    Class,
-    Const,
-    Instance,
-    Items,
-    Passed,
-    Reason,
-    Symbol,
-    Value,
-    Wrapped,
-)
+from torchlint.domain.objects import Arguments, Class, Instance, Passed, Wrapped
+from torchlint.domain.values import FALSE, NONE, Api, Const, Items, Reason, Symbol, Value
 
 _FIELD = "field"  # the kind of the `Wrapped` that `dataclasses.field` gives
 _DECLARED = "<field>"  # starts the slot in which a class keeps that

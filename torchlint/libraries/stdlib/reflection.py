@@ -6,38 +6,28 @@ from torchlint.domain import guards
 from torchlint.domain.assumptions import Assumption
 from torchlint.domain.join import members, replacement
 from torchlint.domain.library import LIBRARY, Call, type_name
+from torchlint.domain.objects import Bound, Class, Function, Instance, Scope, Wrapped, mapping_of
+from torchlint.domain.slots import BY_ATTRIBUTE, FROM_FILE, OWNER, PREFIX, VIEWED
 from torchlint.domain.tensors import Tensor, current
 from torchlint.domain.values import (
-    BY_ATTRIBUTE,
     FALSE,
-    FROM_FILE,
     NONE,
     NUMBER_KINDS,
-    OWNER,
-    PREFIX,
     TRUE,
-    VIEWED,
     Api,
-    Bound,
     Cell,
     Choice,
-    Class,
     Const,
     Container,
-    Function,
-    Instance,
     Items,
     Predicate,
     Reason,
-    Scope,
     Symbol,
     Value,
-    Wrapped,
     as_text,
     content,
     items_of,
     kind_of,
-    mapping_of,
     number_kind,
     pairs,
 )

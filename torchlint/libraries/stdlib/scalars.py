@@ -6,8 +6,9 @@ from typing import Any
 
 from torchlint.domain import guards
 from torchlint.domain.library import LIBRARY, Call, Transfer
+from torchlint.domain.slots import AS_INT
 from torchlint.domain.tensors import Array, Tensor
-from torchlint.domain.values import AS_INT, Const, Items, Value, kind_of, number_kind
+from torchlint.domain.values import Const, Items, Value, kind_of, number_kind
 from torchlint.libraries.stdlib.exact import exactly, giving, with_small_numbers
 from torchlint.libraries.stdlib.operators import computed
 

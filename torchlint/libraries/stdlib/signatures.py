@@ -3,19 +3,9 @@
 from inspect import Parameter
 
 from torchlint.domain.library import LIBRARY, Call
+from torchlint.domain.objects import Arguments, Bound, Class, Function, Wrapped
 from torchlint.domain.signature import signature
-from torchlint.domain.values import (
-    NONE,
-    Api,
-    Arguments,
-    Bound,
-    Class,
-    Const,
-    Function,
-    Items,
-    Value,
-    Wrapped,
-)
+from torchlint.domain.values import NONE, Api, Const, Items, Value
 
 _SIGNATURE, _PARAMETER = "inspect.Signature", "inspect.Parameter"
 _KINDS = {

@@ -1,13 +1,7 @@
 from collections.abc import Callable, Iterator
 
 from torchlint.domain.events import Event
-from torchlint.domain.values import (
-    Const,
-    Symbol,
-    Value,
-    as_number,
-    kind_of,
-)
+from torchlint.domain.values import Const, Symbol, Value, as_number, kind_of
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.rules.finding import Finding

@@ -3,9 +3,7 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Device
-from torchlint.domain.values import (
-    as_text,
-)
+from torchlint.domain.values import as_text
 from torchlint.facts.absence import attributes_in
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build

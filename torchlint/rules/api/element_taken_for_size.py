@@ -1,9 +1,7 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.domain.values import (
-    as_text,
-)
+from torchlint.domain.values import as_text
 from torchlint.facts.trace import Trace
 from torchlint.facts.versions.constructors import constructor_name
 from torchlint.fixes.versions.constructors import modernised

@@ -2,12 +2,7 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Array, Tensor
-from torchlint.domain.values import (
-    Container,
-    Value,
-    items_of,
-    number_kind,
-)
+from torchlint.domain.values import Container, Value, items_of, number_kind
 from torchlint.facts.handlers import is_caught
 from torchlint.facts.provenance import made_at
 from torchlint.facts.trace import Trace

@@ -1,13 +1,8 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import UNKNOWN_CALL, Event
-from torchlint.domain.values import (
-    Api,
-    Container,
-    Instance,
-    Symbol,
-    Value,
-)
+from torchlint.domain.objects import Instance
+from torchlint.domain.values import Api, Container, Symbol, Value
 from torchlint.facts.caller_inputs import rests_on_caller, runs_at
 from torchlint.facts.control import drawn_from
 from torchlint.facts.handlers import is_caught

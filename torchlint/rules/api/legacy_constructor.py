@@ -2,9 +2,7 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Tensor
-from torchlint.domain.values import (
-    as_text,
-)
+from torchlint.domain.values import as_text
 from torchlint.facts.control import calls_around
 from torchlint.facts.trace import Trace
 from torchlint.facts.versions.constructors import constructor_name, sole_argument, unknown_sample

@@ -2,9 +2,7 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Array, Tensor
-from torchlint.domain.values import (
-    items_of,
-)
+from torchlint.domain.values import items_of
 from torchlint.facts.caller_inputs import always_fails, keeps_type, rests_on_caller
 from torchlint.facts.provenance import made_at
 from torchlint.facts.trace import Trace

@@ -3,9 +3,7 @@ from collections.abc import Iterator
 from torchlint.domain.events import TEST, Event
 from torchlint.domain.shapes import exceeds_one
 from torchlint.domain.tensors import Tensor
-from torchlint.domain.values import (
-    Items,
-)
+from torchlint.domain.values import Items
 from torchlint.facts.handlers import is_caught
 from torchlint.facts.provenance import made_at
 from torchlint.facts.trace import Trace

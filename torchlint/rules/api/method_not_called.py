@@ -1,12 +1,8 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import TEST, UNUSED, Event
-from torchlint.domain.values import (
-    Bound,
-    Container,
-    Symbol,
-    pairs,
-)
+from torchlint.domain.objects import Bound
+from torchlint.domain.values import Container, Symbol, pairs
 from torchlint.facts.statements import is_called_by_name, torch_name
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build

@@ -1,9 +1,7 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import NOT_CALLABLE, Event
-from torchlint.domain.values import (
-    Items,
-)
+from torchlint.domain.values import Items
 from torchlint.facts.caller_inputs import always_fails, keeps_type
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build

@@ -1,9 +1,7 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import UNKNOWN_CALL, Event
-from torchlint.domain.values import (
-    Api,
-)
+from torchlint.domain.values import Api
 from torchlint.facts.caller_inputs import deciding_number, rests_on_caller
 from torchlint.facts.handlers import is_caught
 from torchlint.facts.provenance import made_at

@@ -2,9 +2,7 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Tensor
-from torchlint.domain.values import (
-    as_text,
-)
+from torchlint.domain.values import as_text
 from torchlint.facts.trace import Trace
 from torchlint.facts.uninitialised import fills_others, first_read
 from torchlint.libraries.pytorch.legacy import CONSTRUCTOR

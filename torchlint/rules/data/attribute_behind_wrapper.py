@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.domain.values import TRUE, Const, Instance, Predicate, Reason, Symbol, Value, kind_of
+from torchlint.domain.objects import Instance
+from torchlint.domain.values import TRUE, Const, Predicate, Reason, Symbol, Value, kind_of
 from torchlint.facts.callers import has_one_caller, is_same_for_all
 from torchlint.facts.distributed.ranks import job_of, minds_ranks
 from torchlint.facts.trace import Trace

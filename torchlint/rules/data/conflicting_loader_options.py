@@ -2,7 +2,8 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.join import members
-from torchlint.domain.values import TRUE, Api, Container, Instance, Value, as_int
+from torchlint.domain.objects import Instance
+from torchlint.domain.values import TRUE, Api, Container, Value, as_int
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace
 from torchlint.fixes.loaders import drop_conflicts

@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.domain.values import NONE, Instance, Value, as_int
+from torchlint.domain.objects import Instance
+from torchlint.domain.values import NONE, Value, as_int
 from torchlint.facts.absence import called_name
 from torchlint.facts.data.datasets import unsplit_iteration
 from torchlint.facts.provenance import origin

@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.domain.values import NONE, Instance
+from torchlint.domain.objects import Instance
+from torchlint.domain.values import NONE
 from torchlint.facts.data.datasets import classes_of
 from torchlint.facts.objects import defines
 from torchlint.facts.trace import Trace

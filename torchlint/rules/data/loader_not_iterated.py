@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.domain.values import Api, Instance
+from torchlint.domain.objects import Instance
+from torchlint.domain.values import Api
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.data import LOADER
 from torchlint.rules.finding import Finding

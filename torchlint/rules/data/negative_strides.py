@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
+from torchlint.domain.objects import Passed
 from torchlint.domain.tensors import data_in
-from torchlint.domain.values import NONE, Passed
+from torchlint.domain.values import NONE
 from torchlint.facts.callers import is_same_for_all
 from torchlint.facts.data.arrays import is_surely_array, reversal_of
 from torchlint.facts.trace import Trace

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.domain.values import Arguments
+from torchlint.domain.objects import Arguments
 from torchlint.facts.callers import has_one_caller, is_same_for_all
 from torchlint.facts.data.saved_files import (
     LOADS_OF_STATE,

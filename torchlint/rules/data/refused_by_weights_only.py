@@ -2,8 +2,9 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.join import members
+from torchlint.domain.objects import Class, Function, Instance
 from torchlint.domain.tensors import Array
-from torchlint.domain.values import NONE, TRUE, Class, Function, Instance, Items, Value
+from torchlint.domain.values import NONE, TRUE, Items, Value
 from torchlint.facts.control import may_coincide
 from torchlint.facts.data.saved_files import (
     allows_more_types,

@@ -2,7 +2,8 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.join import members
-from torchlint.domain.values import NONE, Api, Instance, as_text
+from torchlint.domain.objects import Instance
+from torchlint.domain.values import NONE, Api, as_text
 from torchlint.facts.layers import written
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.data import LOADER, SAMPLER

@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
+from torchlint.domain.objects import Instance
 from torchlint.domain.tensors import Place, Tensor, data_in
-from torchlint.domain.values import NONE, TRUE, Const, Instance, as_int
+from torchlint.domain.values import NONE, TRUE, Const, as_int
 from torchlint.facts.objects import setting_of
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.collation import SAMPLE

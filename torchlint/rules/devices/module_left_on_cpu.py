@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from torchlint.domain.values import Instance
+from torchlint.domain.objects import Instance
 from torchlint.facts.devices.unmoved_modules import unmoved_modules
 from torchlint.facts.trace import Trace
 from torchlint.fixes.moving import move_when_made

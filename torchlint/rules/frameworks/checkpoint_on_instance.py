@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.domain.values import Instance
+from torchlint.domain.objects import Instance
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.libraries.frameworks.lightning import LOAD_CHECKPOINT

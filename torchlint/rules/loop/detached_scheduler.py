@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.domain.values import Instance
+from torchlint.domain.objects import Instance
 from torchlint.facts.control import always_with
 from torchlint.facts.order import during, happens_every_pass, held_by, rounds_around, span_of
 from torchlint.facts.trace import Trace

@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.domain.values import Instance, as_text
+from torchlint.domain.objects import Instance
+from torchlint.domain.values import as_text
 from torchlint.facts.objects import setting_of
 from torchlint.facts.trace import Trace
 from torchlint.facts.training.metrics import is_accuracy, is_loss

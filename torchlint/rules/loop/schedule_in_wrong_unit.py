@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.domain.values import NONE, Instance
+from torchlint.domain.objects import Instance
+from torchlint.domain.values import NONE
 from torchlint.facts.batches import is_over_batches
 from torchlint.facts.objects import setting_of
 from torchlint.facts.order import happens_every_pass, held_by, rounds_around

@@ -1,7 +1,7 @@
 """The user's names for the parts of a training loop."""
 
 from torchlint.domain.events import Event
-from torchlint.domain.values import Instance
+from torchlint.domain.objects import Instance
 from torchlint.facts.trace import Trace
 from torchlint.facts.training.updates import optimizer_node
 from torchlint.libraries.pytorch.nn.module import MODULE_CALL

@@ -2,7 +2,8 @@ from collections.abc import Iterator
 
 from torchlint.domain import guards
 from torchlint.domain.events import Event
-from torchlint.domain.values import Api, Class, Instance
+from torchlint.domain.objects import Class, Instance
+from torchlint.domain.values import Api
 from torchlint.facts.modules.classes import built_from_data, is_given_data
 from torchlint.facts.modules.instances import (
     as_module,

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from torchlint.domain import guards
 from torchlint.domain.events import Event
-from torchlint.domain.values import Class
+from torchlint.domain.objects import Class
 from torchlint.facts.modules.definitions import lacks_forward, may_be_replaced, misspelt_forward
 from torchlint.facts.modules.instances import as_module, header
 from torchlint.facts.trace import Trace

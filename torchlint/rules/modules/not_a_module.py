@@ -2,8 +2,9 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.library import LIBRARY
+from torchlint.domain.objects import Class, Function
 from torchlint.domain.tensors import Tensor
-from torchlint.domain.values import Api, Class, Container, Function, Items, Value, items_of
+from torchlint.domain.values import Api, Container, Items, Value, items_of
 from torchlint.facts.modules.instances import as_module
 from torchlint.facts.trace import Trace
 from torchlint.fixes.layers import spread_layers

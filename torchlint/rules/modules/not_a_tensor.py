@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
 from torchlint.domain import guards
+from torchlint.domain.objects import Instance
 from torchlint.domain.tensors import Array
-from torchlint.domain.values import NONE, Const, Container, Instance, Symbol, Value, as_text
+from torchlint.domain.values import NONE, Const, Container, Symbol, Value, as_text
 from torchlint.facts.modules.classes import is_given_data
 from torchlint.facts.modules.definitions import silent_function
 from torchlint.facts.modules.misplaced import (

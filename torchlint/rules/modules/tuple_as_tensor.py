@@ -2,7 +2,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from torchlint.domain.events import UNKNOWN_CALL
-from torchlint.domain.values import Api, Instance, Items
+from torchlint.domain.objects import Instance
+from torchlint.domain.values import Api, Items
 from torchlint.facts.layers import operation_name
 from torchlint.facts.modules.misplaced import (
     Misplaced,

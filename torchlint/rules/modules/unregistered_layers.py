@@ -1,9 +1,7 @@
 from collections.abc import Iterator
 
 from torchlint.domain.tensors import Tensor
-from torchlint.domain.values import (
-    Container,
-)
+from torchlint.domain.values import Container
 from torchlint.facts.modules.unregistered import elements_of, unregistered_holders
 from torchlint.facts.trace import Trace
 from torchlint.fixes.registering import has_refused_key, register

@@ -1,6 +1,6 @@
 """How the findings of this family name things."""
 
-from torchlint.domain.values import Instance
+from torchlint.domain.objects import Instance
 from torchlint.facts.trace import Trace
 
 

@@ -2,7 +2,7 @@ import re
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.domain.values import Instance
+from torchlint.domain.objects import Instance
 from torchlint.facts.control import calls_around
 from torchlint.facts.layers import construction, title, written
 from torchlint.facts.provenance import roots

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from torchlint.domain.join import members
-from torchlint.domain.values import Class, Instance
+from torchlint.domain.objects import Class, Instance
 from torchlint.facts.caller_inputs import is_handed_in, is_known_tensor
 from torchlint.facts.trace import Trace
 from torchlint.facts.versions.guards import is_guarded

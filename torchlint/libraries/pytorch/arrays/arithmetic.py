@@ -8,18 +8,10 @@ import math
 from dataclasses import replace
 
 from torchlint.domain.library import Call, Transfer, Violation
+from torchlint.domain.objects import Instance
 from torchlint.domain.shapes import SCALAR, UNKNOWN_SHAPE, Shape
 from torchlint.domain.tensors import Array, is_floating, is_integral, presumed
-from torchlint.domain.values import (
-    Const,
-    Instance,
-    Items,
-    Value,
-    as_int,
-    items_of,
-    kind_of,
-    number_kind,
-)
+from torchlint.domain.values import Const, Items, Value, as_int, items_of, kind_of, number_kind
 from torchlint.libraries.pytorch import shaping
 from torchlint.libraries.pytorch.arrays.values import (
     add_function,

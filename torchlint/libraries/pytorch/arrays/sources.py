@@ -3,18 +3,10 @@
 from dataclasses import replace
 
 from torchlint.domain.library import LIBRARY, Call, Transfer
+from torchlint.domain.objects import Instance
 from torchlint.domain.shapes import Dim, Shape, as_dim, unknown_dim
 from torchlint.domain.tensors import Array, Tensor
-from torchlint.domain.values import (
-    Const,
-    Container,
-    Instance,
-    Items,
-    Value,
-    items_of,
-    kind_of,
-    number_kind,
-)
+from torchlint.domain.values import Const, Container, Items, Value, items_of, kind_of, number_kind
 from torchlint.libraries.pytorch.arrays.layout import index_parts
 from torchlint.libraries.pytorch.arrays.values import (
     ARRAY,

@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from functools import reduce
 
 from torchlint.domain.library import LIBRARY, Call, Transfer
+from torchlint.domain.objects import Instance
 from torchlint.domain.shapes import SCALAR, UNKNOWN_SHAPE, Dim, Shape, unknown_dim
 from torchlint.domain.tensors import Array, Tensor, current, is_floating, is_integral
-from torchlint.domain.values import Api, Instance, Value, as_text, items_of, number_kind
+from torchlint.domain.values import Api, Value, as_text, items_of, number_kind
 from torchlint.libraries.pytorch.dtypes import DTYPES
 
 NDARRAY = "numpy.ndarray"

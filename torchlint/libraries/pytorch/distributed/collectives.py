@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from torchlint.domain.library import LIBRARY, Call
-from torchlint.domain.values import CONTENT, Const, Container, Reason, Symbol, Value, content
+from torchlint.domain.slots import CONTENT
+from torchlint.domain.values import Const, Container, Reason, Symbol, Value, content
 from torchlint.libraries.pytorch.distributed.ranks import PACKAGE, needs_group
 
 _REST = "group=None, async_op=False"

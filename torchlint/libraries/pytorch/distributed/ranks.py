@@ -8,11 +8,10 @@ from functools import partial
 
 from torchlint.domain.join import members
 from torchlint.domain.library import LIBRARY, Call, Transfer
+from torchlint.domain.slots import AS_INT, SWITCHED
 from torchlint.domain.values import (
-    AS_INT,
     FALSE,
     NONE,
-    SWITCHED,
     TRUE,
     Const,
     Items,

@@ -3,9 +3,10 @@
 from functools import partial
 
 from torchlint.domain.library import LIBRARY, Call
+from torchlint.domain.objects import Instance
 from torchlint.domain.shapes import UNKNOWN_SHAPE, Dim, Shape, same, unknown_dim
 from torchlint.domain.tensors import presumed
-from torchlint.domain.values import FALSE, NONE, Api, Instance, Items, Symbol, Value
+from torchlint.domain.values import FALSE, NONE, Api, Items, Symbol, Value
 from torchlint.libraries.pytorch import dtypes
 from torchlint.libraries.pytorch.nn.checks import dtype_of, expect_batch, expect_dtype, expect_size
 from torchlint.libraries.pytorch.nn.layer import (

@@ -5,20 +5,10 @@ from functools import partial
 
 from torchlint.domain.join import any_of, members
 from torchlint.domain.library import LIBRARY, Call
+from torchlint.domain.objects import Arguments, Bound, Passed
+from torchlint.domain.slots import CONTENT
 from torchlint.domain.tensors import Tensor
-from torchlint.domain.values import (
-    CONTENT,
-    NONE,
-    TRUE,
-    Api,
-    Arguments,
-    Bound,
-    Items,
-    Passed,
-    Reason,
-    Symbol,
-    Value,
-)
+from torchlint.domain.values import NONE, TRUE, Api, Items, Reason, Symbol, Value
 from torchlint.libraries.pytorch.hooks import hooks_of, registering, registering_unseen
 from torchlint.libraries.pytorch.nn.module import MODULE, MODULE_CALL, TRAINING, parameters
 from torchlint.libraries.pytorch.nn.repeats import unless_repeated

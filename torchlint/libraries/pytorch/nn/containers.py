@@ -2,25 +2,11 @@
 
 from torchlint.domain.join import inexact, members
 from torchlint.domain.library import LIBRARY, Call, Transfer
+from torchlint.domain.objects import Arguments, Instance, Passed, mapping_of
 from torchlint.domain.shapes import same
+from torchlint.domain.slots import CONTENT, PRESUMED
 from torchlint.domain.tensors import Place, presumed
-from torchlint.domain.values import (
-    CONTENT,
-    NONE,
-    PRESUMED,
-    Api,
-    Arguments,
-    Cell,
-    Const,
-    Container,
-    Instance,
-    Items,
-    Passed,
-    Value,
-    content,
-    mapping_of,
-    pairs,
-)
+from torchlint.domain.values import NONE, Api, Cell, Const, Container, Items, Value, content, pairs
 from torchlint.libraries.pytorch.nn.module import (
     KEYED,
     MODULE,

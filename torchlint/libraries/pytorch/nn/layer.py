@@ -4,22 +4,11 @@ from collections.abc import Callable, Mapping
 from functools import cache
 
 from torchlint.domain.library import LIBRARY, Call, Row, Transfer
+from torchlint.domain.objects import Arguments, Instance, Passed
 from torchlint.domain.shapes import UNKNOWN_SHAPE, Dim, Shape
 from torchlint.domain.signature import signature as parsed
 from torchlint.domain.tensors import Tensor, data_in, presumed
-from torchlint.domain.values import (
-    NONE,
-    Api,
-    Arguments,
-    Cell,
-    Const,
-    Instance,
-    Items,
-    Passed,
-    Reason,
-    Symbol,
-    Value,
-)
+from torchlint.domain.values import NONE, Api, Cell, Const, Items, Reason, Symbol, Value
 from torchlint.libraries.pytorch import dtypes
 from torchlint.libraries.pytorch.nn.module import (
     BUFFERS,

@@ -1,8 +1,9 @@
 """Layers that work on the last dimension: linear maps and embeddings."""
 
 from torchlint.domain.library import LIBRARY, Call, Row
+from torchlint.domain.objects import Arguments, Passed
 from torchlint.domain.shapes import UNKNOWN_SHAPE, Dim, Shape, dim_value, unknown_dim
-from torchlint.domain.values import Api, Arguments, Passed, Value
+from torchlint.domain.values import Api, Value
 from torchlint.libraries.pytorch.nn.checks import (
     dtype_of,
     expect_dtype,

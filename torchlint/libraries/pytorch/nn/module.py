@@ -6,27 +6,23 @@ from dataclasses import replace
 from torchlint.domain import guards
 from torchlint.domain.join import inexact, members
 from torchlint.domain.library import LIBRARY, Call, Host, Transfer
+from torchlint.domain.objects import Class, Function, Instance, Wrapped, mapping_of
+from torchlint.domain.slots import CONTENT
 from torchlint.domain.tensors import Place, Tensor, current, is_floating
 from torchlint.domain.values import (
-    CONTENT,
     FALSE,
     NONE,
     Api,
     Cell,
     Choice,
-    Class,
     Const,
-    Function,
-    Instance,
     Items,
     Predicate,
     Reason,
     Symbol,
     Value,
-    Wrapped,
     as_text,
     content,
-    mapping_of,
     pairs,
 )
 from torchlint.libraries.pytorch.gradient_history import record_change

@@ -4,8 +4,9 @@ from functools import partial
 
 from torchlint.domain.library import LIBRARY, Call
 from torchlint.domain.shapes import UNKNOWN_SHAPE, Dim, Shape, exceeds_one, same, unknown_dim
+from torchlint.domain.slots import PRESUMED
 from torchlint.domain.tensors import Array, Place, Tensor, data_in, presumed
-from torchlint.domain.values import NONE, PRESUMED, Const, Items, Symbol, Value, as_int, items_of
+from torchlint.domain.values import NONE, Const, Items, Symbol, Value, as_int, items_of
 from torchlint.libraries.pytorch.nn.checks import (
     dtype_of,
     expect_batch,

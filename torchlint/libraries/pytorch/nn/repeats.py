@@ -11,19 +11,17 @@ from functools import lru_cache
 from torchlint.domain import guards
 from torchlint.domain.join import members
 from torchlint.domain.library import Call
+from torchlint.domain.objects import Class, Instance
 from torchlint.domain.shapes import Shape
+from torchlint.domain.slots import NOW, PRESUMED
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import (
     FALSE,
-    NOW,
-    PRESUMED,
     Api,
     Cell,
     Choice,
-    Class,
     Const,
     Container,
-    Instance,
     Items,
     Reason,
     Symbol,

@@ -2,7 +2,9 @@
 
 from torchlint.domain.join import blur, inexact, replacement
 from torchlint.domain.library import LIBRARY, Call
-from torchlint.domain.values import ALWAYS, CONTENT, NONE, Cell, Instance, Value, content
+from torchlint.domain.objects import Instance
+from torchlint.domain.slots import CONTENT
+from torchlint.domain.values import ALWAYS, NONE, Cell, Value, content
 from torchlint.libraries.pytorch.nn.module import MODULE, is_module, modules
 
 

@@ -4,19 +4,11 @@ import re
 from functools import cache
 
 from torchlint.domain.library import LIBRARY, Call, Transfer
+from torchlint.domain.objects import Instance
 from torchlint.domain.shapes import UNKNOWN_SHAPE, Dim, Shape, as_dim, differ, product, unknown_dim
+from torchlint.domain.slots import PRESUMED
 from torchlint.domain.tensors import Tensor, presumed
-from torchlint.domain.values import (
-    NONE,
-    PRESUMED,
-    Instance,
-    Items,
-    Reason,
-    Symbol,
-    Value,
-    as_text,
-    items_of,
-)
+from torchlint.domain.values import NONE, Items, Reason, Symbol, Value, as_text, items_of
 from torchlint.libraries.pytorch import shaping
 from torchlint.libraries.pytorch.nn.module import MODULE, initialise
 from torchlint.libraries.pytorch.operands import as_tensor, likeness

@@ -3,6 +3,7 @@
 from math import ceil
 
 from torchlint.domain.library import LIBRARY, Call, Transfer
+from torchlint.domain.objects import Instance
 from torchlint.domain.shapes import (
     SCALAR,
     UNKNOWN_SHAPE,
@@ -13,15 +14,7 @@ from torchlint.domain.shapes import (
     unknown_dim,
 )
 from torchlint.domain.tensors import Array, Place, Tensor, current, data_in, is_integral, presumed
-from torchlint.domain.values import (
-    Const,
-    Instance,
-    Value,
-    as_number,
-    items_of,
-    kind_of,
-    number_kind,
-)
+from torchlint.domain.values import Const, Value, as_number, items_of, kind_of, number_kind
 from torchlint.libraries.pytorch import devices, dtypes, layout, shaping
 from torchlint.libraries.pytorch.arrays.values import as_array
 from torchlint.libraries.pytorch.operands import tensor

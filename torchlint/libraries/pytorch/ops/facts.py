@@ -5,19 +5,9 @@ from functools import partial
 
 from torchlint.domain.library import LIBRARY, Call, Row, Transfer
 from torchlint.domain.shapes import Shape, as_dim, dim_value, product, unknown_dim
+from torchlint.domain.slots import PRESUMED
 from torchlint.domain.tensors import Tensor, current, is_floating, is_integral, presumed
-from torchlint.domain.values import (
-    NONE,
-    PRESUMED,
-    Api,
-    Cell,
-    Const,
-    Items,
-    Reason,
-    Symbol,
-    Value,
-    as_int,
-)
+from torchlint.domain.values import NONE, Api, Cell, Const, Items, Reason, Symbol, Value, as_int
 from torchlint.libraries.pytorch import dtypes, shaping
 from torchlint.libraries.pytorch.doubts import note_inspection
 from torchlint.libraries.pytorch.operands import likeness, tensor

@@ -7,10 +7,10 @@ from torchlint.domain import shapes
 from torchlint.domain.assumptions import Assumption
 from torchlint.domain.library import Call
 from torchlint.domain.shapes import SCALAR, UNKNOWN_SHAPE, Dim, Shape, as_dim, unknown_dim
+from torchlint.domain.slots import PRESUMED
 from torchlint.domain.tensors import Array, Place, Tensor, current, data_in, is_floating, presumed
 from torchlint.domain.values import (
     NONE,
-    PRESUMED,
     Const,
     Container,
     Items,

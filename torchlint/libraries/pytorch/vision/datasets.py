@@ -3,9 +3,10 @@
 from functools import partial
 
 from torchlint.domain.library import LIBRARY, Call, Transfer
+from torchlint.domain.objects import Class
 from torchlint.domain.shapes import Shape, unknown_dim
 from torchlint.domain.tensors import Place
-from torchlint.domain.values import NONE, Class, Items, Value
+from torchlint.domain.values import NONE, Items, Value
 from torchlint.libraries.pytorch.arrays.sources import image
 from torchlint.libraries.pytorch.data import add_dataset, held
 

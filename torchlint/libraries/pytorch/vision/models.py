@@ -7,7 +7,8 @@ from collections.abc import Callable
 from functools import partial
 
 from torchlint.domain.library import LIBRARY, Call, Transfer
-from torchlint.domain.values import CONTENT, NONE, Const, Items, Reason, Symbol, Value
+from torchlint.domain.slots import CONTENT
+from torchlint.domain.values import NONE, Const, Items, Reason, Symbol, Value
 from torchlint.libraries.pytorch.data import held
 from torchlint.libraries.pytorch.nn.module import (
     MODULE,

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 from torchlint.domain.library import LIBRARY, Call, Transfer, Violation
+from torchlint.domain.objects import Instance
 from torchlint.domain.shapes import Dim, Shape, as_dim, same, unknown_dim
 from torchlint.domain.tensors import Array, Place, Tensor, presumed
-from torchlint.domain.values import Instance, Value, items_of, number_kind
+from torchlint.domain.values import Value, items_of, number_kind
 from torchlint.libraries.pytorch.arrays.sources import IMAGE, image, image_channels, image_sizes
 from torchlint.libraries.pytorch.arrays.values import converted
 from torchlint.libraries.pytorch.data import held
