@@ -154,12 +154,14 @@ def _unknown_arguments(run: Run, function: Function, skip: int) -> Arguments:
 
 
 def _usual_value(run: Run, function: Function, parameter: str) -> Value | None:
-    """Its default, unless the program has been seen to build the class with another size."""
+    """Its default, unless the program has built the class with another size, or with a part."""
     default, first = function.defaults.get(parameter), run.first_calls.get(function.node)
-    if default is None or first is None or as_int(default) is None:
+    given = first.parameters[parameter] if first else None
+    if default is None and isinstance(given, Instance):
+        return given
+    if default is None or given is None or as_int(default) is None:
         return default
-    given = by_default(first.parameters[parameter])
-    return given if given and as_int(given) is not None else None
+    return by_default(given) if as_int(given) is not None else None
 
 
 def _enter_function(run: Run, bare: Function, decorated: Value, receiver: Value | None) -> None:
