@@ -31,6 +31,20 @@ for path in pathlib.Path(sys.argv[1]).rglob("*.py"):
 TORCHLINT = [sys.executable, "-m", "torchlint", "--output-format=concise"]
 ALONE = [*TORCHLINT, "--no-cache", "--jobs=1"]
 
+# What comes first, and what is repeated.
+PROGRAMS = {
+    "loops": (
+        "loader = get()\n",
+        "m{n} = nn.Linear(4, 4)\no{n} = torch.optim.SGD(m{n}.parameters(), lr=0.1)\n"
+        "for x in loader:\n    o{n}.zero_grad()\n    m{n}(x).sum().backward()\n    o{n}.step()\n",
+    ),
+    "layers": ("x = torch.ones(2, 4)\n", "x = nn.Linear(4, 4)(x).relu()\n"),
+    "settings": (
+        "sizes, x = yaml.safe_load(open('sizes.yaml')), torch.ones(2, 4)\n",
+        "x = nn.Linear(sizes['k{n}'], 4)(x)\n",
+    ),
+}
+
 
 class Cost(NamedTuple):
     cpu: float
@@ -75,6 +89,24 @@ def compare_growth(project: Path, script: Path | None, runs: int) -> None:
             compare("A file ten times as long", commands, "cpu", runs)
 
 
+def compare_program_sizes(runs: int) -> None:
+    """Start-up would hide the growth, so the time for an empty program is taken off."""
+
+    def seconds(kind: str, count: int) -> float:
+        first, part = PROGRAMS[kind]
+        with tempfile.TemporaryDirectory() as scratch:
+            Path(scratch, "sizes.yaml").write_text("".join(f"k{n}: 4\n" for n in range(count)))
+            script, parts = Path(scratch, "main.py"), (part.format(n=n) for n in range(count))
+            script.write_text(f"import torch, yaml\nfrom torch import nn\n{first}{''.join(parts)}")
+            return min(measure([*ALONE, str(script)]).cpu for _ in range(runs))
+
+    print("Ten times the parts of a program (cpu time past start-up)")
+    for kind, count in {"loops": 30, "layers": 500, "settings": 200}.items():
+        empty, few, many = (seconds(kind, each) for each in (0, count, 10 * count))
+        ratio = (many - empty) / (few - empty)
+        print(f"  {f'{10 * count} {kind}':24} {many - empty:7.2f} s {ratio:7.2f} times")
+
+
 def compare_jobs_and_cache(corpus: Path) -> None:
     two = [*TORCHLINT, "--jobs=2", str(corpus)]
     with tempfile.TemporaryDirectory() as cache:
@@ -113,7 +145,7 @@ def recheck_seconds(file: Path, cache: str) -> float:
 
 
 def keystroke_seconds(file: Path, cache: str) -> float:
-    """From a change to its findings in a running server, with its pause for typing."""
+    """From a change to the first findings that a running server shows for it."""
     server = subprocess.Popen(
         [str(Path(sys.executable).with_name("torchlint-lsp"))],
         stdin=subprocess.PIPE,
@@ -194,6 +226,7 @@ def main() -> None:
         compare("One script with its imports", commands, "wall", 3 * options.runs)
     if options.growth:
         compare_growth(options.project, script, options.runs)
+        compare_program_sizes(3 * options.runs)
     if options.corpus:
         compare_jobs_and_cache(options.corpus)
 

@@ -130,11 +130,21 @@ def data_in(values: Iterable[Value], *, opens_lists: bool = True) -> tuple[Trace
         elif type(value) is Choice:
             found += data_in([each for _, each in value.alternatives], opens_lists=opens_lists)
         elif type(value) is Items:
-            inner = [current(v) for v in value.values if type(v) is not Container]
-            found += data_in(inner, opens_lists=opens_lists)
+            found += _data_among(value, opens_lists)
         elif type(value) is Container and opens_lists:  # a list inside another may be a cycle
-            found += data_in(map(current, content(value).values), opens_lists=False)
+            found += _data_among(content(value), False)
     return tuple(found)
+
+
+def _data_among(items: Items, opens_lists: bool) -> tuple[Traced, ...]:
+    if items.has_data is False:
+        return ()
+    inner = [current(each) for each in items.values if type(each) is not Container]
+    found = data_in(inner, opens_lists=opens_lists)
+    items.has_data = bool(found) or any(
+        type(each) is Choice or (type(each) is Items and each.has_data) for each in inner
+    )
+    return found
 
 
 _MAX_SIZES = 8

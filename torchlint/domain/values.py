@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, MutableMapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from itertools import count
 from pathlib import PurePath
@@ -214,6 +214,9 @@ class Items(Value):
     fields: tuple[str, ...] = ()  # of a named tuple
     node: ir.Node | None = None  # where the tuple was written or returned
     endless: bool = False  # a loop over them is left only by a jump
+    # Found out on first use, as a table of settings is read many times.
+    has_data: bool | None = field(default=None, init=False)
+    by_key: dict[Value, Value] | None = field(default=None, init=False)
 
     @property
     def count(self) -> int | None:
@@ -295,6 +298,13 @@ def pairs(cell: Cell) -> list[tuple[Value, Value]]:
         (each.values[0], each.values[1]) if isinstance(each, Items) else (each, each)
         for each in content(cell).values
     ]
+
+
+def entries_of(cell: Cell) -> Mapping[Value, Value]:
+    items = content(cell)
+    if items.by_key is None:
+        items.by_key = dict(reversed(pairs(cell)))
+    return items.by_key
 
 
 def as_number(value: Value) -> int | float | None:

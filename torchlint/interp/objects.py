@@ -35,6 +35,7 @@ from torchlint.domain.values import (
     Symbol,
     Value,
     content,
+    entries_of,
     pairs,
 )
 from torchlint.interp import branches, calls, havoc, names, streams, widening
@@ -66,8 +67,7 @@ def attribute(run: Run, owner: Value, name: str, node: ir.Node) -> Value:
     ):
         return special
     if entries := _entries_as_attributes(owner):
-        held = (value for key, value in pairs(entries) if key == Const(name))
-        if stored := next(held, None):
+        if stored := entries_of(entries).get(Const(name)):
             return run.store.view(stored)
         if not class_member(run, owner, name):
             return Symbol(Reason.ATTRIBUTE, name=name)

@@ -1,7 +1,7 @@
 """Dicts that decorators fill. Imports and definitions wait, so a missing key sets them off."""
 
 from torchlint.domain.objects import Class, Function, Wrapped
-from torchlint.domain.values import Container, Value, as_text, pairs
+from torchlint.domain.values import Container, Value, as_text, entries_of
 from torchlint.interp import names
 from torchlint.interp.state import Run
 from torchlint.syntax import ir
@@ -10,7 +10,7 @@ _MAX_FILES = 4
 
 
 def fill(run: Run, mapping: Container, key: Value) -> None:
-    word, entries = as_text(key), dict(pairs(mapping))
+    word, entries = as_text(key), entries_of(mapping)
     if not word or key in entries or mapping.node is None or word in run.registered:
         return
     is_imported = mapping.node.source is not run.module.source and mapping.node.source in run.files

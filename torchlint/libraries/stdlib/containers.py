@@ -21,6 +21,7 @@ from torchlint.domain.values import (
     as_int,
     as_text,
     content,
+    entries_of,
     items_of,
     kind_of,
     pairs,
@@ -64,11 +65,10 @@ def select(items: Items, index: Value) -> Value:
 
 
 def look_up(mapping: Container, key: Value, absent: Value | None = None) -> Value:
-    entries, exact = pairs(mapping), content(mapping).exact
-    for each, value in entries:
-        if each == key:
-            return value
-    entries = [(each, current(value)) for each, value in entries]
+    if found := entries_of(mapping).get(key):
+        return found
+    exact = content(mapping).exact
+    entries = [(each, current(value)) for each, value in pairs(mapping)]
     missing = [absent or Symbol(Reason.ELEMENT)]
     if not exact:
         missing.append(Symbol(Reason.ELEMENT))
@@ -96,7 +96,7 @@ def get_item(call: Call) -> Value:
         return call.container("list", found) if is_copy and isinstance(found, Items) else found
     if isinstance(owner, Container) and owner.kind == "dict":
         call.host.fill_registry(owner, index)
-        if _FACTORY in owner.slots and index not in dict(pairs(owner)):
+        if _FACTORY in owner.slots and index not in entries_of(owner):
             call.fill(_with_entry(owner, index, call.invoke(owner.slots[_FACTORY])))
         return look_up(owner, index)
     if owner == Api("sys.modules") and call.store.is_exact:
