@@ -1,6 +1,7 @@
 """Find what lies around a node. The tree has no parent links, so this descends by span."""
 
 from bisect import bisect_left
+from functools import lru_cache
 from itertools import islice
 from operator import attrgetter
 
@@ -8,6 +9,7 @@ from torchlint.syntax import ir
 
 _BLOCK_FIELDS = ("body", "otherwise", "final")
 _END = attrgetter("end")  # children are in the order of the text
+_children = lru_cache(maxsize=1024)(ir.Node.children)
 
 
 def first_offset(node: ir.Node) -> int:
@@ -22,7 +24,7 @@ def ancestors(root: ir.Node, node: ir.Node) -> list[ir.Node]:
     paths = [[root]] if root.source is node.source else []
     while paths:
         path = paths.pop()
-        children = path[0].children()
+        children = _children(path[0])
         for child in islice(children, bisect_left(children, node.end, key=_END), None):
             if child is node:
                 return path
