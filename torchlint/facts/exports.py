@@ -10,7 +10,7 @@ from torchlint.domain.tensors import Array, Tensor, data_in, is_floating, presum
 from torchlint.domain.values import FALSE, NONE, Api, Choice, Symbol, Value, items_of
 from torchlint.facts.graph import is_untyped_part
 from torchlint.facts.provenance import origin
-from torchlint.facts.trace import Trace
+from torchlint.facts.trace import Trace, identity
 from torchlint.syntax import ir
 
 TO_NUMPY = "torch.Tensor.numpy"
@@ -121,9 +121,11 @@ def exports(trace: Trace) -> Iterator[Export]:
                 yield Export(event, source, event.given.get("input"), "`.numpy()`")
         elif event.inputs and _reads_arrays(event):
             passed = (*event.passed.positional, *event.passed.keywords.values())
-            doubtful = set(_picked_by_unread_tests(event.passed.values()))
+            doubtful = set(map(identity, _perhaps_absent(event.passed.values())))
             for each in (
-                one for one in event.inputs if not (one in doubtful or is_untyped_part(one))
+                one
+                for one in event.inputs
+                if not (identity(one) in doubtful or is_untyped_part(one))
             ):
                 tensor = None if isinstance(each, Symbol) and each.kind else presumed(each)
                 if tensor and not _may_be_size(event, each, tensor):
@@ -131,9 +133,13 @@ def exports(trace: Trace) -> Iterator[Export]:
                     yield Export(event, tensor, node, f"`{event.node.callee.text}`")
 
 
-def _picked_by_unread_tests(values: list[Value]) -> Iterator[Value]:
-    """The alternatives among some arguments and their elements that may never be taken."""
-    elements = (one for items in map(items_of, values) if items for one in items.values)
+def _perhaps_absent(values: list[Value]) -> Iterator[Value]:
+    """What some arguments may hold by the model, and need not hold in any run."""
+    lists = list(filter(None, map(items_of, values)))
+    for items in lists:  # a loop that converts each element in place leaves old and new mixed
+        is_mixed = not items.exact and not all(map(presumed, items.values))
+        yield from data_in([items]) if is_mixed else ()
+    elements = (one for items in lists for one in items.values)
     for each in (*values, *elements):
         ways = each.alternatives if isinstance(each, Choice) else ()
         yield from (one for guard, one in ways if not guards.is_free(guard))

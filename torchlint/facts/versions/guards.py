@@ -18,8 +18,10 @@ _FLAG = re.compile(
     r"|^_*(has|is|can_use|supports?)_(native|torch)_\w+$",
     re.IGNORECASE,
 )
+# These packages add names to torch, such as `torch.xpu` before torch had it.
+_EXTENSION = re.compile(r"is_(torch_)?(ipex|[xn]pu|mlu|musa|xla)_available$")
 _PROBES = ("hasattr", "getattr", "dir", "signature", "find_spec")
-_MAY_GUARD = re.compile("version|attr|except|dir\\(|signature|suppress|raises|find_spec")
+_MAY_GUARD = re.compile("version|attr|except|dir\\(|signature|suppress|raises|find_spec|_available")
 _VERSIONED = re.compile(r"(torch(vision)?|(pytorch_)?lightning|transformers|accelerate|peft)\b")
 
 
@@ -81,6 +83,8 @@ def _asks_about_torch(module: ir.Module, test: ir.Node, word: str, flags: set[st
                 return True
             if "version" in node.name and _is_torch(names.dotted(node)):
                 return True
+        elif isinstance(node, ir.Call) and _EXTENSION.search(node.callee.text):
+            return True
         elif isinstance(node, ir.Call) and node.arguments:
             callee = node.callee.text.rpartition(".")[2]
             subject, *rest = (each.value for each in node.arguments)

@@ -40,6 +40,7 @@ ACCELERATOR, FABRIC = "accelerate.Accelerator", "lightning.Fabric"
 PREPARED = "accelerate.<prepared>"  # the wrapper that a model gets where there are several ranks
 UNWRAP = f"{ACCELERATOR}.unwrap_model"
 _SHARDS = "<shards>"  # on an `Accelerator` whose wrappers pass attributes on
+_PLACEHOLDERS = [Api(f"accelerate.utils.Dummy{each}") for each in ("Optim", "Scheduler")]
 _PREPARE_ONE = f"{ACCELERATOR}.<prepare>"
 ENGINE = "<engine>"  # marks an unknown value that runs `backward` for its user
 
@@ -136,12 +137,20 @@ def _prepare(call: Call) -> Value:
     if not call.rest.keywords.keys().isdisjoint(("device_placement", "move_to_device")):
         call.escape(*call.rest.values())
         return Symbol(Reason.CALL)
+    if any(map(_stands_in_for_deepspeed, call.rest.values())):
+        call.owner.slots[_SHARDS] = TRUE
     prepared = tuple(
         call.invoke(_PREPARE_ONE, call.receiver, each) for each, _ in call.rest.positional
     )
     if call.rest.unplaced is not None:
         return Symbol(Reason.CALL)
     return prepared[0] if len(prepared) == 1 else Items(prepared)
+
+
+def _stands_in_for_deepspeed(value: Value) -> bool:
+    """An optimizer or a scheduler that only DeepSpeed can make real."""
+    made = value.origin if isinstance(value, Symbol) else None
+    return made is not None and made.args.get("callee") in _PLACEHOLDERS
 
 
 def _clip(call: Call) -> Value:

@@ -2,7 +2,8 @@
 
 from torchlint.domain.assumptions import Assumption
 from torchlint.domain.join import members
-from torchlint.domain.library import LIBRARY, Call, Row, Transfer
+from torchlint.domain.library import LIBRARY, Call, Host, Row, Transfer
+from torchlint.domain.objects import Function
 from torchlint.domain.tensors import Device, Place, presumed
 from torchlint.domain.values import NONE, Const, Items, Reason, Symbol, Value, as_text, kind_of
 from torchlint.libraries.pytorch.dtypes import DEFAULT_DTYPE, as_dtype
@@ -11,6 +12,7 @@ from torchlint.libraries.pytorch.operation import tensor_row
 from torchlint.libraries.pytorch.placement import GENERATOR
 
 SET_DEVICE = "torch.cuda.set_device"
+_SETTER = "set_default_device"
 _DEFAULT_DEVICE = "<default device>"  # a slot of `Store.ambient`, once the program sets it
 _OUTER_DEVICES = "<outer devices>"  # another, for those that `with` blocks will restore
 _USED_AS_DEVICE, _PICKED = "<used as a device>", "<picked>"  # slots of an unknown value
@@ -183,3 +185,13 @@ for _name in ("is_cuda", "is_cpu", "is_mps"):
 tensor_row("Tensor.get_device", "input:tensor")(lambda call: call.unknown("device"))
 LIBRARY.add("?.is_cuda", "self", lambda call: call.unknown("device"), is_property=True)
 LIBRARY.add("torch.accelerator.current_accelerator", "", lambda _: Device(Place.GPU))
+
+
+def _forget_default_device(host: Host, function: Function, _: list[Value]) -> None:
+    """Whoever calls a function may first have run the part of its file that sets one."""
+    ambient = host.store.ambient
+    if _SETTER in function.scope.module.mentions and _SETTER not in function.node.mentions:
+        host.store.write(ambient, _DEFAULT_DEVICE, ambient.slots.get(_DEFAULT_DEVICE, Device(None)))
+
+
+LIBRARY.on_entry.append(_forget_default_device)

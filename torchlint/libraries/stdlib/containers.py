@@ -392,7 +392,9 @@ def _index_is_an_integer(host: Host, function: Function, values: list[Value]) ->
     """Whatever else `__getitem__` may get, a sequence must serve plain positions."""
     owner = function.owner
     is_sequence = owner and "keys" not in owner.slots and function.node.name == "__getitem__"
-    if is_sequence and values and isinstance(index := values[-1], Symbol):
+    stated = function.node.parameters[-1].annotation if is_sequence and values else None
+    may_be_int = stated is None or "int" in stated.text.lower() or "Index" in stated.text
+    if is_sequence and values and may_be_int and isinstance(index := values[-1], Symbol):
         index.kind = "int"
 
 
