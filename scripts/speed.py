@@ -74,19 +74,12 @@ def compare(title: str, commands: dict[str, list[str]], clock: str, runs: int) -
         print(f"  {name:24} {seconds:7.2f} s {ratio:7.2f} times {peak:6.0f} MB")
 
 
-def compare_growth(project: Path, script: Path | None, runs: int) -> None:
+def compare_growth(project: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        many, long = Path(scratch, "many"), Path(scratch, "long")
         for number in range(10):
-            shutil.copytree(project, many / str(number))
-        commands = {"once": [*ALONE, str(many / "0")], "ten times": [*ALONE, str(many)]}
+            shutil.copytree(project, Path(scratch, str(number)))
+        commands = {"once": [*ALONE, str(Path(scratch, "0"))], "ten times": [*ALONE, scratch]}
         compare("Ten times the files", commands, "cpu", 1)
-        if script:
-            shutil.copytree(script.parent, long)
-            (long / "tenfold.py").write_text(f"{script.read_text()}\n" * 10)
-            files = {"once": long / script.name, "ten times": long / "tenfold.py"}
-            commands = {name: [*ALONE, str(path)] for name, path in files.items()}
-            compare("A file ten times as long", commands, "cpu", runs)
 
 
 def compare_program_sizes(runs: int) -> None:
@@ -225,7 +218,7 @@ def main() -> None:
         commands["torchlint"] = [*ALONE, str(script)]
         compare("One script with its imports", commands, "wall", 3 * options.runs)
     if options.growth:
-        compare_growth(options.project, script, options.runs)
+        compare_growth(options.project)
         compare_program_sizes(3 * options.runs)
     if options.corpus:
         compare_jobs_and_cache(options.corpus)

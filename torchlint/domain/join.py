@@ -85,6 +85,10 @@ def members(value: Value, seen: set[int] | None = None) -> list[Value]:
     """Everything that a joined value might be. A walk shares `seen`, to open each join once."""
     if type(value) is not Choice and not getattr(value, "merged", None):
         return [value]
+    if seen is None and type(value) is Symbol:
+        if value.leaves is None:
+            value.leaves = members(value, set())
+        return value.leaves[:]
     found, pending = [], [value]
     seen = set() if seen is None else seen
     while pending:

@@ -83,6 +83,8 @@ class Store:
         self.epoch = 0  # counts the forks
         self._doubted: dict[tuple[Value, bool], int] = {}
         self._weighed: tuple[Guard, int] = ALWAYS, 0
+        # Beside each answer stand its two guards, so that their identities are not used again.
+        self._allowed: dict[tuple[int, int], tuple[bool, Guard, Guard]] = {}
         self._watched: list[tuple[Cell, str, Value]] | None = None
 
     def trusts(self, assumption: Assumption) -> bool:
@@ -119,7 +121,7 @@ class Store:
         if self.is_exact and type(value) is Symbol and value.default not in (None, NONE):
             return value.default or value
         if type(value) is Choice:
-            live = [each for each in value.alternatives if guards.compatible(each[0], self.guard)]
+            live = [each for each in value.alternatives if self.allows(each[0])]
             live = [each for each in live if self.on_gpu_path(each[0])] or live
             if len(live) == 1:
                 value = live[0][1]
@@ -127,9 +129,18 @@ class Store:
                 value = join(live) if live else blur(value.alternatives)
         return current(value)
 
+    def allows(self, guard: Guard) -> bool:
+        """Whether it might hold on this path."""
+        key = id(guard), id(self.guard)
+        if key not in self._allowed:
+            self._allowed[key] = guards.compatible(guard, self.guard), guard, self.guard
+        return self._allowed[key][0]
+
     def decide(self, value: Value) -> bool | None:
         if type(value) is Const:
             return bool(value.value)
+        if type(value) is Symbol and value.kind == "bool" and not (value.menus or self.is_exact):
+            return self.guard.get(value)
         return guards.decide(guards.condition(self.view(value)), self.guard)
 
     def on_gpu_path(self, guard: Guard) -> bool:

@@ -109,6 +109,7 @@ class Symbol(Cell):
         "default",
         "factors",
         "kind",
+        "leaves",
         "menus",
         "merged",
         "name",
@@ -134,6 +135,7 @@ class Symbol(Cell):
         self.name = name
         self.origin = origin
         self.merged = merged
+        self.leaves: list[Value] | None = None  # the `members` of `merged`, once asked for
         self.default = default
         self.tests: dict[object, Predicate] | None = None  # those whose first operand it is
         self.menus: tuple[Predicate, ...] = ()  # of them, whether it is among some constants

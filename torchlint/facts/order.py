@@ -12,6 +12,7 @@ from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace
 from torchlint.syntax import ir
 
+NEAREST = 64  # how many passes or steps a search looks at, so that many loops cost no square
 _INDEX = attrgetter("index")
 _SETTINGS = (Reason.OPTION, Reason.PARAMETER, Reason.UNBOUND)
 

@@ -9,7 +9,7 @@ from torchlint.domain.join import members
 from torchlint.domain.objects import Bound
 from torchlint.domain.values import Api, Value
 from torchlint.facts.provenance import origin
-from torchlint.facts.trace import Trace
+from torchlint.facts.trace import Trace, once_for_each
 
 _PASSES_ON = ("__call__", "forward")
 
@@ -43,16 +43,20 @@ def _place(event: Event) -> object:
 
 def is_tested(event: Event, value: Value) -> bool:
     """Whether the way to an event turns on a question about the value that has no known answer."""
-    for test in event.guard:
-        for subject in guards.subjects(test):
-            made = origin(subject)
-            asked = made.passed.values() if made and made.passed else []
-            if made and made.op == UNKNOWN_CALL and isinstance(callee := made["callee"], Bound):
-                asked.append(callee.receiver)
-            asked += [e.receiver for e in map(origin, asked) if e and e.op == "type"]
-            if subject is value or any(each is value for each in asked):
-                return True
-    return False
+    subjects = (each for test in event.guard for each in guards.subjects(test))
+    return any(
+        each is value or ((made := origin(each)) is not None and id(value) in _asked_by(made))
+        for each in subjects
+    )
+
+
+@once_for_each
+def _asked_by(question: Event) -> set[int]:
+    asked = question.passed.values() if question.passed else []
+    if question.op == UNKNOWN_CALL and isinstance(callee := question["callee"], Bound):
+        asked.append(callee.receiver)
+    asked += [each.receiver for each in map(origin, asked) if each and each.op == "type"]
+    return set(map(id, asked))
 
 
 def calls_of(trace: Trace, *names: str) -> list[Event]:

@@ -26,7 +26,7 @@ def branch(run: Run, test: Value, then: Action, otherwise: Action) -> Value | No
 def split(run: Run, choice: Choice, action: Callable[[Value], Value]) -> Value:
     """Do something with each alternative in turn."""
     store, before = run.store, run.store.guard
-    live = tuple(each for each in choice.alternatives if guards.compatible(each[0], before))
+    live = tuple(each for each in choice.alternatives if store.allows(each[0]))
     choice = Choice(live) if 0 < len(live) < len(choice.alternatives) else choice
     if run.splits >= MAX_NESTED_SPLITS:
         return action(blur(choice.alternatives))

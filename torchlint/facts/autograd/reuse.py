@@ -3,7 +3,7 @@
 from torchlint.domain import guards
 from torchlint.domain.events import Event
 from torchlint.domain.values import ALWAYS, NONE, Cell, Guard, Value
-from torchlint.facts.control import always_with
+from torchlint.facts.control import always_with, may_coincide
 from torchlint.facts.graph import (
     carries_graph,
     cells_of,
@@ -11,7 +11,7 @@ from torchlint.facts.graph import (
     is_model_call,
     likely_carries_graph,
 )
-from torchlint.facts.order import in_same_run
+from torchlint.facts.order import NEAREST, during, in_same_run
 from torchlint.facts.passes import is_pasted, surely_run
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace
@@ -49,8 +49,9 @@ def freed_before(trace: Trace, backward: Event) -> tuple[Event, list[Event]] | N
     """An earlier pass that freed part of this one's graph, and the operations that they share."""
     events = graph_behind(backward).events
     start = min((each.index for each in events), default=backward.index)
-    for earlier in reversed(in_same_run(trace, backward, BACKWARD, GRAD)):
-        if not start < earlier.index < backward.index or not _frees(earlier):
+    first = max(start + 1, backward.region.entry.start)
+    for earlier in reversed(during(trace.find(BACKWARD, GRAD), first, backward.index)[-NEAREST:]):
+        if not (may_coincide(earlier, backward) and _frees(earlier)):
             continue
         is_linked = always_with(backward, earlier) or always_with(earlier, backward)
         common = events & graph_behind(earlier).events if is_linked else ()

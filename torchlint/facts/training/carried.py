@@ -32,10 +32,9 @@ from torchlint.facts.training.unseen import has_unseen_clearing
 from torchlint.facts.training.updates import (
     MODULE_ZERO_GRAD,
     are_all_seen,
-    clearings_in,
+    clearings_for,
     identities,
     is_handed_over,
-    may_clear,
     model_runs,
     steps_in,
 )
@@ -155,7 +154,7 @@ class Carried(NamedTuple):
 
 
 def carried_into(trace: Trace, step: Event) -> Carried | None:
-    clearings = [each for each in clearings_in(trace) if may_clear(trace, each, step)]
+    clearings = clearings_for(trace, step)
     if is_partial := _leaves_some(trace, step, clearings):
         clearings = []
     if _reevaluates(step) and not held_within(clearings, step):

@@ -4,6 +4,7 @@ Speculative events count too. A guess picks which model or optimizer is meant, a
 the calls is the same for each.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import takewhile
 
@@ -12,15 +13,15 @@ from torchlint.domain.objects import Instance
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import Cell, Items, Reason, Symbol, Value
 from torchlint.facts.absence import called_name
-from torchlint.facts.control import always_with
+from torchlint.facts.control import always_with, may_coincide
 from torchlint.facts.graph import cells_of
 from torchlint.facts.order import (
+    NEAREST,
     during,
     earlier_in_run,
     first_after,
     held_by,
     in_order,
-    in_same_run,
     last_before,
     round_with,
 )
@@ -146,6 +147,27 @@ def may_clear(trace: Trace, clearing: Event, step: Event) -> bool:
     return not are_two and may_overlap(clearing, step)
 
 
+def clearings_for(trace: Trace, step: Event) -> list[Event]:
+    """Those that `may_clear` its gradients."""
+    if not _is_named(step.receiver):
+        return [each for each in clearings_in(trace) if may_clear(trace, each, step)]
+    by_subject = _clearings_by_subject(trace)
+    near = in_order(*(by_subject.get(key, ()) for key in (None, step.receiver, *identities(step))))
+    return [each for each in dict.fromkeys(near) if may_clear(trace, each, step)]
+
+
+@once
+def _clearings_by_subject(trace: Trace) -> dict[object, list[Event]]:
+    """Those of an optimizer that steps stand under it and its parameters, others under None."""
+    found: dict[object, list[Event]] = defaultdict(list)
+    for each in clearings_in(trace):
+        is_own = each.op == optim.ZERO_GRAD and _is_named(each.receiver)
+        is_own = is_own and each.receiver in _stepping(trace)
+        for key in (each.receiver, *identities(each)) if is_own else (None,):
+            found[key].append(each)
+    return found
+
+
 @once
 def _stepping(trace: Trace) -> set[Value]:
     return {each.receiver for each in steps_in(trace)}
@@ -203,8 +225,9 @@ def steps_using(trace: Trace, backward: Event) -> list[Event]:
     """For each optimizer, its next step, unless its gradients are cleared before that."""
     steps: dict[Value, Event] = {}
     cleared: set[Value] = set()
-    for each in in_same_run(trace, backward, STEP, ZERO_GRAD, f"{MODULE}.zero_grad"):
-        if each.index < backward.index:
+    changes = trace.find(STEP, ZERO_GRAD, f"{MODULE}.zero_grad")
+    for each in during(changes, backward.index, backward.region.entry.stop)[:NEAREST]:
+        if not may_coincide(each, backward):
             continue
         held = cells_held(each)
         if each.op != STEP:
