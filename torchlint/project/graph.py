@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,18 +45,55 @@ def _read(path: Path, stamp: Stamp) -> Text:
     return Text(text, hashlib.sha256(data).hexdigest())
 
 
-class Outline(NamedTuple):
-    """What the text of a file suggests about it."""
+class Outline:
+    """What the text of a file suggests about it. Most files are only asked for their imports."""
 
-    imports: tuple[str, ...]
-    has_main: bool
-    composes: bool  # it builds objects that settings files name
-    trains: bool
-    saves: bool
-    loads: bool
-    checkpoints: frozenset[str]  # the file names in it that look like those of checkpoints
-    decorated: frozenset[str]  # the texts in decorators and the names under them, in lower case
-    digest: str | None
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def _has(self, *words: str) -> bool:
+        text = text_of(self._path).content
+        return any(each in text for each in words)
+
+    @cached_property
+    def imports(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(_imported_names(text_of(self._path).content)))
+
+    @cached_property
+    def has_main(self) -> bool:
+        return self._path.suffix == ".ipynb" or self._has("__main__")
+
+    @cached_property
+    def composes(self) -> bool:
+        """Whether it builds objects that settings files name."""
+        return self._has("hydra", "OmegaConf", "LightningCLI")
+
+    @cached_property
+    def trains(self) -> bool:
+        return self._has("backward(", ".fit(", ".train(")
+
+    @cached_property
+    def saves(self) -> bool:
+        return self._has("save(")
+
+    @cached_property
+    def loads(self) -> bool:
+        return self._has("torch.load(")
+
+    @cached_property
+    def checkpoints(self) -> frozenset[str]:
+        """The file names in it that look like those of checkpoints."""
+        return frozenset(_CHECKPOINT.findall(text_of(self._path).content))
+
+    @cached_property
+    def decorated(self) -> frozenset[str]:
+        """The texts in decorators and the names under them, in lower case."""
+        found = _DECORATED.findall(text_of(self._path).content)
+        return frozenset(e.lower() for line, name in found for e in (name, *_QUOTED.findall(line)))
+
+    @cached_property
+    def digest(self) -> str | None:
+        return text_of(self._path).digest
 
 
 def outline_of(path: Path) -> Outline:
@@ -65,22 +102,7 @@ def outline_of(path: Path) -> Outline:
 
 @lru_cache(maxsize=20_000)
 def _outline(path: Path, _stamp: Stamp) -> Outline:
-    text, digest = text_of(path)
-    return Outline(
-        tuple(dict.fromkeys(_imported_names(text))),
-        "__main__" in text or path.suffix == ".ipynb",
-        any(word in text for word in ("hydra", "OmegaConf", "LightningCLI")),
-        any(word in text for word in ("backward(", ".fit(", ".train(")),
-        "save(" in text,
-        "torch.load(" in text,
-        frozenset(_CHECKPOINT.findall(text) if "save(" in text or "torch.load(" in text else ()),
-        frozenset(
-            word.lower()
-            for line, name in _DECORATED.findall(text)
-            for word in (name, *_QUOTED.findall(line))
-        ),
-        digest,
-    )
+    return Outline(path)
 
 
 @dataclass
@@ -131,7 +153,10 @@ def import_graph(roots: tuple[Path, ...]) -> ImportGraph:
 
 
 def _imported_names(text: str) -> Iterator[str]:
-    for module, listed in _IMPORT.findall(text):
+    # A search for the word is many times quicker than one for the pattern, in a notebook's outputs.
+    lines = dict.fromkeys(text.rfind("\n", 0, e.start()) + 1 for e in re.finditer("import", text))
+    statements = filter(None, (_IMPORT.match(text, each) for each in lines))
+    for module, listed in (each.groups("") for each in statements):
         for part in listed.lstrip("(").split(","):
             name = next(iter(re.findall(r"[\w.]+", part)), "")
             yield f"{module}.{name}" if module.strip(".") else module + name

@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import TEST, UNUSED, Event
-from torchlint.domain.objects import Bound
-from torchlint.domain.values import Container, Symbol, pairs
+from torchlint.domain.objects import Bound, mapping_of
+from torchlint.domain.values import Symbol, entries_of
 from torchlint.facts.statements import is_called_by_name, torch_name
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
@@ -71,12 +71,7 @@ def _uncalled(event: Event) -> Iterator[tuple[ir.Node | None, str]]:
             yield event.node, "the test always holds"
     else:
         for argument in event.args.values():
-            is_dict = isinstance(argument, Container) and argument.kind == "dict"
-            held = (
-                [v for _, v in pairs(argument)]
-                if isinstance(argument, Container) and is_dict
-                else [argument]
-            )
-            for each in held:
+            mapping = mapping_of(argument) if event.op != "operator.getitem" else None
+            for each in entries_of(mapping).values() if mapping else [argument]:
                 if isinstance(each, Bound) and torch_name(each) in _GETTERS:
                     yield each.node, "the method itself is used in place of its result"
