@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 FINDINGS = Path(__file__).parent.parent / "fixtures/samples/findings.tsv"
+COMMONEST = "TL141"  # it needs no model, and is never wrong
 LABELS = ("true", "harmless", "wrong")
 
 
@@ -18,12 +19,15 @@ def print_table(title: str, groups: dict[str, Counter[str]]) -> None:
 
 def main() -> None:
     draws, assumptions = defaultdict(Counter), defaultdict(Counter)
+    others = Counter()
     with FINDINGS.open(newline="") as file:
         for row in csv.DictReader(file, delimiter="\t"):
             draws[row["draw"]][row["label"]] += 1
+            others[row["label"]] += row["code"] != COMMONEST
             for name in set(row["assumptions"].split()):
                 assumptions[f"`{name}`"][row["label"]] += 1
-    print_table("Draw", {**draws, "Pooled": sum(draws.values(), Counter())})
+    pooled = {"Pooled": sum(draws.values(), Counter()), f"Pooled, without {COMMONEST}": others}
+    print_table("Draw", draws | pooled)
     print_table("Assumption", dict(sorted(assumptions.items())))
 
 

@@ -16,7 +16,7 @@ from torchlint.libraries.pytorch.collation import is_whole_batch
 
 READS_NO_VALUES = frozenset(
     """numel nelement element_size dim ndim size len zeros_like ones_like empty_like full_like
-    rand_like randn_like new_zeros new_ones new_full new_empty""".split()
+    rand_like randn_like new_zeros new_ones new_full new_empty dtype device shape""".split()
 )
 
 

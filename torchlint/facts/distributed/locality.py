@@ -36,7 +36,7 @@ from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
 
 _CLOCKS = [Api(f"time.{name}") for name in ("time", "monotonic", "perf_counter")]
-_OF_SIZES = READS_NO_VALUES | {"shape", "device", "dtype", "requires_grad", "grad_fn", "isinstance"}
+_OF_SIZES = READS_NO_VALUES | {"requires_grad", "grad_fn", "isinstance"}
 _OF_GRADIENTS = (*CLIPS, READ_GRAD)
 
 
