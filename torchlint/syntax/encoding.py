@@ -4,9 +4,9 @@ import codecs
 import re
 import tokenize
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import AnyStr
+from typing import Any, AnyStr
 
 from torchlint.syntax.source import SourceError
 
@@ -40,7 +40,7 @@ class Decoded:
                 first = size + len(self.text[characters:start].encode(self.encoding))
                 characters, size = end, first + len(self.text[start:end].encode(self.encoding))
                 in_bytes.append((first, size, new.encode(self.encoding)))
-            data = replaced(self.data, in_bytes)
+            data = b"".join(_parts(memoryview(self.data), in_bytes))  # no copy of each part
             if self.encoding == "utf-8":  # it has no state, and one spelling for each character
                 return data
             if data[len(self.mark) :].decode(self.encoding) == replaced(self.text, replacements):
@@ -91,14 +91,16 @@ def normalize(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def replaced(whole: AnyStr, replacements: Iterable[tuple[int, int, AnyStr]]) -> AnyStr:
-    parts: list[AnyStr] = []
+def replaced(whole: str, replacements: Iterable[Replacement]) -> str:
+    return "".join(_parts(whole, replacements))
+
+
+def _parts(whole: Any, replacements: Iterable[tuple[int, int, AnyStr]]) -> Iterator[AnyStr]:
     done = 0
     for start, end, new in replacements:
-        parts += whole[done:start], new
+        yield from (whole[done:start], new)
         done = end
-    parts.append(whole[done:])
-    return whole[:0].join(parts)
+    yield whole[done:]
 
 
 def with_own_line_ends(text: str, replacements: Iterable[Replacement]) -> list[Replacement]:

@@ -3,7 +3,7 @@
 import json
 import json.scanner
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,8 @@ from torchlint.syntax.source import Cell, Source, SourceError
 # The blank line makes "after a cell's last line" a different offset from "before the next cell".
 _AFTER_CELL = "\n\n"
 _LANGUAGE_KEYS = {"language_info": "name", "kernelspec": "language", "vscode": "languageId"}
-_LONGEST_LABEL = 24
 _PYTHON = re.compile("python|pyspark", re.IGNORECASE)
+_JSON: Any = json.JSONDecoder()
 _JSON_CHARACTER = re.compile(r"(?i:\\ud[89ab]..\\ud[c-f]..)|\\u....|\\.|.", re.DOTALL)
 
 
@@ -38,19 +38,14 @@ def from_cells(path: Path, texts: dict[int, str]) -> Source:
 
 
 def read_notebook(path: Path, document: str) -> Source:
-    cells = _code_cells(document, json.JSONDecoder(object_hook=_without_outputs))
+    cells = _code_cells(document)
     return from_cells(path, {number: "".join(stored) for number, stored in cells.items()})
 
 
-def _without_outputs(entries: dict[str, Any]) -> dict[str, Any] | None:
-    """They are nearly all of a large notebook, so each is dropped as soon as it has been read."""
-    return None if "output_type" in entries and "cell_type" not in entries else entries
-
-
-def _code_cells(document: str, decoder: json.JSONDecoder) -> dict[int, Any]:
+def _code_cells(document: str) -> dict[int, Any]:
     """Each code cell's source as it is stored: a string, or a list of them."""
     try:
-        notebook = decoder.decode(document)
+        notebook = _decoder(_located, _without_outputs).decode(document)
     except (ValueError, RecursionError) as error:
         raise SourceError(f"the notebook is not valid JSON: {error}") from None
     match notebook:
@@ -94,31 +89,37 @@ class _Located(str):
     end: int
 
 
-def _locating_decoder(wanted: set[str]) -> json.JSONDecoder:
-    """It locates these strings, and gives no other that is too long to be a label."""
-    decoder: Any = json.JSONDecoder(object_hook=_without_outputs)
-    scan = decoder.parse_string
-
-    def parse_string(document: str, start: int, strict: bool) -> tuple[str, int]:
-        value, after = scan(document, start, strict)
-        if value not in wanted:
-            return value if len(value) <= _LONGEST_LABEL else "", after
-        located = _Located(value)
-        located.start, located.end = start, after - 1
-        return located, after
-
-    decoder.parse_string = parse_string
+def _decoder(parse_string: Callable[..., Any], parse_array: Callable[..., Any]) -> Any:
+    decoder: Any = json.JSONDecoder()
+    decoder.parse_string, decoder.parse_array = parse_string, parse_array
     decoder.scan_once = json.scanner.py_make_scanner(decoder)  # type: ignore[attr-defined]
-    return decoder  # type: ignore[no-any-return]
+    return decoder
+
+
+def _located(document: str, start: int, strict: bool) -> tuple[str, int]:
+    value, after = _JSON.parse_string(document, start, strict)
+    located = _Located(value)
+    located.start, located.end = start, after - 1
+    return located, after
+
+
+def _dropped(document: str, start: int, strict: bool) -> tuple[None, int]:
+    return None, _JSON.parse_string(document, start, strict)[1]
+
+
+def _without_outputs(place: tuple[str, int], scan: Callable[..., Any]) -> Any:
+    """Outputs are nearly all of a large notebook, so their text is passed over and not kept."""
+    document, start = place
+    if not document.endswith('"outputs"', 0, document.rfind('"', 0, start) + 1):
+        return _JSON.parse_array(place, scan)
+    return [], _JSON.parse_array(place, _decoder(_dropped, _JSON.parse_array).scan_once)[1]
 
 
 def in_document(
     source: Source, document: str, replacements: Sequence[Replacement]
 ) -> Iterator[Replacement]:
     """Move replacements from `source.text` to the JSON `document` that it was read from."""
-    plain = _code_cells(document, json.JSONDecoder(object_hook=_without_outputs))
-    wanted = {piece for stored in plain.values() for piece in _pieces(stored)}
-    stored_cells = _code_cells(document, _locating_decoder(wanted))
+    stored_cells = _code_cells(document)
     escape = document.isascii()
     for replacement in replacements:
         cell, within = within_cell(source, replacement)
