@@ -122,3 +122,13 @@ def test_a_stack_of_blocks_hides_no_wrong_head(depth, torchlint):
     use = "nn.Linear(5, 2)(stack(torch.ones(3, 4)))\n"
     torchlint.write("a.py", f"import torch\nfrom torch import nn\n{block}{stack}{use}")
     assert torchlint().found == ["a.py:7:17 TL560"]
+
+
+def test_a_script_of_another_framework_is_run_once_an_import_brings_torch(torchlint):
+    torchlint.write("helper.py", "def is_gpu(device):\n    return False\n")
+    torchlint.write(
+        "main.py", 'import jax\nimport helper\n\nprint(helper.torch.device("cuda") == "cuda")\n'
+    )
+    assert torchlint("main.py").found == []
+    torchlint.write("helper.py", "import torch\n")
+    assert torchlint("main.py").found == ["main.py:4:7 TL117"]
