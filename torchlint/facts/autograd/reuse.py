@@ -11,7 +11,7 @@ from torchlint.facts.graph import (
     is_model_call,
     likely_carries_graph,
 )
-from torchlint.facts.order import NEAREST, during, in_same_run
+from torchlint.facts.order import NEAREST, during, in_order, in_same_run
 from torchlint.facts.passes import is_pasted, surely_run
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace
@@ -48,8 +48,8 @@ def is_trained(trace: Trace, call: Event) -> bool:
 def freed_before(trace: Trace, backward: Event) -> tuple[Event, list[Event]] | None:
     """An earlier pass that freed part of this one's graph, and the operations that they share."""
     events = graph_behind(backward).events
-    start = min((each.index for each in events), default=backward.index)
-    first = max(start + 1, backward.region.entry.start)
+    keeping = (each for each in in_order(events) if keeps_tensors(trace, each))
+    first = max(next(keeping, backward).index + 1, backward.region.entry.start)
     for earlier in reversed(during(trace.find(BACKWARD, GRAD), first, backward.index)[-NEAREST:]):
         if not (may_coincide(earlier, backward) and _frees(earlier)):
             continue

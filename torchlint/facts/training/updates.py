@@ -13,7 +13,7 @@ from torchlint.domain.objects import Instance
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import Cell, Items, Reason, Symbol, Value
 from torchlint.facts.absence import called_name
-from torchlint.facts.control import always_with, may_coincide
+from torchlint.facts.control import always_with, may_coincide, passes_around
 from torchlint.facts.graph import cells_of
 from torchlint.facts.order import (
     NEAREST,
@@ -226,7 +226,10 @@ def steps_using(trace: Trace, backward: Event) -> list[Event]:
     steps: dict[Value, Event] = {}
     cleared: set[Value] = set()
     changes = trace.find(STEP, ZERO_GRAD, f"{MODULE}.zero_grad")
+    outermost = [each.loop for each in passes_around(backward)[-1:]]
     for each in during(changes, backward.index, backward.region.entry.stop)[:NEAREST]:
+        if steps and outermost and outermost[0] not in (e.loop for e in passes_around(each)):
+            break  # a loop that has steps of its own leaves nothing for later ones
         if not may_coincide(each, backward):
             continue
         held = cells_held(each)
