@@ -64,10 +64,11 @@ OLD_OPTION = 'import transformers\ntransformers.TrainingArguments("a", evaluatio
     [
         ("TL316", SCALERS, "optimizers[index]", "optimizers[0]"),
         ("TL134", EXTENSION, "is_xpu_available()", "input()"),
+        ("TL133", EXTENSION, "xpu.empty_cache", "cuda.reset_max_memory_allocated"),
         ("TL611", DEEPSPEED, "DummyOptim(", "torch.optim.Adam("),
         ("TL702", COUNTER, "step = size\n", "step += 1\n"),
     ],
-    ids=["computed index", "extension of torch", "DeepSpeed", "sum of all ranks"],
+    ids=["computed index", "extension of torch", "its own name", "DeepSpeed", "sum of all ranks"],
 )
 def test_a_fact_in_the_program(code, program, fact, without, tmp_path):
     path = tmp_path / "main.py"
