@@ -79,7 +79,11 @@ def _record(
         return Symbol(Reason.OPTION)
     defaults = {name: held.get(name) or default_of(call, cls, name) for name in parameters_of(cls)}
     options = {k: Passed(_option(call, prefix + k, v, words, depth)) for k, v in defaults.items()}
-    return call.host.call(cls, Arguments([], options), call.node)
+    made = call.host.call(cls, Arguments([], options), call.node)
+    if isinstance(made, Instance):  # a constructor that could not be followed has set them too
+        for name in (each for each in options if each not in made.slots):
+            call.store.write(made, name, options[name].value)
+    return made
 
 
 @LIBRARY.row("tyro.cli simple_parsing.parse", "target")
