@@ -109,9 +109,7 @@ class Call:
 
     @property
     def receiver(self) -> Value:
-        for first in self.event.args.values():
-            return first
-        return NONE
+        return self.event.receiver
 
     def get(self, parameter: str) -> Value:
         return self.event.args.get(parameter, NONE)

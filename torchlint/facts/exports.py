@@ -122,11 +122,9 @@ def exports(trace: Trace) -> Iterator[Export]:
         elif event.inputs and _reads_arrays(event):
             passed = (*event.passed.positional, *event.passed.keywords.values())
             doubtful = set(map(identity, _perhaps_absent(event.passed.values())))
-            for each in (
-                one
-                for one in event.inputs
-                if not (identity(one) in doubtful or is_untyped_part(one))
-            ):
+            for each in event.inputs:
+                if identity(each) in doubtful or is_untyped_part(each):
+                    continue
                 tensor = None if isinstance(each, Symbol) and each.kind else presumed(each)
                 if tensor and not _may_be_size(event, each, tensor):
                     node = next((node for value, node in passed if value is each), None)

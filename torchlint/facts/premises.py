@@ -87,10 +87,12 @@ def _mixes(event: Event) -> bool:
 
     A real one passes those that go together.
     """
-    usual = (guards.follows_defaults({test: held}) for test, held in event.guard.items())
-    asked = zip(usual, map(guards.subjects, event.guard), strict=True)
-    invented = {(is_usual, e) for is_usual, each in asked for e in each if _is_optional_argument(e)}
-    return len({is_usual for is_usual, _ in invented}) == 2 and len({e for _, e in invented}) > 1
+    left_out: set[Value] = set()
+    passed: set[Value] = set()
+    for test, held in event.guard.items():
+        side = left_out if guards.follows_defaults({test: held}) else passed
+        side.update(filter(_is_optional_argument, guards.subjects(test)))
+    return bool(left_out and passed) and len(left_out | passed) > 1
 
 
 def _is_optional_argument(value: Value) -> bool:

@@ -26,14 +26,7 @@ class Account(NamedTuple):
     borrowed: int
 
 
-def allows(
-    run: Run,
-    function: Function,
-    call: ir.Node,
-    *,
-    is_guess: bool,
-    is_blind: bool,
-) -> bool:
+def allows(run: Run, function: Function, call: ir.Node, *, is_guess: bool, is_blind: bool) -> bool:
     definition, is_exact = function.node, run.store.is_exact
     if is_blind and run.blind_steps[definition] > _BLIND_STEPS:
         return False

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from torchlint.domain.events import ASSIGN, UNKNOWN_CALL, Event
 from torchlint.domain.tensors import Device, Place, Tensor
-from torchlint.domain.values import Api, Reason, Symbol, Value
+from torchlint.domain.values import Api, Reason, Symbol, Value, is_unknown
 from torchlint.facts.control import always_with
 from torchlint.facts.devices.moves import TENSOR_MOVES, has_dropped_move
 from torchlint.facts.provenance import KEEPS_VALUES, origin, roots, upstream
@@ -90,7 +90,7 @@ def _subscripts(trace: Trace) -> dict[int, list[Event]]:
 
 def _is_unmoved(part: Value) -> bool:
     if not isinstance(part, Tensor):
-        return isinstance(part, Symbol) and part.kind is None
+        return is_unknown(part)
     made = part.origin
     is_collated = made is not None and made.name in ("stack", "cat") and part.device is None
     return is_collated or part.device is Place.CPU

@@ -136,15 +136,12 @@ def one_sided(trace: Trace) -> Iterator[tuple[Meeting, int, Turn]]:
 
 def _may_be_done_already(trace: Trace, event: Event) -> bool:
     """Whether its function does this only under an unread test, and all ranks have called that."""
-    own = (each for each in event.guard if each not in _call_of(event).guard)
+    call = next(iter(calls_around(event)), event.region.entry)
+    own = (each for each in event.guard if each not in call.guard)
     if guards.is_free(dict.fromkeys(own, True)):
         return False
     earlier = (each for each in trace.at(event.node) if each.index < event.index)
     return any(job_of(trace).only_rank(each.guard) is None for each in earlier)
-
-
-def _call_of(event: Event) -> Region:
-    return next(iter(calls_around(event)), event.region.entry)
 
 
 def _unpaired(sided: list[tuple[Meeting, int]]) -> list[tuple[Meeting, int]]:

@@ -10,7 +10,7 @@ from torchlint.domain.library import LIBRARY
 from torchlint.domain.objects import Instance
 from torchlint.domain.slots import CONTENT
 from torchlint.domain.tensors import Tensor, data_in, presumed
-from torchlint.domain.values import Cell, Choice, Symbol, Value, as_number, content
+from torchlint.domain.values import Cell, Choice, Symbol, Value, as_number, content, is_unknown
 from torchlint.facts.control import calls_around
 from torchlint.facts.graph import cells_of, is_parameter
 from torchlint.facts.order import held_by, held_within, rounds_around
@@ -147,7 +147,7 @@ def _doubt_about(root: Cell) -> str | None:
         if CONTENT in module.slots and not content(module).exact and any(map(_may_weigh, listed)):
             return f"it is not known how many members a `{module.class_name}` has"
         for name, value in (*module.slots.items(), *(("a member", each) for each in listed)):
-            is_open = isinstance(value, Choice) or (isinstance(value, Symbol) and not value.kind)
+            is_open = isinstance(value, Choice) or is_unknown(value)
             if is_open and name[:1] != "<" and _may_weigh(value):
                 return f"`{name}` of `{module.class_name}` is not known"
     is_sized = all(elements(each) is not None for each in _real_parameters(root))

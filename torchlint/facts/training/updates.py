@@ -11,7 +11,7 @@ from itertools import takewhile
 from torchlint.domain.events import UNKNOWN_CALL, Event, Region
 from torchlint.domain.objects import Instance
 from torchlint.domain.tensors import Tensor
-from torchlint.domain.values import Cell, Items, Reason, Symbol, Value
+from torchlint.domain.values import Cell, Items, Reason, Symbol, Value, is_unknown
 from torchlint.facts.absence import called_name
 from torchlint.facts.control import always_with, may_coincide, passes_around
 from torchlint.facts.graph import cells_of
@@ -72,7 +72,7 @@ def _is_engine(value: Value) -> bool:
 
 def _is_bare(step: Event) -> bool:
     subject = step.receiver
-    is_plain = isinstance(subject, Symbol) and subject.kind is None and not _is_engine(subject)
+    is_plain = is_unknown(subject) and not _is_engine(subject)
     return is_plain and step.passed is not None and len(step.passed.values()) == 1
 
 
@@ -153,7 +153,7 @@ def clearings_for(trace: Trace, step: Event) -> list[Event]:
         return [each for each in clearings_in(trace) if may_clear(trace, each, step)]
     by_subject = _clearings_by_subject(trace)
     near = in_order(*(by_subject.get(key, ()) for key in (None, step.receiver, *identities(step))))
-    return [each for each in dict.fromkeys(near) if may_clear(trace, each, step)]
+    return [each for each in near if may_clear(trace, each, step)]
 
 
 @once

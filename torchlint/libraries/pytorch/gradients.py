@@ -4,7 +4,7 @@ from torchlint.domain.events import UNKNOWN_CALL
 from torchlint.domain.library import LIBRARY, Call
 from torchlint.domain.objects import Bound, Instance
 from torchlint.domain.tensors import Tensor
-from torchlint.domain.values import NONE, TRUE, Api, Items, Reason, Symbol, Value
+from torchlint.domain.values import NONE, TRUE, Api, Items, Reason, Symbol, Value, is_unknown
 from torchlint.libraries.pytorch import optim, schedulers
 from torchlint.libraries.pytorch.gradient_history import record_change
 from torchlint.libraries.stdlib.reflection import update_through
@@ -104,7 +104,7 @@ def _unknown_step(call: Call) -> Value:
 
 
 def _may_be_optimizer(value: Value) -> bool:
-    return optim.is_optimizer(value) or (isinstance(value, Symbol) and value.kind is None)
+    return optim.is_optimizer(value) or is_unknown(value)
 
 
 @LIBRARY.row("?.scale", "self")

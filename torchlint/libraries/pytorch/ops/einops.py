@@ -8,7 +8,16 @@ from torchlint.domain.objects import Instance
 from torchlint.domain.shapes import UNKNOWN_SHAPE, Dim, Shape, as_dim, differ, product, unknown_dim
 from torchlint.domain.slots import PRESUMED
 from torchlint.domain.tensors import Tensor, presumed
-from torchlint.domain.values import NONE, Items, Reason, Symbol, Value, as_text, items_of
+from torchlint.domain.values import (
+    NONE,
+    Items,
+    Reason,
+    Symbol,
+    Value,
+    as_text,
+    is_unknown,
+    items_of,
+)
 from torchlint.libraries.pytorch import shaping
 from torchlint.libraries.pytorch.nn.module import MODULE, initialise
 from torchlint.libraries.pytorch.operands import as_tensor, likeness
@@ -69,7 +78,7 @@ def _arranged(call: Call, source: Tensor) -> Shape:
 def _apply(call: Call) -> Value:
     """einops takes arrays and lists too, so what is not known to be a tensor stays unknown."""
     given = call["tensor"]
-    if presumed(given) is None and not (isinstance(given, Symbol) and given.kind is None):
+    if presumed(given) is None and not is_unknown(given):
         return call.unknown()
     source = given if isinstance(given, Tensor) else likeness(given, Symbol(Reason.COMPUTED))
     call.event.inputs = (given,) if isinstance(given, Symbol) else (source,)
