@@ -56,6 +56,53 @@ for line in open("data.txt"):
     if step % 10 == 0:
         dist.barrier()
 """
+CONVERTED = """\
+import numpy as np
+import torch
+from sizes import count, is_first
+
+heads = [torch.rand(3, device="cuda") for _ in range(count)]
+if is_first:
+    for index in range(len(heads)):
+        heads[index] = heads[index].tolist()
+if is_first:
+    print(np.array(heads))
+"""
+ACCEPTED = """\
+from torch import nn
+
+
+class Encoder(nn.Module):
+    def __init__(self, kind="lstm"):
+        super().__init__()
+        if kind != "lstm":
+            raise ValueError(kind)
+        self.kind, self.body = kind, nn.LSTM(4, 4)
+
+    def forward(self, x):
+        if self.kind == "conv":
+            return self.body(x).permute(0, 2, 1)
+        return self.body(x)[0]
+"""
+PARTING = """\
+import os
+import torch.distributed as dist
+
+
+def main():
+    dist.init_process_group("gloo")
+    names = ["run"]
+    if dist.get_rank() == 0:
+        dist.broadcast_object_list(names)
+    else:
+        dist.broadcast_object_list(names)
+    if dist.get_rank() == 0 and os.path.exists("log"):
+        print("taken")
+    dist.barrier()
+
+
+main()
+"""
 OLD_OPTION = 'import transformers\ntransformers.TrainingArguments("a", evaluation_strategy="no")\n'
 
 
@@ -67,8 +114,11 @@ OLD_OPTION = 'import transformers\ntransformers.TrainingArguments("a", evaluatio
         ("TL133", EXTENSION, "xpu.empty_cache", "cuda.reset_max_memory_allocated"),
         ("TL611", DEEPSPEED, "DummyOptim(", "torch.optim.Adam("),
         ("TL702", COUNTER, "step = size\n", "step += 1\n"),
+        ("TL505", CONVERTED, "heads[index] = heads[index].tolist()", "print(heads[index])"),
+        ("TL401", ACCEPTED, "raise ValueError", "print"),
+        ("TL701", PARTING, 'print("taken")', "return"),
     ],
-    ids=["computed index", "extension of torch", "its own name", "DeepSpeed", "sum of all ranks"],
+    ids=lambda each: each[:16],
 )
 def test_a_fact_in_the_program(code, program, fact, without, tmp_path):
     path = tmp_path / "main.py"

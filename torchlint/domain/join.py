@@ -108,14 +108,26 @@ def join_items(alternatives: Sequence[tuple[Guard, Items]], keyed: bool = False)
     runs = [items for _, items in alternatives]
     if keyed:
         return _join_dicts(alternatives)
-    if all(each.exact for each in runs) and _agreed(len(each.values) for each in runs) is not None:
+    is_aligned = _agreed((each.exact, each.count, len(each.values)) for each in runs)
+    if is_aligned and (runs[0].exact or _are_replaced_in_place(runs)):
         columns = range(len(runs[0].values))
         values = (join((guard, each.values[n]) for guard, each in alternatives) for n in columns)
         fields = _agreed(each.fields for each in runs) or ()
-        return Items(tuple(values), fields=fields, node=runs[0].node)
+        first = runs[0]
+        return Items(tuple(values), first.exact, first.length, fields, first.node)
     return inexact(
         (value for each in runs for value in each.values), _agreed(r.count for r in runs)
     )
+
+
+def _are_replaced_in_place(runs: list[Items]) -> bool:
+    """Whether the values differ by what may have taken their places, and not by additions."""
+    for column in zip(*(each.values for each in runs), strict=True):
+        if any(each is not column[0] for each in column):
+            ways = sorted((set(map(id, members(each))) for each in column), key=len)
+            if not all(each <= ways[-1] for each in ways):
+                return False
+    return True
 
 
 def inexact(values: Iterable[Value], length: int | None = None) -> Items:

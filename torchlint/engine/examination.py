@@ -32,6 +32,7 @@ from torchlint.libraries.tables import library
 from torchlint.project.consulted import Stamp, digest_of, stamp_of
 from torchlint.project.imports import uses_only
 from torchlint.project.loader import Project
+from torchlint.project.locating import child
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Rule
 from torchlint.syntax import ir
@@ -76,7 +77,7 @@ def traced(
 def _release_in_use(file: Path, project: Project, package: str) -> tuple[int, int]:
     """A copy that the project keeps in a folder of its own may be of any age."""
     folder = project.locate(package, file)
-    is_copy = folder and any(folder.glob(f"*/{package}/__init__.py"))
+    is_copy = folder and project.locate_below(child(folder, "src"), package)
     return (0, 0) if is_copy else release_of(package, file, project.consulted)
 
 

@@ -8,11 +8,13 @@ from torchlint.engine import analysis
 from torchlint.engine.catalog import catalog
 from torchlint.engine.diagnostic import Repair
 from torchlint.engine.placement import findings_in
+from torchlint.facts.trace import Trace
 from torchlint.fixes.apply import compatible
 from torchlint.libraries.pytorch.target import Version
 from torchlint.libraries.pytorch.versions.keywords import is_too_new
 from torchlint.libraries.pytorch.versions.table import label
 from torchlint.project.loader import Project
+from torchlint.syntax import ir
 from torchlint.syntax.encoding import Replacement, replaced
 from torchlint.syntax.names import names_in
 from torchlint.syntax.parsing import parse
@@ -50,18 +52,40 @@ def _refused(
         module = parse(_changed(source, replacements))
     except SourceError:
         return  # making the fix will fail, and say so
-    trace = analysis.trace_of(module, project, version)
+    written = _spans_after(replacements)
+    trace = Trace(module, version, files={module.source: module})
+    if any(_overlaps(call, span) for call in _calls_on_values(module) for span in written):
+        trace = analysis.trace_of(module, project, version)
     findings = findings_in(trace, project, [catalog()[code] for code in _REFUSALS])
     refused = [finding.node for _, finding in findings]
     for _, dotted, call in names_in(module).references:
         arguments = call.arguments if call else ()
         refused += [a for a in arguments if a.keyword and is_too_new(dotted, a.keyword, version)]
-    growth = 0
-    for start, end, new in replacements:
-        first, last = start + growth, start + growth + len(new)
-        if any(each.start < last and first < each.end for each in refused):
+    for (start, end, _), span in zip(replacements, written, strict=True):
+        if any(_overlaps(each, span) for each in refused):
             yield start, end
+
+
+def _spans_after(replacements: list[Replacement]) -> list[tuple[int, int]]:
+    """Where each new text stands in the changed source."""
+    spans, growth = [], 0
+    for start, end, new in replacements:
+        spans.append((start + growth, start + growth + len(new)))
         growth += len(new) - (end - start)
+    return spans
+
+
+def _overlaps(node: ir.Node, span: tuple[int, int]) -> bool:
+    return node.start < span[1] and span[0] < node.end
+
+
+def _calls_on_values(module: ir.Module) -> Iterator[ir.Call]:
+    """Only a run shows whose method is called, or what a `**` holds."""
+    names = names_in(module)
+    for callee, call in names.calls.items():
+        is_method = isinstance(callee, ir.Attribute) and not names.called(call)
+        if is_method or any(each.star == "**" for each in call.arguments):
+            yield call
 
 
 def _changed(source: Source, replacements: list[Replacement]) -> Source:

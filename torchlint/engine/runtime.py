@@ -20,7 +20,7 @@ _FIRST_FRAME_SLOTS = 1 << 17
 def collect_rarely() -> None:
     """For a process of our own: collect after each large file, and seldom among older objects."""
     # What a file leaves behind is young. The parsed trees are old, and costly to go through.
-    gc.set_threshold(20_000, 200, 5)
+    gc.set_threshold(150_000, 50, 5)
 
 
 def with_room(work: Callable[[], T]) -> T:

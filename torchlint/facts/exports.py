@@ -133,14 +133,10 @@ def exports(trace: Trace) -> Iterator[Export]:
 
 def _perhaps_absent(values: list[Value]) -> Iterator[Value]:
     """What some arguments may hold by the model, and need not hold in any run."""
-    lists = list(filter(None, map(items_of, values)))
-    for items in lists:  # a loop that converts each element in place leaves old and new mixed
-        is_mixed = not items.exact and not all(map(presumed, items.values))
-        yield from data_in([items]) if is_mixed else ()
-    elements = (one for items in lists for one in items.values)
+    elements = (one for items in filter(None, map(items_of, values)) for one in items.values)
     for each in (*values, *elements):
         ways = each.alternatives if isinstance(each, Choice) else ()
-        yield from (one for guard, one in ways if not guards.is_free(guard))
+        yield from (one for guard, one in ways if not (guard and guards.is_free(guard)))
 
 
 def is_reduction(export: Export) -> bool:

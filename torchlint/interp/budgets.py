@@ -3,13 +3,12 @@
 from typing import NamedTuple
 
 from torchlint.domain.objects import Arguments, Function
-from torchlint.domain.values import Const, Symbol
+from torchlint.domain.values import Choice, Const, Symbol, Value, number_kind
 from torchlint.interp.state import Run
 from torchlint.libraries.summaries import is_summary
 from torchlint.syntax import ir
 
 _GUESSED_STEPS = 1_000  # for all the calls on paths that can make no finding
-_BORROWED_STEPS = 3_000  # for all that the invented callers of one file run in other files
 _BLIND_STEPS = 300  # for one imported function, in calls that turn unknown data into more of it
 _COSTLY_CALL_STEPS = 50
 _REPEATED_STEPS, _MOST_REPEATS = 8_000, 12  # for an imported function that a run keeps calling
@@ -35,7 +34,7 @@ def allows(run: Run, function: Function, call: ir.Node, *, is_guess: bool, is_bl
         if is_guess and run.guessed_steps > _GUESSED_STEPS:
             return False
         is_borrowed = run.is_borrowing and not (is_own or run.is_importing)
-        if is_borrowed and run.borrowed_steps > _BORROWED_STEPS:
+        if is_borrowed and run.borrowed_steps > run.budget.borrowed_steps:
             return False
     # Networks spend the budget. The file's own logic around them is followed a while longer.
     is_logic = is_ours or (is_own and not function.owner)
@@ -72,11 +71,17 @@ def settle(run: Run, definition: ir.Function, account: Account, *, is_guess: boo
 
 
 def is_blind(run: Run, function: Function, arguments: Arguments) -> bool:
-    """Whether an imported function gets unknown data, and nothing else but constants."""
+    """Whether an imported function gets unknown data, and otherwise only constants and numbers."""
     if function.owner or function.node.source is run.module.source or run.store.is_exact:
         return False
-    given = [each for each in arguments.values() if type(each) is not Const]
+    given = [each for each in arguments.values() if not _is_scalar(each)]
     return bool(given) and all(
         type(each) is Symbol and not (each.kind or each.default or each.merged or each.slots)
         for each in given
     )
+
+
+def _is_scalar(value: Value) -> bool:
+    if type(value) is Choice:
+        return all(_is_scalar(each) for _, each in value.alternatives)
+    return type(value) is Const or number_kind(value) is not None

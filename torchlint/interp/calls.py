@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import lru_cache, partial
 
+from torchlint.domain import guards
 from torchlint.domain.assumptions import Assumption
 from torchlint.domain.events import (
     BAD_ARGUMENTS,
@@ -37,7 +38,9 @@ from torchlint.domain.values import (
     Const,
     Consumer,
     Container,
+    Guard,
     Items,
+    Predicate,
     Reason,
     Stream,
     Symbol,
@@ -379,6 +382,8 @@ def call_function(
     arriving = Const(None, definition) if statements.block(frame, definition.body) else None
     if not (scope.is_captured or on_yield):
         branches.retire(run, returns, scope)
+    if definition.name == "__init__" and not returns.paths:
+        guard = _with_accepted_options(guard, store.guard)
     result = branches.gather(run, returns, guard, frame.returned or arriving)
     region.stop, run.region = len(run.events), outer
     run.stack.pop()
@@ -388,6 +393,14 @@ def call_function(
     # A function that only raises is abstract, or a check; its caller goes on.
     is_placeholder = result == NONE and _is_left_to_subclasses(run, function, node)
     return Symbol(Reason.CALL) if result is None or is_placeholder else result
+
+
+def _with_accepted_options(before: Guard, after: Guard) -> Guard:
+    """A constructor that raises for all other values of an option has settled that option."""
+    menus = (each for each in after if type(each) is Predicate and each.operator == "in")
+    settled = [each for each in menus if after[each] and each not in before]
+    usual: Guard = {each: True for each in settled if guards.by_defaults(each)}
+    return {**before, **usual} if usual else before
 
 
 def _is_left_to_subclasses(run: Run, method: Function, call: ir.Node) -> bool:

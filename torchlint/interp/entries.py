@@ -24,6 +24,7 @@ from torchlint.interp import calls, definitions, havoc, names, objects, statemen
 from torchlint.interp.host import RunHost
 from torchlint.interp.state import (
     ENTRY_STEPS,
+    FOR_TESTS,
     SCRIPT_STEPS,
     WHOLE_MODELS,
     WHOLE_SCRIPT_STEPS,
@@ -49,7 +50,8 @@ def interpret(
 
     With `exact`, only the run that the defaults give is followed, and `exact` is called at its end.
     """
-    store, budget = Store(Premises(trusted), bool(exact)), WHOLE_MODELS if exact else Budget()
+    usual = FOR_TESTS if _has_tests(module) else Budget()
+    store, budget = Store(Premises(trusted), bool(exact)), WHOLE_MODELS if exact else usual
     run = Run(module, project, library, store=store, observer=observer, budget=budget)
     run.import_steps = budget.import_steps
     run.host = RunHost(run)
@@ -88,6 +90,12 @@ def interpret(
     return run
 
 
+def _has_tests(module: ir.Module) -> bool:
+    """Whether pytest would collect tests from it."""
+    is_named = module.source.path.name.startswith("test_")
+    return is_named and any(_name(each).startswith(("test_", "Test")) for each in module.body)
+
+
 def _is_redefined(scope: Scope, function: Function) -> bool:
     now = scope.slots.get(function.node.name)
     return isinstance(now, Function) and now.node.start > function.node.start
@@ -119,7 +127,8 @@ def _callers_first(nodes: list[ir.Node]) -> list[ir.Node]:
 
 @contextmanager
 def _entry(run: Run, node: ir.Node) -> Iterator[None]:
-    is_long = node.end - node.start > 3000  # a `main` that some launcher calls
+    # A `main` that some launcher calls.
+    is_long = node.end - node.start > 3000 and run.budget is not FOR_TESTS
     run.steps, run.step_limit = 0, SCRIPT_STEPS // 3 if is_long else ENTRY_STEPS
     run.is_borrowing = not (is_long and isinstance(node, ir.Function) and node in run.module.body)
     run.worn = frozenset(each for each, steps in run.spent.items() if steps > WORN_STEPS)

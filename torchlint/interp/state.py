@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 SCRIPT_STEPS = 40_000  # for each statement of a script
 WHOLE_SCRIPT_STEPS = 400_000
 ENTRY_STEPS = 4_000
+BORROWED_STEPS = 3_000  # for all that the invented callers of one file run in other files
 IMPORT_STEPS = 5_000  # for the calls that all imported files make while they load
 DECORATOR_STEPS = 120  # enough to wrap or register a function, and too few to document it
 CHARACTERS_OF_ONE_IMPORT = 80_000  # the most that one file counts for: it may be a long table
@@ -47,6 +48,11 @@ class Budget(NamedTuple):
     unrolled: int = MAX_UNROLLED
     unrolled_nested: int = MAX_UNROLLED_NESTED
     call_depth: int = MAX_CALL_DEPTH
+    borrowed_steps: int = BORROWED_STEPS
+
+
+# Each of a project's test files would build and train the same models again, as pytest does anyway.
+FOR_TESTS = Budget(borrowed_steps=BORROWED_STEPS // 5)
 
 
 # To size a model, every one of its layers has to be built and run.

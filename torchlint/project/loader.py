@@ -5,7 +5,7 @@ import marshal
 import os
 import re
 import warnings
-from collections import OrderedDict, defaultdict
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -27,7 +27,7 @@ _LISTS_EXPORTS = re.compile(r"""\n__all__ = [(\[]\s*["'\]]""")
 MAX_SEARCHED = 800
 _MAX_CACHED_CHARACTERS = 6_000_000
 
-_parsed: OrderedDict[Path, ir.Module] = OrderedDict()
+_parsed: dict[Path, ir.Module] = {}  # the last one used comes last
 
 
 def parsed(source: Source, cache: Path | None = None) -> ir.Module:
@@ -37,7 +37,7 @@ def parsed(source: Source, cache: Path | None = None) -> ir.Module:
         module = _lowered(source, Shelf(cache, "trees")) if cache else parsing.parse(source)
         held = sum(each.end for each in _parsed.values())
         while held > _MAX_CACHED_CHARACTERS:
-            held -= _parsed.popitem(last=False)[1].end
+            held -= _parsed.pop(next(iter(_parsed))).end
     _parsed[source.path] = module
     return module
 

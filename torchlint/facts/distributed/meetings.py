@@ -216,9 +216,10 @@ def one_sided_jumps(trace: Trace) -> Iterator[tuple[Turn, int, Meeting]]:
             continue
         if any(r not in (None, rank) and e.region is jump.region for e, r in sided):
             continue
+        parting = splitting_turn(trace, jump.guard, jump.start) or jump.region
         own = [
             e
-            for e in meetings_between(trace, jump.region.start, jump.start)
+            for e in meetings_between(trace, parting.start, jump.start)
             if job.only_rank(e.event.guard) == rank
         ]
         if not own and (meeting := skipped_by(trace, jump, jump.region.guard)):

@@ -140,11 +140,10 @@ def roles_of(trace: Trace, value: Value) -> set[str | None]:
 @once
 def _is_for_one_machine(trace: Trace) -> bool:
     """It starts its own processes, or has them meet at the loopback address."""
+    if trace.find(SPAWN) or not trace.find(START):
+        return bool(trace.find(SPAWN))
     texts = (each for each in texts_in(trace.module) if isinstance(each, str))
-    is_local = (
-        each.removeprefix("tcp://").startswith(("127.0.0.1", "localhost")) for each in texts
-    )
-    return bool(trace.find(SPAWN)) or (bool(trace.find(START)) and any(is_local))
+    return any(e.removeprefix("tcp://").startswith(("127.0.0.1", "localhost")) for e in texts)
 
 
 def rank_as_device(trace: Trace) -> Iterator[Event]:

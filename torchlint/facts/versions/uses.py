@@ -12,6 +12,7 @@ from torchlint.facts.trace import Trace, once
 from torchlint.facts.versions.guards import is_guarded
 from torchlint.facts.versions.receivers import class_called, is_certain
 from torchlint.libraries.pytorch.target import Version
+from torchlint.libraries.pytorch.versions.curated import RAISING_STUBS
 from torchlint.libraries.pytorch.versions.status import (
     Standing,
     Status,
@@ -120,6 +121,24 @@ class Survey:
         for use, status in self._statuses:
             if status.standing in standings and not self._is_excused(use, status):
                 yield use, status
+
+    def first_failures(self) -> list[list[tuple[Use, Status]]]:
+        """Each use of a removed name that raises, then those which no run gets to because of it."""
+        removed = list(self.with_standing(Standing.REMOVED))
+        groups = {
+            (use.imported, status.name): [(use, status)]
+            for use, status in removed
+            if use.imported and status.name not in RAISING_STUBS
+        }
+        alone = []
+        for use, status in removed:
+            imports = [use.imported] if use.imported else use.imports()
+            group = groups.get((imports[0], status.name)) if len(imports) == 1 else None
+            if group is None:
+                alone.append([(use, status)])
+            elif not use.imported:
+                group.append((use, status))
+        return [*groups.values(), *alone]
 
     @cached_property
     def _statuses(self) -> list[tuple[Use, Status]]:

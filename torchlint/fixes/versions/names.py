@@ -8,7 +8,7 @@ from functools import partial
 from torchlint.facts.variables import stays_in_sight
 from torchlint.facts.versions.uses import Use
 from torchlint.fixes import build
-from torchlint.fixes.edit import Fix
+from torchlint.fixes.edit import Edit, Fix
 from torchlint.fixes.effects import has_no_effect
 from torchlint.fixes.imports import remove_unused_import
 from torchlint.fixes.versions.linalg import OPERATIONS
@@ -52,6 +52,18 @@ def migration(use: Use, status: Status) -> Fix | None:
     if fix and status.standing is not Standing.REMOVED and _may_be_told_apart(use, status):
         return replace(fix, safe=False)
     return fix
+
+
+def joint_migration(uses: list[tuple[Use, Status]]) -> Fix | None:
+    """One fix for the uses of an import. What is left, the import too, waits for the next pass."""
+    fixes = [fix for use, status in uses if (fix := migration(use, status))]
+    fixes = [each for each in fixes if each.safe] or fixes
+    kept: dict[Edit, None] = {}
+    for fix in fixes:
+        new = [each for each in fix.edits if each not in kept]
+        if not any(one.start < old.end and old.start < one.end for one in new for old in kept):
+            kept.update(dict.fromkeys(new))
+    return replace(fixes[0], edits=tuple(kept)) if fixes else None
 
 
 def _may_be_told_apart(use: Use, status: Status) -> bool:

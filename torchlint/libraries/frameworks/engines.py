@@ -138,7 +138,7 @@ def _prepare(call: Call) -> Value:
         call.escape(*call.rest.values())
         return Symbol(Reason.CALL)
     if any(map(_stands_in_for_deepspeed, call.rest.values())):
-        call.owner.slots[_SHARDS] = TRUE
+        call.store.write(call.owner, _SHARDS, TRUE)
     prepared = tuple(
         call.invoke(_PREPARE_ONE, call.receiver, each) for each, _ in call.rest.positional
     )

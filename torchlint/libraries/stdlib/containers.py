@@ -158,7 +158,9 @@ def _set_item(call: Call) -> Value:
             return call.fill(Items(tuple(values)))
         if is_slice(index):
             return call.fill(inexact((*values, *call.iterate(value).values)))
-        return call.fill(inexact((*values, value), items.count))
+        # It may replace any element, and a loop may replace them all.
+        either = [any_of((each, value)) for each in values]
+        return call.fill(inexact(either or [value], items.count))
     call.escape(value)
     if isinstance(owner, Symbol):
         slot = _slot_for(index)

@@ -52,5 +52,7 @@ def idle_scheduler(made: Event, trace: Trace) -> Iterator[Finding]:
     """
     named = trace.assignments(made.receiver)
     if named and (step := step_without_scheduler(trace, made)):
-        message = f"`{named[0].node.text}` is never stepped, so the learning rate never changes"
+        message = (
+            f"`{named[0].node.text}` is never stepped, so the learning rate does not follow it"
+        )
         yield Finding(made.node, message, made, (Step(step.node, "its optimizer steps here"),))

@@ -1,9 +1,10 @@
 from collections.abc import Iterator
+from dataclasses import replace
 
 from torchlint.facts.trace import Trace
 from torchlint.facts.versions.uses import survey
-from torchlint.libraries.pytorch.versions.status import Standing
-from torchlint.rules.finding import Finding
+from torchlint.fixes.versions.names import joint_migration
+from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises
 from torchlint.rules.versions.wording import in_release, outdated
@@ -23,7 +24,8 @@ def removed_api(trace: Trace) -> Iterator[Finding]:
 
     Some of these, such as `torch.symeig`, can still be imported and only raise when called. Their
     successors often take arguments in another order or return something else; the fix makes up
-    for that, and is not offered where it cannot.
+    for that, and is not offered where it cannot. An import that fails is reported once, and its fix
+    rewrites the uses.
 
     ## Bad
     ```python
@@ -41,5 +43,9 @@ def removed_api(trace: Trace) -> Iterator[Finding]:
     x = torch.linalg.solve(A, b)
     ```
     """
-    for use, status in survey(trace).with_standing(Standing.REMOVED):
-        yield outdated(use, status, "was removed" + in_release("in", status.since))
+    for (use, status), *later in survey(trace).first_failures():
+        finding = outdated(use, status, "was removed" + in_release("in", status.since))
+        if later:
+            steps = tuple(Step(each.node, "it is used here") for each, _ in later)
+            finding = replace(finding, steps=steps, fix=joint_migration(later))
+        yield finding
