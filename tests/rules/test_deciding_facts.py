@@ -103,6 +103,42 @@ def main():
 
 main()
 """
+MANAGED = """\
+from torch import nn
+
+
+class Agent(nn.Module):
+    def learn(self, x):
+        with self.updater.update():
+            self(x).sum().backward()
+        self.schedule.step()
+
+    def forward(self, x):
+        return x * self.weight
+"""
+COMBINED = """\
+import argparse
+import torch
+
+parser = argparse.ArgumentParser()
+for name in ("--lazy", "--frozen", "--sharded"):
+    parser.add_argument(name, action="store_true")
+args = parser.parse_args()
+if args.lazy and args.frozen and args.sharded:
+    print(torch.ones(2, 3) + torch.ones(4))
+"""
+ASSERTED = """\
+import torch
+
+
+def flip(x):
+    assert len(x.shape) == 3
+    batch, steps, width = x.shape
+    return x.permute(1, 0, 2)
+
+
+flip(torch.ones(2, 3, 4))
+"""
 OLD_OPTION = 'import transformers\ntransformers.TrainingArguments("a", evaluation_strategy="no")\n'
 
 
@@ -117,6 +153,9 @@ OLD_OPTION = 'import transformers\ntransformers.TrainingArguments("a", evaluatio
         ("TL505", CONVERTED, "heads[index] = heads[index].tolist()", "print(heads[index])"),
         ("TL401", ACCEPTED, "raise ValueError", "print"),
         ("TL701", PARTING, 'print("taken")', "return"),
+        ("TL305", MANAGED, "with self.updater.update()", "if x.numel()"),
+        ("TL520", COMBINED, " and args.sharded", ""),
+        ("TL578", ASSERTED, "2, 3, 4", "2, 3"),
     ],
     ids=lambda each: each[:16],
 )
@@ -133,3 +172,4 @@ def test_a_package_that_the_project_keeps_may_be_of_any_age(tmp_path):
     kept.mkdir(parents=True)
     (kept / "__init__.py").touch()
     assert not findings(tmp_path / "other" / "main.py", OLD_OPTION)
+    assert not findings(kept.parents[1] / "src" / "main.py", OLD_OPTION)

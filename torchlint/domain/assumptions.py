@@ -31,6 +31,7 @@ class Assumption(Enum):
     FAULT_UNCAUGHT = "fault-uncaught", _ANY_FACT, "the handler around this does not expect it"
     CONSUMED_AT_ONCE = "consumed-at-once", _ANY_FACT, "unseen code runs a generator right away"
     OFF_THE_GPU_PATH = "off-the-gpu-path", _ANY_FACT, "a CPU run has the state of a GPU run"
+    PAST_A_FAILURE = "past-a-failure", _ANY_FACT, "a run goes on after an error"
 
     __hash__ = object.__hash__  # an enum's own is written in Python
 
@@ -67,6 +68,7 @@ _OF_ONE_EVENT = frozenset(
         Assumption.FAULT_UNCAUGHT,
         Assumption.CONSUMED_AT_ONCE,
         Assumption.OFF_THE_GPU_PATH,
+        Assumption.PAST_A_FAILURE,
     }
 )
 

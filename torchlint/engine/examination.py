@@ -32,7 +32,6 @@ from torchlint.libraries.tables import library
 from torchlint.project.consulted import Stamp, digest_of, stamp_of
 from torchlint.project.imports import uses_only
 from torchlint.project.loader import Project
-from torchlint.project.locating import child
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Rule
 from torchlint.syntax import ir
@@ -76,8 +75,8 @@ def traced(
 
 def _release_in_use(file: Path, project: Project, package: str) -> tuple[int, int]:
     """A copy that the project keeps in a folder of its own may be of any age."""
-    folder = project.locate(package, file)
-    is_copy = folder and project.locate_below(child(folder, "src"), package)
+    found = project.locate(package, file)
+    is_copy = found and (found.stem == "__init__" or project.locate_below(found / "src", package))
     return (0, 0) if is_copy else release_of(package, file, project.consulted)
 
 

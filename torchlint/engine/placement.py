@@ -18,6 +18,7 @@ from torchlint.syntax import ir
 from torchlint.syntax.source import Source
 
 REACHED = "it is reached from here"
+_UNLIKELY_PATHS = (Assumption.UNREAD_BRANCH, Assumption.PAIRED_CHOICES)
 
 
 def findings_in(
@@ -111,7 +112,7 @@ def _weighed(rule: Rule, finding: Finding, trace: Trace) -> Finding | None:
     events, facts = (finding.event, *finding.grounds), rule.facts(finding)
     premises = list(dict.fromkeys(p for each in events for p in premises_of(trace, each, facts)))
     kinds, fix = {each.assumption for each in premises}, finding.fix
-    if Assumption.UNREAD_BRANCH in kinds.difference(trace.premises.trusted):
+    if kinds.intersection(_UNLIKELY_PATHS).difference(trace.premises.trusted):
         return None
     if fix and not GUESSES.isdisjoint(kinds):
         fix = replace(fix, safe=False)

@@ -14,16 +14,19 @@ from torchlint.facts.provenance import origin, upstream
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.nn.module import TRAINING
 from torchlint.libraries.pytorch.optim import STEP
+from torchlint.libraries.pytorch.stated import FAILED_ASSERT
 from torchlint.syntax import ir
 
 _MOST_NAMED = 3
+_MOST_OPTIONS = 2  # few projects mean each combination of more to work
 _CODE = (".py", ".pyw", ".ipynb", "")
 _OF_CALLERS = frozenset({"device", "graph", "value"})  # what an invented caller is taken to set up
 
 
 def premises_of(trace: Trace, event: Event, facts: Collection[str]) -> list[Premise]:
     """Those behind an event that can sway one of these facts."""
-    found = [*trace.premises.listed(event.assumes), *_options_given(event)]
+    options = list(dict.fromkeys(_options_given(event)))
+    found = [*trace.premises.listed(event.assumes), *options]
     if "device" in facts:
         found.append(Premise(Assumption.GPU_MACHINE))
     if "ranks" in facts:
@@ -34,7 +37,9 @@ def premises_of(trace: Trace, event: Event, facts: Collection[str]) -> list[Prem
     if "ranks" not in facts and _is_left_to_an_unseen_caller(event):
         found.append(Premise(Assumption.UNREAD_BRANCH))
     if event.fault and "device" not in facts and (_flips_a_setting(event) or _mixes(event)):
-        found.append(Premise(Assumption.UNREAD_BRANCH))
+        found.append(Premise(Assumption.PAIRED_CHOICES))
+    if event.fault and len(options) > _MOST_OPTIONS:
+        found.append(Premise(Assumption.PAIRED_CHOICES))
     if event.fault and any(type(each) is int for each in event.fault.facts.values()):
         found = [each for each in found if each.assumption is not Assumption.BATCH_ABOVE_ONE]
     return [each for each in dict.fromkeys(found) if not each.assumption.facts.isdisjoint(facts)]
@@ -127,14 +132,20 @@ def doubt_sorted_values(trace: Trace) -> None:
 def doubt_later_faults(trace: Trace) -> None:
     """Mark the faults that only repeat an earlier one, at which a real run would have stopped."""
     first: dict[object, Event] = {}
+    mask = trace.premises.mask(Assumption.PAST_A_FAILURE)
+    for failed in trace.find(FAILED_ASSERT):  # it is there to spare the errors that would follow
+        rest = trace.events[failed.stop : failed.region.stop] if failed.region.function else []
+        for event in () if failed.speculative else rest:
+            if guards.implies(event.guard, failed.guard):
+                event.assume(mask)
     for event in trace.events:
         if event.fault and not event.speculative and event.region.function:
             culprit = event.args.get(event.fault.parameter or "", event.receiver)
             # A tuple or None is wrong wherever it goes. A tensor may suit another function.
             scope = event.region if presumed(culprit) or culprit is NONE else event.region.entry
-            earlier = first.setdefault((scope, event.fault.kind, id(culprit)), event)
+            earlier = first.setdefault((scope, id(culprit)), event)
             if earlier.node is not event.node and guards.implies(event.guard, earlier.guard):
-                event.assume(trace.premises.mask(Assumption.UNREAD_BRANCH))
+                event.assume(mask)
 
 
 def _own_region(event: Event, other: Event) -> Region | None:

@@ -134,7 +134,8 @@ def _uncleared_by_callers(trace: Trace, step: Event, clearings: Sequence[Event])
         return []
     if has_unseen_clearing(trace, entry.start, entry.stop, optimizer):
         return []
-    return _backwards_for(trace, step, entry.start)
+    # Where an unseen context or decorator stands around the pass, that may be what clears.
+    return [e for e in _backwards_for(trace, step, entry.start) if e.grad_enabled is not None]
 
 
 def _has_hooks(owner: Instance) -> bool:
