@@ -125,7 +125,7 @@ for name in ("--lazy", "--frozen", "--sharded"):
     parser.add_argument(name, action="store_true")
 args = parser.parse_args()
 if args.lazy and args.frozen and args.sharded:
-    print(torch.ones(2, 3) + torch.ones(4))
+    print(torch.relu([1.0]))
 """
 ASSERTED = """\
 import torch
@@ -138,6 +138,87 @@ def flip(x):
 
 
 flip(torch.ones(2, 3, 4))
+"""
+COLLATED = """\
+import torch
+from torch.utils.data import DataLoader, TensorDataset
+
+for batch in DataLoader(TensorDataset(torch.ones(4, 2), torch.ones(4)), batch_size=2):
+    if isinstance(batch, list):
+        batch = batch[0]
+    print(batch.device)
+"""
+SIZED = "import torch\n\nprint(torch.Tensor(size=(3, 2)).zero_() @ torch.ones(2, 5))\n"
+CLAMPED = 'import torch\n\ntorch.ones(3, device="cuda").clamp(min=0, max=torch.tensor(2))\n'
+REGROUPED = "import torch\n\nprint(torch.ones(64, 32, 5, 512).sin().reshape(10240, 8, 64))\n"
+LISTED = """\
+import torch
+from torch import nn
+
+
+class Anchors(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.cells = nn.ParameterList([torch.ones(4), torch.ones(4)])
+
+    def forward(self, x):
+        return x + self.cells[0]
+
+
+Anchors().cuda()(torch.ones(4).cuda())
+"""
+REFRESHED = """\
+import torch
+from torch import nn
+
+
+class Positions(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.scale = nn.Parameter(torch.ones(1))
+        self.extend(torch.ones(8))
+
+    def extend(self, like):
+        self.table = torch.zeros(8).to(like.device)
+
+    def forward(self, x):
+        self.extend(x)
+        return x + self.scale
+
+    def lookup(self, index):
+        return self.scale * self.table[:index]
+"""
+TARGET = """\
+import copy
+import torch
+from torch import nn
+
+
+class Agent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.critic = nn.Linear(4, 1)
+        self.optimizer = torch.optim.Adam(self.critic.parameters())
+        self.target = copy.deepcopy(self.critic)
+
+    def learn(self, x):
+        self.optimizer.zero_grad()
+        (self.critic(x) - self.target(x)).sum().backward()
+        self.optimizer.step()
+
+
+Agent().learn(torch.ones(2, 4))
+"""
+REPEATED = """\
+import torch
+
+
+def noised(x):
+    noise = torch.ones(2)
+    return x + noise, x - noise, x.device
+
+
+noised(torch.ones(2))
 """
 OLD_OPTION = 'import transformers\ntransformers.TrainingArguments("a", evaluation_strategy="no")\n'
 
@@ -154,8 +235,16 @@ OLD_OPTION = 'import transformers\ntransformers.TrainingArguments("a", evaluatio
         ("TL401", ACCEPTED, "raise ValueError", "print"),
         ("TL701", PARTING, 'print("taken")', "return"),
         ("TL305", MANAGED, "with self.updater.update()", "if x.numel()"),
-        ("TL520", COMBINED, " and args.sharded", ""),
+        ("TL402", COMBINED, " and args.sharded", ""),
         ("TL578", ASSERTED, "2, 3, 4", "2, 3"),
+        ("TL402", COLLATED, "(batch, list)", "(batch, tuple)"),
+        ("TL522", SIZED, "size=(3, 2)", "2, 3"),
+        ("TL501", CLAMPED, "min=0, ", ""),
+        ("TL528", REGROUPED, "10240, 8, 64", "32, 2560, 64"),
+        ("TL503", LISTED, "nn.ParameterList", "list"),
+        ("TL503", REFRESHED, "        self.extend(x)\n", ""),
+        ("TL332", TARGET, "self.critic.parameters()", "self.parameters()"),
+        ("TL401", REPEATED, "noised(torch.ones(2))", "noised((torch.ones(2), 1))"),
     ],
     ids=lambda each: each[:16],
 )
@@ -173,3 +262,16 @@ def test_a_package_that_the_project_keeps_may_be_of_any_age(tmp_path):
     (kept / "__init__.py").touch()
     assert not findings(tmp_path / "other" / "main.py", OLD_OPTION)
     assert not findings(kept.parents[1] / "src" / "main.py", OLD_OPTION)
+
+
+@pytest.mark.parametrize(
+    ("keyword", "codes"), [("config=cfg.net", []), ("cfg.net, x=1", ["TL821"])]
+)
+def test_the_settings_of_instantiate_may_be_passed_by_name(keyword, codes, tmp_path):
+    (tmp_path / "net.yaml").write_text("net:\n  _target_: parts.make\n  width: 4\n")
+    (tmp_path / "parts.py").write_text("def make(width):\n    return width\n")
+    program = (
+        "import hydra, torch\nfrom omegaconf import OmegaConf\n"
+        f"cfg = OmegaConf.load('net.yaml')\nhydra.utils.instantiate({keyword})\n"
+    )
+    assert [each.code for each in findings(tmp_path / "main.py", program)] == codes

@@ -31,6 +31,7 @@ class Assumption(Enum):
     FAULT_UNCAUGHT = "fault-uncaught", _ANY_FACT, "the handler around this does not expect it"
     CONSUMED_AT_ONCE = "consumed-at-once", _ANY_FACT, "unseen code runs a generator right away"
     OFF_THE_GPU_PATH = "off-the-gpu-path", _ANY_FACT, "a CPU run has the state of a GPU run"
+    ODD_COMBINATION = "odd-combination", _ANY_FACT, "settings are mixed in an unusual way"
     PAST_A_FAILURE = "past-a-failure", _ANY_FACT, "a run goes on after an error"
 
     __hash__ = object.__hash__  # an enum's own is written in Python

@@ -124,9 +124,11 @@ class Call:
     def rest(self) -> Arguments:
         """The arguments after the first, to pass on as they came."""
         passed = self.event.passed or Arguments([])
-        return Arguments(
-            passed.positional[1:], passed.keywords, passed.unplaced, passed.more_keywords
-        )
+        keywords = passed.keywords
+        if not passed.positional:  # the first has been passed by its name
+            first = next(iter(self.event.args), None)
+            keywords = {name: each for name, each in keywords.items() if name != first}
+        return Arguments(passed.positional[1:], keywords, passed.unplaced, passed.more_keywords)
 
     def integer(self, parameter: str) -> int | None:
         return as_int(self[parameter])

@@ -18,7 +18,7 @@ from torchlint.syntax import ir
 from torchlint.syntax.source import Source
 
 REACHED = "it is reached from here"
-_UNLIKELY_PATHS = (Assumption.UNREAD_BRANCH, Assumption.PAIRED_CHOICES)
+_UNLIKELY_PATHS = (Assumption.UNREAD_BRANCH, Assumption.ODD_COMBINATION)
 
 
 def findings_in(

@@ -36,10 +36,9 @@ def premises_of(trace: Trace, event: Event, facts: Collection[str]) -> list[Prem
         found.append(Premise(Assumption.INVENTED_CALLER, entered.name))
     if "ranks" not in facts and _is_left_to_an_unseen_caller(event):
         found.append(Premise(Assumption.UNREAD_BRANCH))
-    if event.fault and "device" not in facts and (_flips_a_setting(event) or _mixes(event)):
-        found.append(Premise(Assumption.PAIRED_CHOICES))
-    if event.fault and len(options) > _MOST_OPTIONS:
-        found.append(Premise(Assumption.PAIRED_CHOICES))
+    is_odd = event.fault and "device" not in facts and (_flips_a_setting(event) or _mixes(event))
+    if is_odd or (event.fault and len(options) > _MOST_OPTIONS):
+        found.append(Premise(Assumption.ODD_COMBINATION))
     if event.fault and any(type(each) is int for each in event.fault.facts.values()):
         found = [each for each in found if each.assumption is not Assumption.BATCH_ABOVE_ONE]
     return [each for each in dict.fromkeys(found) if not each.assumption.facts.isdisjoint(facts)]

@@ -1,6 +1,6 @@
 """Run a file: its body as a script, then whatever that left unvisited, with unknown arguments."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 
 from torchlint.domain.assumptions import TRUSTED, Assumption, Premises
@@ -245,13 +245,20 @@ def _unknown_instance(run: Run, cls: Class) -> Value:
     if isinstance(instance, Instance):
         for part in _with_parts(instance):
             for ancestor in part.lineage:
-                for node in ancestor.node.body if isinstance(ancestor, Class) else ():
-                    if isinstance(node, ir.Function) and node not in constructors:
-                        _forget_what_it_changes(run, part, node)
+                body = ancestor.node.body if isinstance(ancestor, Class) else ()
+                for method in _run_after(constructors, body):
+                    _forget_what_it_changes(run, part, method)
         for name, value in instance.slots.items():
             if _is_placeholder(value):
                 instance.slots[name] = Symbol(Reason.PARAMETER, name=name)
     return instance
+
+
+def _run_after(constructors: set[ir.Function], body: Sequence[ir.Node]) -> list[ir.Function]:
+    """The methods of a class that construction did not run, and its helpers that those use too."""
+    methods = [each for each in body if isinstance(each, ir.Function)]
+    used = {name for each in methods if each not in constructors for name in each.mentions}
+    return [e for e in methods if e not in constructors or e.name in used - {"__init__"}]
 
 
 def _is_placeholder(value: Value) -> bool:

@@ -1,15 +1,17 @@
 """The left side of an assignment."""
 
-from torchlint.domain.join import any_of, inexact
+from torchlint.domain.join import any_of, blur, inexact
 from torchlint.domain.objects import Arguments, Passed
 from torchlint.domain.tensors import presumed
 from torchlint.domain.values import (
+    ALWAYS,
     NONE,
     Api,
     Choice,
     Const,
     Container,
     Items,
+    Reason,
     Symbol,
     Value,
     kind_of,
@@ -69,6 +71,8 @@ def _unpacked(frame: Frame, target: ir.Display, value: Value) -> list[Value]:
         values[star:stop] = [run.store.new(Container("list", rest, target))]
         return values
     element = any_of(() if items.exact else values)
+    if isinstance(element, Container):  # it stands for several, and each target gets its own
+        element = blur(((ALWAYS, element), (ALWAYS, Symbol(Reason.ELEMENT))))
     values = [widening.another(run, element) for _ in range(count)]
     if star is not None:
         values[star] = run.store.new(Container("list", inexact([values[star]]), target))

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from torchlint.domain import guards
-from torchlint.domain.events import UNKNOWN_CALL, Event
+from torchlint.domain.events import UNKNOWN_CALL, Event, Region
 from torchlint.domain.tensors import Tensor, is_integral, presumed
 from torchlint.domain.values import ALWAYS, Items, Reason, Symbol, Value, items_of
+from torchlint.facts.control import always_with
 from torchlint.facts.graph import arguments_of, callee_of
 from torchlint.facts.layers import operation_name
 from torchlint.facts.modules.instances import runs_of
@@ -37,6 +38,19 @@ class Misplaced(NamedTuple):
 def misplaced_values(trace: Trace) -> list[Misplaced]:
     finders = (_refused, _in_arithmetic, _indexed, _joined, _still_packed, _in_unbound_criterion)
     return _certain(each for find in finders for each in find(trace))
+
+
+def first_uses(uses: list[Misplaced]) -> list[Misplaced]:
+    """Without those that a run gets to only after another use of the same value has raised."""
+    first: dict[tuple[int, Region], Event] = {}
+    for each in sorted(uses, key=lambda each: each.event.index):
+        first.setdefault((id(each.value), each.event.region.entry), each.event)
+    return [
+        each
+        for each in uses
+        if (earlier := first[id(each.value), each.event.region.entry]).node is each.event.node
+        or not always_with(each.event, earlier)
+    ]
 
 
 def refused_values(trace: Trace) -> list[Misplaced]:

@@ -1,5 +1,8 @@
 """Where the dimensions of a tensor end up when it is reshaped."""
 
+import operator
+from itertools import accumulate, pairwise
+
 from torchlint.domain.events import Event
 from torchlint.domain.shapes import Dim, Shape, differ, exceeds_one, factors, product, same, show
 from torchlint.domain.values import Reason, Symbol
@@ -69,6 +72,20 @@ def _may_be_one(size: Dim, old: Shape, new: Shape) -> bool:
     kept = set(factors(new.dims)[1]) & set(factors(old.dims)[1])
     is_dropped = all(each.reason is Reason.COMPUTED and each not in kept for each in symbols)
     return number == 1 and is_dropped and not exceeds_one(size)
+
+
+def only_regroups(old: Shape, new: Shape) -> bool:
+    """Whether each new size is a product of neighbours, or a piece of one old size."""
+    sides = [[each for each in shape.dims if each != 1] for shape in (old, new)]
+    numbers = [[each for each in side if isinstance(each, int)] for side in sides]
+    if numbers != sides:
+        return False
+    ends = [[1, *accumulate(side, operator.mul)] for side in numbers]
+    shared = sorted(set(ends[0]) & set(ends[1]))
+    return not any(
+        all(any(low < end < high for end in side) for side in ends)
+        for low, high in pairwise(shared)
+    )
 
 
 def takes_another_shape(event: Event) -> bool:

@@ -16,11 +16,20 @@ from torchlint.facts.training.unseen import has_unseen_backward
 from torchlint.facts.training.updates import are_all_seen, identities, parameters_in
 from torchlint.libraries.pytorch import optim
 from torchlint.libraries.pytorch.autograd import BACKWARD
-from torchlint.libraries.pytorch.nn.module import MODULE_CALL, is_module, parameters
+from torchlint.libraries.pytorch.nn.module import (
+    MODULE,
+    MODULE_CALL,
+    is_module,
+    modules,
+    parameters,
+)
 
 _SET_MEMBER = [
     f"torch.nn.{each}.__setitem__" for each in ("Sequential", "ModuleList", "ModuleDict")
 ]
+
+
+_LISTINGS = (f"{MODULE}.parameters", f"{MODULE}.named_parameters")
 
 
 class Stale(NamedTuple):
@@ -54,6 +63,8 @@ def _replacements(
         new = _new_parameters(made, value)
         if not new or change.speculative or not any(_is_held(made, each) for each in holders):
             continue
+        if not _is_held(made, holders[-1]) and not _was_asked(trace, made, holders[0]):
+            continue
         cells = {each.identity for each in new}
         if any(cells & identities(each) or not _is_known(each) for each in steps):
             continue
@@ -79,6 +90,12 @@ def _is_held(made: Event, holder: Value) -> bool:
     """Whether the optimizer holds what was there before, or the module that is extended."""
     held = parameters(holder) if isinstance(holder, Cell) and is_module(holder) else [holder]
     return any(identity(each) in identities(made) for each in held)
+
+
+def _was_asked(trace: Trace, made: Event, module: Value) -> bool:
+    """Whether its parameters were listed before the optimizer was made, and not just a part's."""
+    listings = during(trace.find(*_LISTINGS), made.region.entry.start, made.index)
+    return any(module in modules(e.receiver) for e in listings if isinstance(e.receiver, Cell))
 
 
 def _other_model(trace: Trace, made: Event, step: Event) -> list[Stale]:

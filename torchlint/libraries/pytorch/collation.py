@@ -94,7 +94,8 @@ def _collated(call: Call, sample: Value, size: Dim, depth: int) -> Value:
                 for guard, each in alternatives
             )
         case Items():
-            return replace(sample, values=tuple(map(part, sample.values)), node=None)
+            parts = replace(sample, values=tuple(map(part, sample.values)), node=None)
+            return parts if sample.fields else call.container("list", parts)
         case Container(kind="list"):
             return call.container(
                 "list", replace(content(sample), values=tuple(map(part, content(sample).values)))

@@ -111,7 +111,8 @@ def _constructor(name: str) -> Transfer:
             devices.default_place(call),
         )
         _check_keywords(call, place)
-        form, shape = _form(call, given)
+        named = [name for name in ("size", "data") if name in call.event.given]
+        form, shape = ("unknown", UNKNOWN_SHAPE) if named else _form(call, given)
         args["form"] = Const(form)
         source = given.values[0] if given.count == 1 else None
         if not isinstance(source, Tensor):

@@ -10,7 +10,16 @@ from torchlint.domain.join import members
 from torchlint.domain.library import Call
 from torchlint.domain.objects import Instance
 from torchlint.domain.tensors import Device, Place, Tensor, current, presumed
-from torchlint.domain.values import Const, Guard, Items, Predicate, Symbol, Value, items_of
+from torchlint.domain.values import (
+    Const,
+    Guard,
+    Items,
+    Predicate,
+    Symbol,
+    Value,
+    items_of,
+    number_kind,
+)
 from torchlint.libraries.stdlib.containers import is_slice
 
 # Facts: `left_behind` and `moved`, two tensors; `is_written`, if the first is the one that changes.
@@ -155,6 +164,8 @@ def _may_be_number(event: Event, tensor: Tensor, operands: Sequence[Tensor]) -> 
         return not is_sample and not any(map(has_dimensions, operands))
     if "scaled" in event.given:  # an old form, with a factor among the operands
         return True
+    if event.name == "clamp":  # where one bound is a number, the other is read as one too
+        return any(map(number_kind, event.args.values())) and tensor is not event.receiver
     refused = _TAKES_NUMBERS.get(event.name)
     return refused is not None and not _is_given_as(event, tensor, refused)
 

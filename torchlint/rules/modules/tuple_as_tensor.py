@@ -7,6 +7,7 @@ from torchlint.domain.values import Api, Items
 from torchlint.facts.layers import operation_name
 from torchlint.facts.modules.misplaced import (
     Misplaced,
+    first_uses,
     misplaced_values,
     producer,
     rests_on_a_guess,
@@ -61,7 +62,7 @@ def tuple_as_tensor(trace: Trace) -> Iterator[Finding]:
     ```
     """
     uses = [each for each in misplaced_values(trace) if isinstance(each.value, Items)]
-    for use in uses:
+    for use in first_uses(uses):
         if isinstance(items := use.value, Items) and not rests_on_a_guess(trace, use, items):
             fix = take_element(trace, use, items, uses)
             story, remedy = _story(items), _remedy(items)

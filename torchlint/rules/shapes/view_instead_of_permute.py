@@ -7,6 +7,7 @@ from torchlint.facts.shapes.reshapes import (
     has_moved,
     is_distinctive,
     is_worked_out,
+    only_regroups,
     places_of,
     skews,
     takes_another_shape,
@@ -70,7 +71,7 @@ def view_instead_of_permute(event: Event, trace: Trace) -> Iterator[Finding]:
         and has_moved(old, start, new, end)
         and not is_worked_out(event, new, end)
     ]
-    if moved and not skews(event, trace):
+    if moved and not only_regroups(old, new) and not skews(event, trace):
         message = (
             f"{operation_in(event)} from {old} to {new} mixes up the elements,"
             f" as it does not move dimension {moved[0]}"

@@ -1,11 +1,13 @@
 """`Sequential`, `ModuleList` and their kin. Their members are their content."""
 
+from dataclasses import replace
+
 from torchlint.domain.join import inexact, members
 from torchlint.domain.library import LIBRARY, Call, Transfer
 from torchlint.domain.objects import Arguments, Instance, Passed, mapping_of
 from torchlint.domain.shapes import same
 from torchlint.domain.slots import CONTENT, PRESUMED
-from torchlint.domain.tensors import Place, presumed
+from torchlint.domain.tensors import Place, Tensor, presumed
 from torchlint.domain.values import NONE, Api, Cell, Const, Container, Items, Value, content, pairs
 from torchlint.libraries.pytorch.nn.module import (
     KEYED,
@@ -22,7 +24,8 @@ from torchlint.syntax import ir
 
 SEQUENTIAL, MODULE_LIST = "torch.nn.Sequential", "torch.nn.ModuleList"
 MODULE_DICT = "torch.nn.ModuleDict"
-_LISTS = (SEQUENTIAL, MODULE_LIST, "torch.nn.ParameterList")
+_PARAMETER_LIST = "torch.nn.ParameterList"
+_LISTS = (SEQUENTIAL, MODULE_LIST, _PARAMETER_LIST)
 _DICTS = (MODULE_DICT, "torch.nn.ParameterDict")
 
 
@@ -64,7 +67,15 @@ def _sequential(call: Call) -> Value:
 def _list(call: Call) -> Value:
     initialise(call)
     given = call.rest.values()
-    return call.fill(call.iterate(given[0]) if given and given[0] != NONE else Items(()))
+    items = call.iterate(given[0]) if given and given[0] != NONE else Items(())
+    return call.fill(replace(items, values=tuple(_as_member(call, e) for e in items.values)))
+
+
+def _as_member(call: Call, value: Value) -> Value:
+    """A `ParameterList` makes a parameter of each plain tensor."""
+    is_plain = isinstance(value, Tensor) and not (value.is_parameter or value.is_inferred)
+    wraps = is_plain and isinstance(call.owner, Instance) and call.owner.is_a(_PARAMETER_LIST)
+    return call.invoke("torch.nn.Parameter", value) if wraps else value
 
 
 @LIBRARY.row(f"{SEQUENTIAL}.forward", "self, input", keeps_choices=True)
@@ -159,7 +170,7 @@ def _member(call: Call) -> Value:
 
 @LIBRARY.row(_method(_LISTS, "append"), "self, module", keeps_choices=True)
 def _append(call: Call) -> Value:
-    call.fill(extended(_members(call.owner), Items((call["module"],))))
+    call.fill(extended(_members(call.owner), Items((_as_member(call, call["module"]),))))
     return call.receiver
 
 
