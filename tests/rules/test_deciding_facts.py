@@ -220,6 +220,48 @@ def noised(x):
 
 noised(torch.ones(2))
 """
+ANNOTATED = """\
+import torch
+
+
+def predict(state: torch.Tensor):
+    image, position = state
+    return torch.from_numpy(image), position
+"""
+MASKED = """\
+import torch
+from torch import nn
+
+
+class Weights(nn.Module):
+    def forward(self, x, mask):
+        return x.sin().masked_fill(torch.tensor(1 - mask).unsqueeze(1).bool(), 0)
+"""
+TESTED = """\
+from torch import nn
+
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(4, 2)
+
+    def forward(self, x, return_loss=True):
+        if not return_loss:
+            return self.layer(x).cpu().numpy()
+        return x
+"""
+KEPT = """\
+import torch
+from patches import load
+
+model = load()
+model.info = info = {"source": None}
+model(torch.ones(2))
+source = info["source"]
+print(source.shape, source.detach())
+"""
+CYCLIC = "import torch\n\nrows = []\nrows.append(rows)\nprint(torch.Tensor(rows))\n"
 OLD_OPTION = 'import transformers\ntransformers.TrainingArguments("a", evaluation_strategy="no")\n'
 
 
@@ -245,6 +287,11 @@ OLD_OPTION = 'import transformers\ntransformers.TrainingArguments("a", evaluatio
         ("TL503", REFRESHED, "        self.extend(x)\n", ""),
         ("TL332", TARGET, "self.critic.parameters()", "self.parameters()"),
         ("TL401", REPEATED, "noised(torch.ones(2))", "noised((torch.ones(2), 1))"),
+        ("TL106", ANNOTATED, "= state", "= torch.ones(2, 3)"),
+        ("TL503", MASKED, "1 - mask", "[1, 0]"),
+        ("TL240", TESTED, "not return_loss", "return_loss"),
+        ("TL402", KEPT, "model.info = ", ""),
+        ("TL106", CYCLIC, "torch.Tensor", "torch.from_numpy"),
     ],
     ids=lambda each: each[:16],
 )

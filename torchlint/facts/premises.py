@@ -37,6 +37,8 @@ def premises_of(trace: Trace, event: Event, facts: Collection[str]) -> list[Prem
     if "ranks" not in facts and _is_left_to_an_unseen_caller(event):
         found.append(Premise(Assumption.UNREAD_BRANCH))
     is_odd = event.fault and "device" not in facts and (_flips_a_setting(event) or _mixes(event))
+    if "graph" in facts and "value" not in facts and options and _is_invented_forward(event):
+        is_odd = True  # who picks another way through `forward` also picks the mode of autograd
     if is_odd or (event.fault and len(options) > _MOST_OPTIONS):
         found.append(Premise(Assumption.ODD_COMBINATION))
     if event.fault and any(type(each) is int for each in event.fault.facts.values()):
@@ -77,6 +79,11 @@ def _is_unread(subject: Value) -> bool:
     if not isinstance(subject, Symbol) or (subject.origin and subject.origin.name == "mod"):
         return False  # a period comes round for every caller
     return not (subject.default or subject.reason is Reason.OPTION or subject.name == TRAINING)
+
+
+def _is_invented_forward(event: Event) -> bool:
+    entered = event.region.entry.node
+    return isinstance(entered, ir.Function) and entered.name == "forward" and not event.mutates
 
 
 def _flips_a_setting(event: Event) -> bool:
@@ -138,8 +145,10 @@ def doubt_later_faults(trace: Trace) -> None:
             if guards.implies(event.guard, failed.guard):
                 event.assume(mask)
     for event in trace.events:
-        if event.fault and not event.speculative and event.region.function:
+        if event.fault and not event.speculative:
             culprit = event.args.get(event.fault.parameter or "", event.receiver)
+            if not (event.region.function or (event.fault.parameter and culprit == NONE)):
+                continue  # the statements of a script are mended one by one
             # A tuple or None is wrong wherever it goes. A tensor may suit another function.
             scope = event.region if presumed(culprit) or culprit is NONE else event.region.entry
             earlier = first.setdefault((scope, id(culprit)), event)

@@ -40,6 +40,12 @@ def roots(value: Value, through: Collection[str] = KEEPS_VALUES) -> list[Value]:
     return found
 
 
+def is_part_of_a_guess(tensor: Tensor) -> bool:
+    """Whether it is, or was picked from, what only its use or an annotation makes a tensor."""
+    wholes = roots(tensor, ("__iter__", "__getitem__"))
+    return any(isinstance(each, Tensor) and each.is_inferred for each in (tensor, *wholes))
+
+
 def produced_by(
     value: Value, ops: Collection[str], through: Collection[str] = KEEPS_VALUES
 ) -> Event | None:

@@ -17,6 +17,7 @@ from torchlint.domain.slots import CONTENT, FROM_FILE, OWNER, PRESUMED, SHARED
 from torchlint.domain.tensors import Array, Place, Tensor, current
 from torchlint.domain.values import (
     MISSING,
+    NONE,
     TRUE,
     Api,
     Cell,
@@ -173,6 +174,12 @@ def _loosen(run: Run, holder: Cell) -> None:
     if kind != "iterator" and items.exact:
         more = () if kind == "dict" else (Symbol(Reason.CALL),)
         run.store.write(holder, CONTENT, Items((*items.values, *more), exact=False))
+
+
+def fill_blanks(run: Run, holder: Container) -> None:
+    """A dict that an unknown object keeps gets its `None`s replaced whenever that object likes."""
+    entries = [(k, Symbol(Reason.CALL) if v == NONE else v) for k, v in pairs(holder)]
+    run.store.write(holder, CONTENT, Items(tuple(map(Items, entries)), exact=False))
 
 
 def _forget_settings(run: Run, holder: Container, names: set[str] | None) -> None:

@@ -17,7 +17,7 @@ from torchlint.domain.objects import (
     Wrapped,
     mapping_of,
 )
-from torchlint.domain.slots import BY_ATTRIBUTE, CONTENT, OWNER
+from torchlint.domain.slots import BY_ATTRIBUTE, CONTENT, FROM_FILE, OWNER
 from torchlint.domain.tensors import Array, Tensor, presumed
 from torchlint.domain.values import (
     FOREIGN,
@@ -227,6 +227,8 @@ def set_attribute(run: Run, owner: Value, name: str, value: Value, node: ir.Node
         wholes = (each for each in members(owner.slots[OWNER]) if isinstance(each, Instance))
         parts = [each.slots[owner.name] for each in wholes if owner.name in each.slots]
         havoc.forget(run, [e for e in parts if isinstance(e, Tensor)], rewrites_tensors=True)
+    if isinstance(owner, Symbol) and (kept := mapping_of(value)) and FROM_FILE not in kept.slots:
+        havoc.fill_blanks(run, kept)
     if isinstance(owner, Api):
         run.patched.add(f"{owner.name}.{name}")
     previous = owner.slots.get(name, MISSING) if isinstance(owner, Cell) else MISSING

@@ -38,6 +38,7 @@ LEGACY_TYPES = {
     for package, place in (("torch", Place.CPU), ("torch.cuda", Place.GPU))
     for prefix, dtype in _DTYPES.items()
 }
+_MAX_NESTING = 8
 
 
 def _is_size(value: Value) -> bool:
@@ -47,13 +48,13 @@ def _is_size(value: Value) -> bool:
     return isinstance(name, ir.Attribute) and name.name in ("shape", "size", "Size")
 
 
-def _nested_shape(value: Value) -> Shape:
-    items = items_of(value)
+def _nested_shape(value: Value, depth: int = 0) -> Shape:
+    items = items_of(value) if depth < _MAX_NESTING else None  # a list may hold itself
     if items is None:
         if isinstance(value, (Array, Tensor)):
             return value.shape
         return Shape(()) if number_kind(value) else UNKNOWN_SHAPE
-    inner = {_nested_shape(each) for each in items.values} or {Shape(())}
+    inner = {_nested_shape(each, depth + 1) for each in items.values} or {Shape(())}
     if len(inner) > 1 or (shape := inner.pop()).open or any(map(presumed, items.values)):
         return Shape((unknown_dim(),), open=True)
     return shape.spliced(0, 0, unknown_dim() if items.count is None else items.count)

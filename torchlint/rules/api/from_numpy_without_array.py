@@ -4,7 +4,7 @@ from torchlint.domain.events import Event
 from torchlint.domain.tensors import Array, Tensor
 from torchlint.domain.values import Container, Value, items_of, number_kind
 from torchlint.facts.handlers import is_caught
-from torchlint.facts.provenance import made_at
+from torchlint.facts.provenance import is_part_of_a_guess, made_at
 from torchlint.facts.trace import Trace
 from torchlint.facts.uses import is_tested
 from torchlint.fixes import build
@@ -68,7 +68,7 @@ def _description(value: Value) -> str | None:
     if isinstance(value, Array):
         return "a NumPy scalar" if value.is_scalar else None
     if isinstance(value, Tensor):
-        return None if value.is_inferred else "a tensor"
+        return None if is_part_of_a_guess(value) else "a tensor"
     if isinstance(value, Container):
         return f"a {value.kind}"
     return "a number" if number_kind(value) else None

@@ -14,9 +14,20 @@ from torchlint.domain.shapes import (
     unknown_dim,
 )
 from torchlint.domain.tensors import Array, Place, Tensor, current, data_in, is_integral, presumed
-from torchlint.domain.values import Const, Value, as_number, items_of, kind_of, number_kind
+from torchlint.domain.values import (
+    NONE,
+    Const,
+    Reason,
+    Symbol,
+    Value,
+    as_number,
+    items_of,
+    kind_of,
+    number_kind,
+)
 from torchlint.libraries.pytorch import devices, dtypes, layout, shaping
 from torchlint.libraries.pytorch.arrays.values import as_array
+from torchlint.libraries.pytorch.nn.module import is_module
 from torchlint.libraries.pytorch.operands import tensor
 from torchlint.libraries.pytorch.operation import operation, tensor_row
 from torchlint.libraries.pytorch.placement import check_generator
@@ -106,7 +117,17 @@ def _tensor(call: Call) -> Value:
     _check_rows(call, data)
     made = fresh(call, *data_facts(call, data), like=presumed(data))
     made.order = () if items_of(data) else None
+    if call.is_none("device") and _may_come_with_a_batch(call, data):
+        made.device = None  # the copy of a tensor stays where that is
     return made
+
+
+def _may_come_with_a_batch(call: Call, data: Value) -> bool:
+    """Whether a module has an unknown argument, or has done arithmetic on unknowns."""
+    if not isinstance(data, Symbol) or data.kind or presumed(data):
+        return False
+    is_in_module = is_module(call.event.region.receiver or NONE)
+    return is_in_module and data.reason in (Reason.PARAMETER, Reason.COMPUTED)
 
 
 @LIBRARY.row("torch.as_tensor torch.asarray", "data, dtype=None, device=None")
