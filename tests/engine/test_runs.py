@@ -132,3 +132,18 @@ def test_a_script_of_another_framework_is_run_once_an_import_brings_torch(torchl
     assert torchlint("main.py").found == []
     torchlint.write("helper.py", "import torch\n")
     assert torchlint("main.py").found == ["main.py:4:7 TL117"]
+
+
+@pytest.mark.parametrize(
+    ("setter", "made", "code"),
+    [
+        ("dtype(torch.float64)", "torch.ones(2, 2).double()", "TL543"),
+        ("device('cuda')", "torch.ones(2, 2).cuda()", "TL501"),
+    ],
+)
+def test_a_script_sets_the_defaults_for_what_it_imports(torchlint, setter, made, code):
+    torchlint.write("parts.py", f"import torch\ndef f():\n    return torch.ones(2, 2) @ {made}\n")
+    torchlint.write("train.py", "import torch, parts\n")
+    assert [each[-5:] for each in torchlint("parts.py").found] == [code]
+    torchlint.write("train.py", f"import torch, parts\ntorch.set_default_{setter}\nparts.f()\n")
+    assert not torchlint("parts.py").found

@@ -20,7 +20,11 @@ from torchlint.syntax import ir
 
 def project_for(launch: Launch, settings: Settings) -> Project:
     return Project(
-        settings.roots, arguments=launch.arguments, packages=settings.packages, cache=settings.cache
+        settings.roots,
+        arguments=launch.arguments,
+        set_defaults=launch.set_defaults,
+        packages=settings.packages,
+        cache=settings.cache,
     )
 
 

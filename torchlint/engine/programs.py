@@ -96,6 +96,9 @@ class Programs:
         scripts = filter(self.is_script, self.reaching(file))
         return sorted(scripts, key=lambda each: not self._outline(each).trains)[:MOST_SCRIPTS]
 
+    def defaults_set_by(self, scripts: list[Path]) -> tuple[str, ...]:
+        return tuple(sorted({name for e in scripts for name in self._outline(e).set_defaults}))
+
     def writers_for(self, file: Path) -> list[Path]:
         """The scripts that save, and that spell the name of a checkpoint which this file loads."""
         own = self._outline(file)

@@ -26,6 +26,7 @@ class Launch:
     arguments: tuple[str, ...] = ()
     baseline: tuple[str, ...] = ()  # the script's own
     writers: tuple[Path, ...] = ()  # other scripts that may save a file which this one loads
+    set_defaults: tuple[str, ...] = ()  # the setters that the scripts which import it call
 
 
 @dataclass(frozen=True)

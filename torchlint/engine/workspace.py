@@ -157,6 +157,7 @@ class Workspace:
                 each,
                 baseline=self._known_in(each.script),
                 writers=tuple(programs.writers_for(each.script)),
+                set_defaults=programs.defaults_set_by(scripts if each.script == file else []),
             )
             for each in chosen
         )

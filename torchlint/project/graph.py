@@ -19,6 +19,7 @@ _IMPORT = re.compile(
 )
 _CHECKPOINT = re.compile(r"""(?<=["'/])[\w.-]{1,80}\.(?:pth?|ckpt|bin|tar)(?=["'])""")
 _DECORATED = re.compile(r"\n@(.*)(?=(?:\n(?:class|def)\s+(\w+))?)")
+_SETS_DEFAULT = re.compile(r"\.(set_default_\w+)\(")
 _QUOTED = re.compile(r"""["']([^"']+)["']""")
 _NEVER_LOCAL = frozenset({"torch", "numpy", *sys.stdlib_module_names})
 
@@ -71,6 +72,11 @@ class Outline:
     @cached_property
     def trains(self) -> bool:
         return self._has("backward(", ".fit(", ".train(")
+
+    @cached_property
+    def set_defaults(self) -> frozenset[str]:
+        """The names of the functions by which it may change a default for the whole process."""
+        return frozenset(_SETS_DEFAULT.findall(text_of(self._path).content))
 
     @cached_property
     def saves(self) -> bool:

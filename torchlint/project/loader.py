@@ -66,6 +66,7 @@ class Project(Locator):
     """The view from one linted file. Make a new one for each file."""
 
     arguments: tuple[str, ...] = ()  # of the command line that the file is run with
+    set_defaults: tuple[str, ...] = ()  # the setters that the scripts which import it call
     packages: Path | None = None  # the `site-packages` of its environment
     cache: Path | None = None  # the folder that keeps the trees of imported files
     unsaved: dict[Path, ir.Module] = field(default_factory=dict)  # stand in for files on the disk

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from torchlint.domain.events import ASSIGN, Event
 from torchlint.domain.join import members
 from torchlint.domain.library import LIBRARY
-from torchlint.domain.objects import Class, Instance
+from torchlint.domain.objects import Class, Function, Instance
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import Container, Items, Value, as_text, content, pairs
 from torchlint.facts.absence import reachable, unseen_calls
 from torchlint.facts.modules.instances import Method, as_module, constructions, has_weights
+from torchlint.facts.provenance import operands_of
 from torchlint.facts.trace import Trace, identity
 from torchlint.libraries.pytorch.nn.containers import MODULE_LIST, SEQUENTIAL
 from torchlint.libraries.pytorch.nn.module import MODULE, modules
@@ -112,7 +113,9 @@ def _is_looked_after(trace: Trace, built: Method, parts: list[Value]) -> bool:
     known += [inner for each in set(map(as_module, known)) if each for inner in modules(each)]
     known += [part for each in known if (held := as_module(each)) for part in content(held).values]
     known += (each.receiver for each in trace.find(f"{MODULE}.parameters"))
-    calls = unseen_calls(trace, built.region.start, built.region.stop)
+    calls = list(unseen_calls(trace, built.region.start, built.region.stop))
+    if any(isinstance(e["callee"], Function) and built.module in operands_of(e) for e in calls):
+        return True  # one of its own methods, past the budget
     given = (value for call in calls if call.passed for value in call.passed.values())
     known += reachable(each for each in given if each is not built.module)
     return not set(map(identity, parts)).isdisjoint(map(identity, known))

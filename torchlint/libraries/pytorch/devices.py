@@ -6,7 +6,7 @@ from torchlint.domain.library import LIBRARY, Call, Host, Row, Transfer
 from torchlint.domain.objects import Function
 from torchlint.domain.tensors import Device, Place, presumed
 from torchlint.domain.values import NONE, Const, Items, Reason, Symbol, Value, as_text, kind_of
-from torchlint.libraries.pytorch.dtypes import DEFAULT_DTYPE, as_dtype
+from torchlint.libraries.pytorch.dtypes import DEFAULT_DTYPE, as_dtype, is_set_by_importers
 from torchlint.libraries.pytorch.operands import tensor
 from torchlint.libraries.pytorch.operation import tensor_row
 from torchlint.libraries.pytorch.placement import GENERATOR
@@ -70,7 +70,8 @@ def place_of(call: Call, device: Value) -> Place | None:
 
 def factory_place(call: Call) -> Place | None:
     """Where `torch.zeros` and its kin put a tensor unless they are told."""
-    return place_of(call, call.store.ambient.slots.get(_DEFAULT_DEVICE, _CPU))
+    usual = Device(None) if is_set_by_importers(call, _SETTER) else _CPU
+    return place_of(call, call.store.ambient.slots.get(_DEFAULT_DEVICE, usual))
 
 
 def default_place(call: Call) -> Place | None:

@@ -45,7 +45,15 @@ def as_dtype(value: Value) -> str | None:
 
 def default_float(call: Call) -> str | None:
     chosen = call.store.ambient.slots.get(DEFAULT_DTYPE)
-    return "float32" if chosen is None else as_text(chosen)
+    if chosen is not None:
+        return as_text(chosen)
+    return None if is_set_by_importers(call, "set_default_dtype") else "float32"
+
+
+def is_set_by_importers(call: Call, setter: str) -> bool:
+    """Whether a script that imports the checked one may have changed a default."""
+    called = call.host.project.set_defaults
+    return setter in called or "set_default_tensor_type" in called
 
 
 def category(dtype: str) -> int:
