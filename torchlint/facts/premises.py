@@ -7,13 +7,14 @@ from collections.abc import Collection, Iterator
 from torchlint.domain import guards
 from torchlint.domain.assumptions import Assumption, Premise
 from torchlint.domain.events import Event, Region
-from torchlint.domain.tensors import data_in, presumed
+from torchlint.domain.tensors import Tensor, data_in, presumed
 from torchlint.domain.values import NONE, Reason, Symbol, Value, by_default
 from torchlint.facts.control import calls_around
 from torchlint.facts.provenance import origin, upstream
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.nn.module import TRAINING
 from torchlint.libraries.pytorch.optim import STEP
+from torchlint.libraries.pytorch.placement import DEVICE_MISMATCH
 from torchlint.libraries.pytorch.stated import FAILED_ASSERT
 from torchlint.syntax import ir
 
@@ -130,7 +131,10 @@ def doubt_sorted_values(trace: Trace) -> None:
         if event.node in places and not event.fault:
             clean[event.node, event.op].append(event)
     for event in failed:
-        apart = (_own_region(event, other) for other in clean[event.node, event.op])
+        others = clean[event.node, event.op]
+        if event.fault and event.fault.kind == DEVICE_MISMATCH:  # an unknown device suits nothing
+            others = [each for each in others if _has_known_devices(each)]
+        apart = (_own_region(event, other) for other in others)
         if any(region and _has_unread_test(event, region) for region in apart):
             event.assume(trace.premises.mask(Assumption.UNREAD_BRANCH))
 
@@ -154,6 +158,10 @@ def doubt_later_faults(trace: Trace) -> None:
             earlier = first.setdefault((scope, id(culprit)), event)
             if earlier.node is not event.node and guards.implies(event.guard, earlier.guard):
                 event.assume(mask)
+
+
+def _has_known_devices(event: Event) -> bool:
+    return all(each.device for each in event.inputs if isinstance(each, Tensor))
 
 
 def _own_region(event: Event, other: Event) -> Region | None:

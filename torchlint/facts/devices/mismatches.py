@@ -235,11 +235,14 @@ def entrance(trace: Trace, found: Mismatch) -> tuple[Event, ir.Node] | None:
 
 
 def is_scattered_by_default(trace: Trace, call: Event) -> bool:
-    """Whether, for other values of the options, the same call goes to a `DataParallel`."""
+    """Whether, for other values of the options, the same call goes to a `DataParallel`.
+
+    A wrapper that takes a launcher is no default.
+    """
     return any(
         each.node is call.node and is_parallel(each.receiver) and each is not call
         for each in trace.find(MODULE_CALL)
-        if each.region is call.region
+        if each.region is call.region and not each.guard.get(trace.store.has_ranks)
         if guards.follows_defaults(dict(each.guard.items() - each.region.guard.items()))
     )
 
