@@ -262,6 +262,51 @@ source = info["source"]
 print(source.shape, source.detach())
 """
 CYCLIC = "import torch\n\nrows = []\nrows.append(rows)\nprint(torch.Tensor(rows))\n"
+PREPARED = """\
+import torch
+from accelerate import Accelerator
+
+model = torch.nn.Linear(4, 1)
+optimizer = torch.optim.Adam(model.parameters())
+optimizer.load_state_dict(torch.load("adam.pt", map_location="cpu", weights_only=True))
+Accelerator().prepare(optimizer)
+model.cuda()
+model(torch.ones(2, 4).cuda()).sum().backward()
+optimizer.step()
+"""
+FETCHED = """\
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+
+class Rows(Dataset):
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, index):
+        return torch.ones(3)
+
+    def __getitems__(self, indices):
+        return torch.ones(len(indices), 3)
+
+
+for batch in DataLoader(Rows(), batch_size=2, collate_fn=lambda batch: batch):
+    print(batch.to("cpu"))
+"""
+WINDOWS = """\
+from torch import nn
+
+
+class Windows(nn.Module):
+    def __init__(self, side, strip):
+        super().__init__()
+        self.side, self.strip = side, strip
+
+    def forward(self, x):
+        side, strip = self.side, self.strip
+        x = x.view(len(x), side // strip, side // side, strip, side, -1).sin()
+        return x.permute(0, 1, 3, 2, 4, 5).contiguous().view(len(x), side, side, -1)
+"""
 OLD_OPTION = 'import transformers\ntransformers.TrainingArguments("a", evaluation_strategy="no")\n'
 
 
@@ -292,6 +337,8 @@ OLD_OPTION = 'import transformers\ntransformers.TrainingArguments("a", evaluatio
         ("TL240", TESTED, "not return_loss", "return_loss"),
         ("TL402", KEPT, "model.info = ", ""),
         ("TL106", CYCLIC, "torch.Tensor", "torch.from_numpy"),
+        ("TL507", PREPARED, "Accelerator().prepare(optimizer)", ""),
+        ("TL402", FETCHED, "__getitems__", "fetch"),
     ],
     ids=lambda each: each[:16],
 )
@@ -321,4 +368,18 @@ def test_the_settings_of_instantiate_may_be_passed_by_name(keyword, codes, tmp_p
         "import hydra, torch\nfrom omegaconf import OmegaConf\n"
         f"cfg = OmegaConf.load('net.yaml')\nhydra.utils.instantiate({keyword})\n"
     )
+    assert [each.code for each in findings(tmp_path / "main.py", program)] == codes
+
+
+def test_a_size_divided_by_itself_is_one(tmp_path):
+    assert not findings(tmp_path / "main.py", WINDOWS)
+
+
+@pytest.mark.parametrize(("declaration", "codes"), [("global SCALE", []), ("pass", ["TL402"])])
+def test_a_caller_may_have_set_a_global_of_an_imported_file(declaration, codes, tmp_path):
+    (tmp_path / "state.py").write_text(
+        f"SCALE = None\ndef start(x):\n    {declaration}\n    SCALE = x\n"
+        "def scale():\n    return SCALE\n"
+    )
+    program = "import torch, state\ndef run():\n    return torch.relu(state.scale())\n"
     assert [each.code for each in findings(tmp_path / "main.py", program)] == codes

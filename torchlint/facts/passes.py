@@ -27,6 +27,7 @@ from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace, identity
 from torchlint.syntax import ir
 
+_MOST_ARGUMENTS = 5  # a callee with more mostly has a switch among them, which picks what it uses
 SHRINKING = (
     "list.clear",
     "list.pop",
@@ -91,6 +92,8 @@ def _operands(trace: Trace, value: Value, guard: Guard) -> tuple[Sequence[Value]
 def _passed_through(event: Event) -> Sequence[Value]:
     """A model or a criterion passes the gradient to its first argument. The rest it may detach."""
     callee, arguments = callee_of(event), arguments_of(event)
+    if len(arguments) > _MOST_ARGUMENTS:
+        return ()
     is_criterion = isinstance(callee, Symbol) and len(arguments) > 1
     if event.op == UNKNOWN_CALL:
         return data_in(arguments[:1]) if is_criterion else ()

@@ -71,8 +71,9 @@ def interpret(
         if exact:
             exact(run)
     run.store.guard = {}
-    for name in module.rebound_globals:
-        scope.slots[name] = _unknown_unless_object(scope.slots.get(name, NONE), name)
+    run.is_past_script = True
+    for each in run.modules.values():
+        names.forget_rebound(each.scope)
     tried: set[ir.Node] = set()
     while pending := [node for node in run.definitions if node not in tried]:
         tried.update(pending)
@@ -134,10 +135,6 @@ def _entry(run: Run, node: ir.Node) -> Iterator[None]:
     run.worn = frozenset(each for each, steps in run.spent.items() if steps > WORN_STEPS)
     with run.store.scratch(), run.inside(node, None):
         yield
-
-
-def _unknown_unless_object(value: Value, name: str) -> Value:
-    return value if isinstance(value, Instance) else Symbol(Reason.PARAMETER, name=name)
 
 
 def _unknown_arguments(run: Run, function: Function, skip: int) -> Arguments:
@@ -289,7 +286,7 @@ def _forget_what_it_changes(run: Run, instance: Instance, method: ir.Function) -
     """Any method may have run before: it may have set an attribute, or called one of its own."""
     for name in sorted(method.stored_attributes & instance.slots.keys()):
         havoc.forget(run, [instance.slots[name]])
-        instance.slots[name] = _unknown_unless_object(instance.slots[name], name)
+        instance.slots[name] = names.unknown_unless_object(instance.slots[name], name)
     for statement in method.body:
         match statement:
             case ir.Expression(

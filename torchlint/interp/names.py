@@ -9,7 +9,7 @@ from pathlib import Path
 from torchlint.domain.assumptions import DOUBTED, Assumption
 from torchlint.domain.events import ASSIGN
 from torchlint.domain.join import any_of, replacement
-from torchlint.domain.objects import Scope
+from torchlint.domain.objects import Instance, Scope
 from torchlint.domain.values import MISSING, NONE, Api, Const, Reason, Symbol, Value, kind_of
 from torchlint.interp import statements
 from torchlint.interp.state import CHARACTERS_OF_ONE_IMPORT, Frame, Run
@@ -306,7 +306,20 @@ def scope_of(run: Run, module: ProjectModule) -> Scope | None:
             run.imported[is_installed] += min(parsed.end, CHARACTERS_OF_ONE_IMPORT)
             scope = module.scope = module_scope(run, parsed, module.path.stem)
             at_import_time(run, lambda: Const(statements.block(Frame(run, scope), parsed.body)))
+            if run.is_past_script:
+                forget_rebound(scope)
     return module.scope
+
+
+def forget_rebound(scope: Scope | None) -> None:
+    """Before an invented caller, any function may have set the globals that it declares."""
+    if scope:
+        for name in scope.module.rebound_globals:
+            scope.slots[name] = unknown_unless_object(scope.slots.get(name, NONE), name)
+
+
+def unknown_unless_object(value: Value, name: str) -> Value:
+    return value if isinstance(value, Instance) else Symbol(Reason.PARAMETER, name=name)
 
 
 def module_scope(run: Run, module: ir.Module, name: str) -> Scope:

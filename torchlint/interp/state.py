@@ -128,6 +128,7 @@ class Run:
     splits: int = 0
     unrolled: int = 1
     is_importing: bool = False
+    is_past_script: bool = False  # all that runs now has an invented caller
     steady: bool = False  # inside the steady pass of some loop
     catching: int = 0  # above zero, a handler would catch a fault
     # Told the value of each expression, for hovers and tests.

@@ -6,8 +6,10 @@ from torchlint.domain.tensors import Place, presumed
 from torchlint.domain.values import Cell, as_number
 from torchlint.facts.absence import is_mentioned, may_be_touched
 from torchlint.facts.devices.moves import MODULE_MOVES
-from torchlint.facts.order import first_after, last_before
+from torchlint.facts.order import during, first_after, last_before
+from torchlint.facts.provenance import operands_of
 from torchlint.facts.trace import Trace, once_for_each
+from torchlint.libraries.frameworks.engines import PREPARE_ONE
 from torchlint.libraries.pytorch.autograd import BACKWARD
 from torchlint.libraries.pytorch.nn.module import parameters
 from torchlint.libraries.pytorch.optim import CONSTRUCTORS, OPTIMIZER, STEP
@@ -56,6 +58,10 @@ def move_after_state(trace: Trace, event: Event) -> tuple[Event, Event] | None:
     step = first_after([each for each in own if each.op == STEP], move, entry) if move else None
     if move is None or step is None or may_be_touched(trace, event.stop, step.index, optimizer):
         return None
+    if any(
+        optimizer in operands_of(e) for e in during(trace.find(PREPARE_ONE), event.stop, step.index)
+    ):
+        return None  # that moves the state
     is_reloaded = any(
         each.op == LOAD_STATE and move.index < each.index < step.index for each in own
     )

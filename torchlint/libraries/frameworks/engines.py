@@ -41,7 +41,7 @@ PREPARED = "accelerate.<prepared>"  # the wrapper that a model gets where there 
 UNWRAP = f"{ACCELERATOR}.unwrap_model"
 _SHARDS = "<shards>"  # on an `Accelerator` whose wrappers pass attributes on
 _PLACEHOLDERS = [Api(f"accelerate.utils.Dummy{each}") for each in ("Optim", "Scheduler")]
-_PREPARE_ONE = f"{ACCELERATOR}.<prepare>"
+PREPARE_ONE = f"{ACCELERATOR}.<prepare>"
 ENGINE = "<engine>"  # marks an unknown value that runs `backward` for its user
 
 
@@ -140,7 +140,7 @@ def _prepare(call: Call) -> Value:
     if any(map(_stands_in_for_deepspeed, call.rest.values())):
         call.store.write(call.owner, _SHARDS, TRUE)
     prepared = tuple(
-        call.invoke(_PREPARE_ONE, call.receiver, each) for each, _ in call.rest.positional
+        call.invoke(PREPARE_ONE, call.receiver, each) for each, _ in call.rest.positional
     )
     if call.rest.unplaced is not None:
         return Symbol(Reason.CALL)
@@ -214,7 +214,7 @@ LIBRARY.add(
     f"{ACCELERATOR}.no_sync", "self, model", lambda c: c.instance(NO_SYNC, wrapper=c["model"])
 )
 LIBRARY.add(f"{FABRIC}.no_backward_sync", "self", lambda c: c.invoke("contextlib.nullcontext"))
-LIBRARY.add(_PREPARE_ONE, "self, value", lambda call: _placed(call, call["value"]))
+LIBRARY.add(PREPARE_ONE, "self, value", lambda call: _placed(call, call["value"]))
 LIBRARY.add_class(PREPARED, "module, accelerator, device_ids=None", wrap, DISTRIBUTED)
 
 LIBRARY.add_class("apex.amp.scale_loss", "loss, optimizers")

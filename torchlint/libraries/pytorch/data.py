@@ -171,7 +171,11 @@ def _make_batch(call: Call) -> Value:
     sample = _any_sample(call, call["dataset"])
     if call.is_none("collate_fn"):
         return collate(call, sample, _batch_size(call))
-    return call.invoke(call["collate_fn"], call.container("list", inexact([sample])))
+    dataset, samples = call["dataset"], call.container("list", inexact([sample]))
+    batch = call.invoke(call["collate_fn"], samples)
+    # A dataset with `__getitems__` gives a whole batch, of any type, which is then passed through.
+    fetches = not isinstance(dataset, Instance) or call.host.method(dataset, "__getitems__")
+    return call.unknown() if batch is samples and fetches else batch
 
 
 @LIBRARY.row(f"{LOADER}.__len__", "self")

@@ -11,7 +11,7 @@ from torchlint.domain.library import LIBRARY, Call, Transfer
 from torchlint.domain.objects import Class, Function, Instance, mapping_of
 from torchlint.domain.shapes import as_dim, factors, product
 from torchlint.domain.slots import CONTENT, PREFIX, SWITCHED
-from torchlint.domain.tensors import Tensor
+from torchlint.domain.tensors import Tensor, presumed
 from torchlint.domain.values import (
     FALSE,
     NONE,
@@ -129,6 +129,8 @@ def _arithmetic(name: str, function: Callable[[Any, Any], Any]) -> Transfer:
         left, right = call["left"], call["right"]
         if sequence := _sequence_operation(call, name, left, right):
             return sequence
+        if name == "floordiv" and left is right and type(left) is Symbol and not presumed(left):
+            return Const(1)
         result = computed(call, function, _result_kind(name, left, right), left, right)
         if isinstance(result, Symbol) and name in ("add", "mod") and (start := as_text(left)):
             result.slots[PREFIX] = Const(start.partition("%")[0])
