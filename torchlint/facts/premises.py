@@ -37,10 +37,7 @@ def premises_of(trace: Trace, event: Event, facts: Collection[str]) -> list[Prem
         found.append(Premise(Assumption.INVENTED_CALLER, entered.name))
     if "ranks" not in facts and _is_left_to_an_unseen_caller(event):
         found.append(Premise(Assumption.UNREAD_BRANCH))
-    is_odd = event.fault and "device" not in facts and (_flips_a_setting(event) or _mixes(event))
-    if "graph" in facts and "value" not in facts and options and _is_invented_forward(event):
-        is_odd = True  # who picks another way through `forward` also picks the mode of autograd
-    if is_odd or (event.fault and len(options) > _MOST_OPTIONS):
+    if _needs_odd_settings(event, facts, len(options)):
         found.append(Premise(Assumption.ODD_COMBINATION))
     if event.fault and any(type(each) is int for each in event.fault.facts.values()):
         found = [each for each in found if each.assumption is not Assumption.BATCH_ABOVE_ONE]
@@ -82,9 +79,15 @@ def _is_unread(subject: Value) -> bool:
     return not (subject.default or subject.reason is Reason.OPTION or subject.name == TRAINING)
 
 
-def _is_invented_forward(event: Event) -> bool:
+def _needs_odd_settings(event: Event, facts: Collection[str], options: int) -> bool:
+    """`options` is how many of them must leave their defaults."""
     entered = event.region.entry.node
-    return isinstance(entered, ir.Function) and entered.name == "forward" and not event.mutates
+    is_forward = isinstance(entered, ir.Function) and entered.name == "forward"
+    if options and is_forward and "graph" in facts and "value" not in facts and not event.mutates:
+        return True  # who picks another way through `forward` also picks the mode of autograd
+    if not event.fault or "device" in facts:
+        return False
+    return options > _MOST_OPTIONS or _flips_a_setting(event) or _mixes(event)
 
 
 def _flips_a_setting(event: Event) -> bool:

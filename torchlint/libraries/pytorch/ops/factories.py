@@ -123,11 +123,11 @@ def _tensor(call: Call) -> Value:
 
 
 def _may_come_with_a_batch(call: Call, data: Value) -> bool:
-    """Whether a module has an unknown argument, or has done arithmetic on unknowns."""
+    """Whether a module has computed it from unknowns, so that it is no list."""
     if not isinstance(data, Symbol) or data.kind or presumed(data):
         return False
     is_in_module = is_module(call.event.region.receiver or NONE)
-    return is_in_module and data.reason in (Reason.PARAMETER, Reason.COMPUTED)
+    return is_in_module and data.reason is Reason.COMPUTED
 
 
 @LIBRARY.row("torch.as_tensor torch.asarray", "data, dtype=None, device=None")
