@@ -307,6 +307,20 @@ class Windows(nn.Module):
         x = x.view(len(x), side // strip, side // side, strip, side, -1).sin()
         return x.permute(0, 1, 3, 2, 4, 5).contiguous().view(len(x), side, side, -1)
 """
+REPLACED = """\
+import torch
+from torch.optim.lr_scheduler import StepLR
+
+model = torch.nn.Linear(4, 1)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+scheduler = StepLR(optimizer, 10)
+scheduler = StepLR(optimizer, 20)
+for _ in range(50):
+    optimizer.zero_grad()
+    model(torch.ones(2, 4)).sum().backward()
+    optimizer.step()
+    scheduler.step()
+"""
 OLD_OPTION = 'import transformers\ntransformers.TrainingArguments("a", evaluation_strategy="no")\n'
 
 
@@ -339,6 +353,7 @@ OLD_OPTION = 'import transformers\ntransformers.TrainingArguments("a", evaluatio
         ("TL106", CYCLIC, "torch.Tensor", "torch.from_numpy"),
         ("TL507", PREPARED, "Accelerator().prepare(optimizer)", ""),
         ("TL402", FETCHED, "__getitems__", "fetch"),
+        ("TL324", REPLACED, "scheduler = StepLR(optimizer, 10)", "first = StepLR(optimizer, 10)"),
     ],
     ids=lambda each: each[:16],
 )

@@ -1,6 +1,7 @@
 """When schedulers step, and what their lengths count."""
 
-from torchlint.domain.events import UNKNOWN_CALL, Event, Loop
+from torchlint.domain.events import ASSIGN, UNKNOWN_CALL, Event, Loop
+from torchlint.domain.join import members
 from torchlint.domain.objects import Instance
 from torchlint.domain.values import Const, Predicate, Reason, Symbol, Value, as_int, items_of
 from torchlint.facts.absence import has_unreached, may_be_touched, reachable
@@ -130,4 +131,11 @@ def step_without_scheduler(trace: Trace, made: Event) -> Event | None:
         or may_be_touched(trace, made.index, entry.stop, scheduler)
         or has_unreached(trace, entry, "step")
     )
-    return None if may_step else next(filter(rounds_around, own), None)
+    step = None if may_step else next(filter(rounds_around, own), None)
+    return None if step and _is_replaced(trace, made, step) else step
+
+
+def _is_replaced(trace: Trace, made: Event, step: Event) -> bool:
+    """Whether its variable has been given another scheduler by the time that training starts."""
+    later = during(trace.find(ASSIGN), made.stop, step.index)
+    return any(made.receiver in members(e["previous"]) and is_scheduler(e["value"]) for e in later)
