@@ -321,6 +321,26 @@ for _ in range(50):
     optimizer.step()
     scheduler.step()
 """
+SORTED = """\
+import torch
+from transformers import AutoModel
+
+model = AutoModel.from_pretrained("gpt2")
+if isinstance(model, torch.nn.Module):
+    print(model)
+else:
+    model.requires_grad = False
+"""
+BLANK = "import torch\n\nMASK = None\n\n\ndef masked():\n    return torch.relu(MASK)\n"
+MIXED = """\
+import numpy as np
+import torch
+
+
+def shares(weights):
+    weights = np.array(weights)[None, ...]
+    return weights / weights.sum(1)
+"""
 OLD_OPTION = 'import transformers\ntransformers.TrainingArguments("a", evaluation_strategy="no")\n'
 
 
@@ -354,6 +374,9 @@ OLD_OPTION = 'import transformers\ntransformers.TrainingArguments("a", evaluatio
         ("TL507", PREPARED, "Accelerator().prepare(optimizer)", ""),
         ("TL402", FETCHED, "__getitems__", "fetch"),
         ("TL324", REPLACED, "scheduler = StepLR(optimizer, 10)", "first = StepLR(optimizer, 10)"),
+        ("TL204", SORTED, "isinstance(model, torch.nn.Module)", "input()"),
+        ("TL402", BLANK, "None", "[1]"),
+        ("TL530", MIXED, "np.array(weights)[None, ...]", "torch.relu(weights)"),
     ],
     ids=lambda each: each[:16],
 )
@@ -393,7 +416,7 @@ def test_a_size_divided_by_itself_is_one(tmp_path):
 @pytest.mark.parametrize(("declaration", "codes"), [("global SCALE", []), ("pass", ["TL402"])])
 def test_a_caller_may_have_set_a_global_of_an_imported_file(declaration, codes, tmp_path):
     (tmp_path / "state.py").write_text(
-        f"SCALE = None\ndef start(x):\n    {declaration}\n    SCALE = x\n"
+        f"SCALE = [1]\ndef start(x):\n    {declaration}\n    SCALE = x\n"
         "def scale():\n    return SCALE\n"
     )
     program = "import torch, state\ndef run():\n    return torch.relu(state.scale())\n"

@@ -312,9 +312,13 @@ def scope_of(run: Run, module: ProjectModule) -> Scope | None:
 
 
 def forget_rebound(scope: Scope | None) -> None:
-    """Before an invented caller, any function may have set the globals that it declares."""
+    """Before an invented caller, any function may have set the globals that it declares.
+
+    A `None` keeps a place that another file fills.
+    """
     if scope:
-        for name in scope.module.rebound_globals:
+        blanks = [k for k, v in scope.slots.items() if v == NONE and not k.startswith("__")]
+        for name in (*scope.module.rebound_globals, *blanks):
             scope.slots[name] = unknown_unless_object(scope.slots.get(name, NONE), name)
 
 

@@ -23,7 +23,7 @@ from torchlint.facts.training.updates import steps_in
 from torchlint.libraries.pytorch.autograd import BACKWARD
 from torchlint.libraries.pytorch.gradients import UNKNOWN_STEP
 from torchlint.libraries.pytorch.optim import STEP
-from torchlint.libraries.pytorch.schedulers import PLATEAU_STEP, SCHEDULER_STEP
+from torchlint.libraries.pytorch.schedulers import PLATEAU_STEP, SCHEDULER_STEP, is_scheduler
 
 _MANY_EPOCHS = 500  # a loop this long may count something else
 

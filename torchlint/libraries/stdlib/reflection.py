@@ -125,6 +125,8 @@ def instance_test(value: Value, cls: Value) -> Value:
             return FALSE
     elif number_kind(value) and name == "torch.Tensor":
         return FALSE
+    elif kind_of(value) == "module" and name == "torch.nn.Module":
+        return TRUE
     elif isinstance(value, Symbol) and value.reason is Reason.COMPUTED and name == value.kind:
         return TRUE if name else Predicate("isinstance", (value, cls))
     return Predicate("isinstance", (value, cls))

@@ -101,7 +101,8 @@ def _may_hold_objects(array: Array) -> bool:
 @LIBRARY.row(INDEX, "input, index")
 def _get(call: Call) -> Value:
     source, parts = converted(call.receiver), index_parts(call["index"])
-    if _may_hold_objects(source) and not any(map(is_slice, parts)):
+    stays_array = any(is_slice(each) or each in (NONE, _ELLIPSIS) for each in parts)
+    if _may_hold_objects(source) and not stays_array:
         return call.unknown()
     result = computed(call, _indexed(source.shape, parts), source.dtype)
     if _ELLIPSIS in parts:
