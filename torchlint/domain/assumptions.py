@@ -59,6 +59,9 @@ TRUSTED = frozenset(
 )
 # No fix that rests on one of these is safe.
 GUESSES = frozenset({Assumption.ROLE_BY_USE, Assumption.INVENTED_CALLER})
+# Each stands in for code that was not seen. An error that needs three of them is mostly wrong.
+STAND_INS = GUESSES | {Assumption.CHOSEN_DEVICE, Assumption.STATE_KEPT, Assumption.LOOP_RUNS}
+MOST_STAND_INS = 2
 # These say how a run would get somewhere with such values, so no result inherits them.
 _OF_ONE_EVENT = frozenset(
     {

@@ -81,6 +81,7 @@ class Store:
         self.lasting.slots[GRADIENTS] = NONE
         self._journal: list[tuple[Cell, str, Value]] = []
         self.epoch = 0  # counts the forks
+        self._epochs_apart: set[int] = set()  # what is made in them outlasts each entry point
         self._doubted: dict[tuple[Value, bool], int] = {}
         self._weighed: tuple[Guard, int] = ALWAYS, 0
         # Beside each answer stand its two guards, so that their identities are not used again.
@@ -227,7 +228,10 @@ class Store:
         """Afterwards the older cells are as before; those made inside keep their state."""
         position, guard, epoch = self.fork(), self.guard, self.epoch
         yield
-        self._journal[position:] = [e for e in self._journal[position:] if e[0].epoch < epoch]
+        apart = self._epochs_apart
+        self._journal[position:] = [
+            e for e in self._journal[position:] if e[0].epoch < epoch or e[0].epoch in apart
+        ]
         self.undo(position)
         self.guard = guard
 
@@ -237,7 +241,10 @@ class Store:
         saved = self._journal, self.guard, self.ambient, self._watched
         self._journal, self.guard, self.ambient, self._watched = [], ALWAYS, Cell(), None
         self.ambient.slots[GRAD_MODE] = TRUE
+        self.fork()
+        first = self.epoch
         yield
+        self._epochs_apart.update(range(first, self.epoch + 1))
         self._journal, self.guard, self.ambient, self._watched = saved
         self.fork()
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from torchlint.domain.assumptions import GUESSES, Assumption, Premise
+from torchlint.domain.assumptions import GUESSES, MOST_STAND_INS, STAND_INS, Assumption, Premise
 from torchlint.domain.events import Event
 from torchlint.engine.analysis import trace_of
 from torchlint.facts.effort import OutOfSteps, budget_for
@@ -13,7 +13,7 @@ from torchlint.fixes.edit import Fix
 from torchlint.libraries.summaries import is_summary
 from torchlint.project.loader import Project
 from torchlint.rules.finding import Finding, Step
-from torchlint.rules.rule import Rule
+from torchlint.rules.rule import Rule, Severity
 from torchlint.syntax import ir
 from torchlint.syntax.source import Source
 
@@ -113,6 +113,8 @@ def _weighed(rule: Rule, finding: Finding, trace: Trace) -> Finding | None:
     premises = list(dict.fromkeys(p for each in events for p in premises_of(trace, each, facts)))
     kinds, fix = {each.assumption for each in premises}, finding.fix
     if kinds.intersection(_UNLIKELY_PATHS).difference(trace.premises.trusted):
+        return None
+    if rule.severity is Severity.ERROR and len(kinds & STAND_INS) > MOST_STAND_INS:
         return None
     if fix and not GUESSES.isdisjoint(kinds):
         fix = replace(fix, safe=False)

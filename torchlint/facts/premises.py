@@ -20,6 +20,7 @@ from torchlint.syntax import ir
 
 _MOST_NAMED = 3
 _MOST_OPTIONS = 2  # few projects mean each combination of more to work
+_LOST = (Reason.ATTRIBUTE, Reason.CALL, Reason.BUDGET, Reason.MERGE)
 _CODE = (".py", ".pyw", ".ipynb", "")
 _OF_CALLERS = frozenset({"device", "graph", "value"})  # what an invented caller is taken to set up
 
@@ -36,6 +37,8 @@ def premises_of(trace: Trace, event: Event, facts: Collection[str]) -> list[Prem
     if isinstance(entered, (ir.Function, ir.Class)) and not _OF_CALLERS.isdisjoint(facts):
         found.append(Premise(Assumption.INVENTED_CALLER, entered.name))
     if "ranks" not in facts and _is_left_to_an_unseen_caller(event):
+        found.append(Premise(Assumption.UNREAD_BRANCH))
+    if event.fault and "device" not in facts and _is_let_in_by_a_lost_test(trace, event):
         found.append(Premise(Assumption.UNREAD_BRANCH))
     if _needs_odd_settings(event, facts, len(options)):
         found.append(Premise(Assumption.ODD_COMBINATION))
@@ -67,6 +70,39 @@ def _is_left_to_an_unseen_caller(event: Event) -> bool:
     is_imported = event.node.source is not event.region.entry.node.source
     made = (origin(each) for value in data for each in upstream(value, _was_changed_in_place))
     return is_imported or any(each and not calls[0].holds(each) for each in made)
+
+
+def _is_let_in_by_a_lost_test(trace: Trace, event: Event) -> bool:
+    """Whether a value from before a branch fails in it, and the model has lost what picks it.
+
+    Whatever set up that test may well have picked the value too.
+    """
+    lost = {t for t in event.guard if any(map(_is_lost, guards.subjects(t)))}
+    made = _first_seen(trace, event) if lost else None
+    if made is None:
+        return False
+    regions = set(event.region.outward())
+    return any(
+        made < turn.start <= event.index < turn.stop
+        and turn.region in regions
+        and not lost.isdisjoint(guards.assuming(turn.test, True).keys() - turn.guard.keys())
+        for turn in trace.turns
+    )
+
+
+def _is_lost(subject: Value) -> bool:
+    """It has one value in a real run, unlike data, and nobody is free to pick that."""
+    return isinstance(subject, Symbol) and subject.reason in _LOST and _is_unread(subject)
+
+
+def _first_seen(trace: Trace, failed: Event) -> int | None:
+    """The number of the event that made or named the value at fault."""
+    assert failed.fault
+    culprit = failed.args.get(failed.fault.parameter or "", failed.receiver)
+    if failed.fault.kind == FAILED_ASSERT:
+        return failed.region.start - 1
+    made = origin(culprit) or next(iter(trace.assignments(culprit)), None)
+    return made.index if made else None
 
 
 def _was_changed_in_place(value: Value) -> bool:

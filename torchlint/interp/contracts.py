@@ -6,7 +6,7 @@ from torchlint.domain.assumptions import Assumption
 from torchlint.domain.events import TEST
 from torchlint.domain.objects import Arguments, Instance, Passed
 from torchlint.domain.tensors import Tensor
-from torchlint.domain.values import Api, Const, Value
+from torchlint.domain.values import NONE, Api, Cell, Const, Reason, Symbol, Value
 from torchlint.interp import calls, expressions
 from torchlint.interp.state import Frame
 from torchlint.syntax import ir
@@ -49,6 +49,24 @@ def assume_asserted(frame: Frame, node: ir.Assert, start: int) -> None:
                 learn(run.host, own)
             if own[-1].fault and run.catching:
                 own[-1].assume(run.premise(Assumption.FAULT_UNCAUGHT))
+
+
+def take_for_set(frame: Frame, test: ir.Node) -> None:
+    """Past `assert x is not None` it is not, although the model has not seen it set."""
+    for part in _conjuncts(test):
+        left, is_none = part.left, isinstance(part.right, ir.Literal) and part.right.value is None
+        if part.operator != "is not" or not is_none:
+            continue
+        holder: Value | None = None
+        if isinstance(left, ir.Name):
+            holder = frame.scope
+            while left.name not in holder.slots and holder.parent:
+                holder = holder.parent
+        elif isinstance(left, ir.Attribute) and isinstance(left.value, ir.Name):
+            holder = expressions.evaluate(frame, left.value)
+        name = getattr(left, "name", "")
+        if isinstance(holder, Cell) and holder.slots.get(name) == NONE:
+            frame.run.store.write(holder, name, Symbol(Reason.CALL, name=name))
 
 
 def _conjuncts(test: ir.Node) -> Iterator[ir.Binary]:

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 
 from torchlint.domain.assumptions import TRUSTED, Assumption, Premises
 from torchlint.domain.library import Library
 from torchlint.domain.objects import Arguments, Class, Function, Instance, Passed, Scope, Wrapped
 from torchlint.domain.store import GRAD_MODE, Store
-from torchlint.domain.tensors import Tensor
+from torchlint.domain.tensors import Array, Tensor
 from torchlint.domain.values import (
     NONE,
     Api,
@@ -246,7 +247,8 @@ def _unknown_instance(run: Run, cls: Class) -> Value:
                 for method in _run_after(constructors, body):
                     _forget_what_it_changes(run, part, method)
         for name, value in instance.slots.items():
-            if _is_placeholder(value):
+            is_replaced = _is_plain_data(value) and name in _set_from_outside(run.module)
+            if is_replaced or _is_placeholder(value):
                 instance.slots[name] = Symbol(Reason.PARAMETER, name=name)
     return instance
 
@@ -263,6 +265,22 @@ def _is_placeholder(value: Value) -> bool:
     if isinstance(value, Items):
         return bool(value.values) and all(map(_is_empty, value.values))
     return value == NONE or _is_empty(value)
+
+
+def _is_plain_data(value: Value) -> bool:
+    return isinstance(value, Array) or (isinstance(value, Tensor) and not value.is_parameter)
+
+
+@lru_cache(maxsize=8)
+def _set_from_outside(module: ir.Module) -> frozenset[str]:
+    """The attributes that its methods set on a part of their object, as in `self.cell.z = z`."""
+    bodies = (each.body for each in module.body if isinstance(each, ir.Class))
+    methods = (e for body in bodies for e in body if isinstance(e, ir.Function))
+    setting = [each for each in methods if len(each.stored_attributes) > 1]
+    targets = (t for e in ir.walk(*setting) if isinstance(e, ir.Assign) for t in e.targets)
+    return frozenset(
+        t.name for t in targets if isinstance(t, ir.Attribute) and type(t.value) is not ir.Name
+    )
 
 
 def _is_empty(value: Value) -> bool:
@@ -284,7 +302,10 @@ def _with_parts(instance: Instance) -> list[Instance]:
 
 def _forget_what_it_changes(run: Run, instance: Instance, method: ir.Function) -> None:
     """Any method may have run before: it may have set an attribute, or called one of its own."""
-    for name in sorted(method.stored_attributes & instance.slots.keys()):
+    stored = method.stored_attributes & instance.slots.keys()
+    if not method.mentions.isdisjoint(("__dict__", "vars", "setattr")):
+        stored |= {k for k, v in instance.slots.items() if _is_plain_data(v) and k.isidentifier()}
+    for name in sorted(stored):
         havoc.forget(run, [instance.slots[name]])
         instance.slots[name] = names.unknown_unless_object(instance.slots[name], name)
     for statement in method.body:

@@ -100,7 +100,10 @@ def _raise(frame: Frame, node: ir.Raise) -> bool:
 def _assert(frame: Frame, node: ir.Assert) -> bool:
     """It stops the path only when written to: a test that fails in the model shows a flaw in it."""
     start = len(frame.run.events)
-    held = guards.assuming(expressions.test(frame, node.test), True)
+    test = expressions.test(frame, node.test)
+    held = guards.assuming(test, True)
+    if test == FALSE:
+        contracts.take_for_set(frame, node.test)
     contracts.assume_asserted(frame, node, start)
     store = frame.run.store
     is_usual = guards.is_free(held) and guards.follows_defaults(held)

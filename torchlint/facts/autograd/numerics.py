@@ -78,7 +78,8 @@ def masked_singularity(trace: Trace, masking: Event) -> Event | None:
         for made in filter(None, map(origin, upstream(branch, _is_arithmetic))):
             argument = _singular_argument(made)
             if argument and identity(argument) is tested and is_differentiated(trace, made):
-                return made
+                is_constant = carries_graph(argument) is False
+                return None if is_constant and not likely_carries_graph(made.result) else made
     return None
 
 

@@ -8,7 +8,7 @@ from torchlint.domain.tensors import Device
 from torchlint.domain.values import NONE, as_text, number_kind
 from torchlint.facts.absence import attributes_in
 from torchlint.facts.callers import may_be_caught
-from torchlint.facts.control import always_with, decided_tests
+from torchlint.facts.control import always_with, decided_tests, passes_around
 from torchlint.facts.data.saved_files import LOADS_OF_STATE, loaded_by
 from torchlint.facts.devices.choices import devices_named
 from torchlint.facts.distributed.ranks import is_rank
@@ -66,11 +66,20 @@ def fallback_before(trace: Trace, event: Event) -> Event | None:
         trace, event
     ):
         return None
+    if any(_counts_gpus(trace, each) for each in passes_around(event)):
+        return None
     module = trace.files.get(event.node.source)
     around = ancestors(module, event.node) if module else []
     return (
         None if any(isinstance(each, (ir.Conditional, ir.Logical)) for each in around) else choice
     )
+
+
+def _counts_gpus(trace: Trace, one_pass: Region) -> bool:
+    """A loop over the machine's GPUs has no pass where there is none."""
+    written = getattr(one_pass.loop and one_pass.loop.iterable, "node", None)
+    bounds = (each for made in trace.at(written) for each in made.inputs) if written else ()
+    return any(getattr(each, "name", "") == "torch.cuda.device_count" for each in bounds)
 
 
 def cuda_only_calls(trace: Trace) -> Iterator[tuple[Event, Event]]:

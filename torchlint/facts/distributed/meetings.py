@@ -222,7 +222,8 @@ def one_sided_jumps(trace: Trace) -> Iterator[tuple[Turn, int, Meeting]]:
             for e in meetings_between(trace, parting.start, jump.start)
             if job.only_rank(e.event.guard) == rank
         ]
-        if not own and (meeting := skipped_by(trace, jump, jump.region.guard)):
+        shared = {t: held for t, held in jump.guard.items() if not job.splits(t)}
+        if not own and (meeting := skipped_by(trace, jump, shared)):
             yield jump, rank, meeting
 
 

@@ -12,6 +12,7 @@ from torchlint.domain.tensors import Device, Tensor, data_in
 from torchlint.domain.values import (
     FALSE,
     NONE,
+    TRUE,
     Const,
     Container,
     Items,
@@ -80,7 +81,7 @@ def without_group(trace: Trace) -> Iterator[tuple[Event, Event]]:
     for use in held_by(trace.find(*_NEED_GROUP), starts[0].region.entry):
         subjects = {each for test in use.guard for each in guards.subjects(test)}
         earlier = [each for each in starts if each.index < use.index]
-        if use.speculative or (earlier and is_certain):
+        if use.speculative or use.args.get(HAS_GROUP) == TRUE or (earlier and is_certain):
             continue
         if _is_method_of_starter(use, earlier):
             continue

@@ -14,6 +14,7 @@ from torchlint.facts.modules.instances import (
 )
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace
+from torchlint.libraries.pytorch.nn.module import is_module
 
 LOSS_BASE = "torch.nn._Loss"
 
@@ -25,7 +26,7 @@ def constructor_arguments(constructor: Event) -> list[Passed]:
 def is_plainly_data(value: Value) -> bool:
     """A tensor that cannot stand for a setting, as a scalar can."""
     like, made = presumed(value), origin(value)
-    if like is None or like.shape.rank == 0:
+    if like is None or like.shape.rank == 0 or is_module(value):
         return False
     is_output = made is not None and (made.layer is not None or made.name == "__call__")
     return bool(is_output or like.shape.dims or like.requires_grad or like.device is Place.MODULE)

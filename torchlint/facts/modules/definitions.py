@@ -125,7 +125,9 @@ def may_be_replaced(trace: Trace, module: Instance) -> bool:
 
 def lacks_forward(module: Instance) -> bool:
     return "forward" not in module.slots and all(
-        "forward" not in each.slots if isinstance(each, Class) else each in (Api(MODULE), *_HOLDERS)
+        "forward" not in (*each.slots, *each.changing_attributes())
+        if isinstance(each, Class)
+        else each in (Api(MODULE), *_HOLDERS)
         for each in module.lineage
     )
 

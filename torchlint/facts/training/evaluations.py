@@ -98,7 +98,8 @@ def _is_mistaken(
     if _prepares_batch(trace, forward) or (not trained and _is_smoke_test(trace, forward)):
         return False
     if isinstance(forward.model, Symbol):
-        return bool(switch and trained) and is_scored(trace, forward)
+        is_tested = bool(switch and trained) and is_scored(trace, forward)
+        return is_tested and not _is_rollout(trace, forward)
     if trained or loaded:
         in_training = is_in_training_loop(trace, forward)
         return not in_training or (trained is not None and is_scored(trace, forward))

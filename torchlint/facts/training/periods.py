@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from torchlint.domain import guards
 from torchlint.domain.events import ASSIGN, Event
 from torchlint.domain.objects import Function
-from torchlint.domain.values import Const, Predicate, Value, as_int
+from torchlint.domain.values import NONE, Const, Predicate, Value, as_int
 from torchlint.facts.absence import may_be_touched
 from torchlint.facts.control import may_coincide
 from torchlint.facts.data.saved_files import loaded_by
@@ -96,6 +96,7 @@ def restarted_scheduler(trace: Trace, made: Event) -> Event | None:
     """The load that resumes the optimizer of a scheduler which itself starts from the beginning."""
     scheduler, entry = made.receiver, made.region.entry
     is_timeless = made.name in ("ExponentialLR", "ReduceLROnPlateau", "LRScheduler")
+    is_timeless |= made.name == "StepLR" and as_int(made.args.get("step_size", NONE)) == 1
     if is_timeless or "last_epoch" in made.given or not made.passed or made.passed.open:
         return None
     loads = held_by(trace.find(f"{OPTIMIZER}.load_state_dict"), entry)

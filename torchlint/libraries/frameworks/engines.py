@@ -177,7 +177,8 @@ def _start_apex(call: Call) -> Value:
 def _runs_backward(host: Host, symbol: Symbol, arguments: Arguments) -> Value:
     """In `x.backward(loss)`, an `x` that was not computed from tensors is no tensor."""
     given = [each.value for each in arguments.positional]
-    is_computed = presumed(symbol) or (symbol.origin and symbol.origin.inputs) or symbol.merged
+    sources = symbol.origin.inputs if symbol.origin else ()
+    is_computed = any(map(presumed, (symbol, *sources))) or symbol.merged
     gets_losses = given and (items_of(given[0]) or needs_grad(given[0])) and not presumed(symbol)
     if gets_losses or (given and _may_be_loss(given[0]) and not is_computed):
         symbol.slots[ENGINE] = NONE

@@ -25,6 +25,7 @@ from torchlint.libraries.pytorch.arrays.sources import IMAGE
 from torchlint.libraries.pytorch.arrays.values import converted, prepended
 from torchlint.libraries.pytorch.devices import default_place
 from torchlint.libraries.pytorch.nn.module import is_module
+from torchlint.libraries.pytorch.placement import may_be_on_a_device
 
 UNCOLLATABLE = "cannot be collated"  # facts: `sample`
 SAMPLE = "sample"  # the key of `Event.args` for what was collated
@@ -82,7 +83,8 @@ def _collated(call: Call, sample: Value, size: Dim, depth: int) -> Value:
     match sample := current(sample):
         case Tensor():
             batch = _batch(call, prepended(size, sample.shape), sample.dtype)
-            batch.device = sample.device or (batch.device if not sample.merged else None)
+            is_lost = sample.merged or may_be_on_a_device(sample)
+            batch.device = sample.device or (None if is_lost else batch.device)
             if sample.requires_grad:
                 batch.requires_grad = batch.is_leaf = None
             return batch
@@ -110,7 +112,9 @@ def _collated(call: Call, sample: Value, size: Dim, depth: int) -> Value:
     if kind_of(sample) == "str":
         return inexact([call.unknown("str")])
     is_data = isinstance(sample, (Symbol, Array))  # an array of unknown dtype may hold text
-    return unknown_part(call, presumed(sample)) if is_data else call.unknown()
+    is_told = is_data and not may_be_on_a_device(sample)
+    like = presumed(sample)
+    return unknown_part(call, like) if is_told or (like and like.device) else call.unknown()
 
 
 def _is_refused(sample: Value) -> bool:

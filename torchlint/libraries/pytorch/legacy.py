@@ -69,7 +69,7 @@ def _form(call: Call, given: Items) -> tuple[str, Shape]:
     value, written = given.values[0], call.event.given.get("args")
     is_scalar = isinstance(value, Array) and value.shape.rank == 0
     if (
-        (as_int(value) or 0) < 0
+        (isinstance(value, Const) and (as_int(value) or 0) < 0)
         or number_kind(value) in ("float", "bool")
         or (isinstance(value, Array) and value.is_scalar and "float" in (value.dtype or ""))
     ):

@@ -18,6 +18,7 @@ from torchlint.domain.values import (
     Symbol,
     Value,
     items_of,
+    kind_of,
     number_kind,
 )
 from torchlint.libraries.stdlib.containers import is_slice
@@ -144,6 +145,23 @@ def _inherited_place(value: Value, guesses: list[Event]) -> Place | None:
                 pending += (one for one in made.inputs if one not in aside)
                 guesses += [made] * (made.op == UNKNOWN_CALL)
     return None
+
+
+def may_be_on_a_device(value: Value) -> bool:
+    """Whether any of what it may be computed from is there, or a module that unseen code got."""
+    pending = [value]
+    for each in pending:
+        like = presumed(each)
+        if like and like.device:
+            if like.device in ON_DEVICE:
+                return True
+        elif len(pending) < _MAX_STEPS and not kind_of(each):
+            made = getattr(each, "origin", None)
+            pending += (one for one in members(each) if one is not each)
+            if made and (made.op == UNKNOWN_CALL or _keeps_device(made)):
+                pending += made.inputs
+                pending += (current(one) for one in made.reached if type(one) is Tensor)
+    return False
 
 
 def _is_given_as(event: Event, tensor: Tensor, parameters: Sequence[str]) -> bool:

@@ -171,6 +171,7 @@ def _move(name: str) -> Transfer:
 def _becomes_module(host: Host, symbol: Symbol, arguments: Arguments) -> Value:
     if symbol.kind is None and all(kind_of(each) == "bool" for each in arguments.values()):
         symbol.kind = "module"
+        symbol.slots.pop(PRESUMED, None)
     return symbol
 
 

@@ -125,12 +125,12 @@ def _built(call: Call, value: Value, given: Arguments, depth: int = 0) -> Value:
 
     config = mapping_of(value)
     if config is None:
-        items = items_of(value) if isinstance(value, Container) else None
-        return (
-            call.container("list", Items(tuple(map(part, items.values)), items.exact))
-            if items
-            else value
-        )
+        items = items_of(value)
+        if not (items and isinstance(value, Container)):
+            return value
+        made = call.container("list", Items(tuple(map(part, items.values)), items.exact))
+        made.slots.update({k: v for k, v in value.slots.items() if k not in made.slots})
+        return made
     if entry(config, "_target_") is None and "_target_" not in given.keywords:
         entries = tuple(Items((key, part(each))) for key, each in pairs(config))
         made = call.container("dict", Items(entries, content(config).exact))

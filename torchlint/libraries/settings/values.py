@@ -41,7 +41,6 @@ class _Builder:
         keys = {key: Const(key, each.node) for key, each in value.items()}
         entries = (Items((keys[k], self.build(each, f"{prefix}{k}"))) for k, each in value.items())
         made = self._container("dict", Items(tuple(entries), not setting.is_open), setting)
-        made.slots.update({BY_ATTRIBUTE: NONE} if self.by_attribute else {})
         self.holders[path] = made
         self.interpolated += ((made, keys[k], e.sources) for k, e in value.items() if e.sources)
         return made
@@ -49,6 +48,7 @@ class _Builder:
     def _container(self, kind: str, items: Items, setting: Setting) -> Container:
         made = self.call.store.new(Container(kind, items, setting.node))
         made.slots[FROM_FILE] = NONE
+        made.slots.update({BY_ATTRIBUTE: NONE} if self.by_attribute else {})
         return made
 
     def _scalar(self, setting: Setting) -> Value:

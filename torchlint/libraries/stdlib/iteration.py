@@ -10,6 +10,7 @@ from torchlint.domain.join import any_of, inexact
 from torchlint.domain.library import LIBRARY, Call, Transfer
 from torchlint.domain.objects import Arguments, Bound, Instance
 from torchlint.domain.slots import CONTENT
+from torchlint.domain.tensors import current
 from torchlint.domain.values import (
     FALSE,
     NONE,
@@ -65,7 +66,7 @@ def _derived(call: Call, source: Items | Stream, convert: Callable[[Value], Valu
         if isinstance(source, Stream):
             return call.host.draw(source, lambda each: consume(convert(each)))
         is_few = len(source.values) <= _MAX_LISTED or call.store.is_exact
-        few = source if is_few else inexact([any_of(source.values)])
+        few = source if is_few else inexact([any_of(map(current, source.values))])
         return all(consume(convert(each)) for each in few.values) and few.exact
 
     interleaves = isinstance(source, Stream) and source.interleaves
@@ -97,7 +98,7 @@ def _zip(call: Call) -> Value:
         return call.container("iterator", inexact([Symbol(Reason.ELEMENT)]), *sources.values)
 
     def row(led: Value = NONE) -> Items:
-        return Items(tuple(any_of(each.values) if each else led for each in runs))
+        return Items(tuple(any_of(map(current, each.values)) if each else led for each in runs))
 
     if lead:
         return _cut_short(_derived(call, lead, row))

@@ -10,7 +10,7 @@ from torchlint.domain.join import inexact
 from torchlint.domain.library import LIBRARY, Call, Transfer
 from torchlint.domain.objects import Class, Function, Instance, mapping_of
 from torchlint.domain.shapes import as_dim, factors, product
-from torchlint.domain.slots import CONTENT, PREFIX, SWITCHED
+from torchlint.domain.slots import AT_LEAST, CONTENT, PREFIX, SWITCHED
 from torchlint.domain.tensors import Tensor, presumed
 from torchlint.domain.values import (
     FALSE,
@@ -171,6 +171,20 @@ def _switched_test(
     return Const(is_on) if is_on == is_off else switch if is_on else guards.negation(switch)
 
 
+def _bounded_test(function: Callable[[Any, Any], Any], number: Value, bound: Value) -> Value | None:
+    """A comparison that every number from the least one on answers alike."""
+    least = as_int(number.slots.get(AT_LEAST, NONE)) if type(number) is Symbol else None
+    limit = as_int(bound) if type(bound) is Const else None
+    if least is None or limit is None:
+        return None
+    outcomes = {function(each, limit) for each in (least, max(least, limit), max(least, limit + 1))}
+    return Const(outcomes.pop()) if len(outcomes) == 1 else None
+
+
+def _known_test(function: Callable[[Any, Any], Any], number: Value, bound: Value) -> Value | None:
+    return _switched_test(function, number, bound) or _bounded_test(function, number, bound)
+
+
 def _ordering(symbol: str, function: Callable[[Any, Any], Any]) -> Transfer:
     def transfer(call: Call) -> Value:
         left, right = call["left"], call["right"]
@@ -178,7 +192,7 @@ def _ordering(symbol: str, function: Callable[[Any, Any], Any]) -> Transfer:
             return folded(function, left.value, right.value) or call.unknown("bool")
         if kind_of(left) is None and kind_of(right) is None:
             return call.unknown()
-        return _switched_test(function, left, right) or Predicate(symbol, (left, right))
+        return _known_test(function, left, right) or Predicate(symbol, (left, right))
 
     return transfer
 
@@ -214,7 +228,7 @@ def equal(call: Call, left: Value, right: Value) -> Value:
     if kind_of(left) == "bool" and right in (TRUE, FALSE):
         return guards.condition(left) if right == TRUE else guards.negation(guards.condition(left))
     if isinstance(right, Const) and isinstance(left, (Symbol, Predicate)):
-        return _switched_test(operator.eq, left, right) or Predicate("in", (left, right))
+        return _known_test(operator.eq, left, right) or Predicate("in", (left, right))
     if isinstance(left, (Api, Class, Function)) and left == right:
         return TRUE
     if _are_distinct(left, right) or _are_two_objects(left, right):

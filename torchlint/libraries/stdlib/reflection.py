@@ -45,6 +45,7 @@ _PROTOCOLS = {
 }
 _OF_PYTHON = ("collections.abc.", "typing.", "numbers.", "enum.", "types.", "functools.")
 _OF_CODE = ("type", "partial", "FunctionType", "EnumMeta", "Number", "Real", "Integral")
+_OF_SURE_KIND = (Reason.COMPUTED, Reason.PARAMETER)
 _SUPERTYPES = {"bool": "int"}
 
 
@@ -107,6 +108,8 @@ def instance_test(value: Value, cls: Value) -> Value:
     if name == "dict" and isinstance(value, Cell) and mapping_of(value):
         is_plain = isinstance(value, Instance) or BY_ATTRIBUTE not in value.slots
         return TRUE if is_plain else Predicate("isinstance", (value, cls))
+    if name == "list" and isinstance(value, Container) and BY_ATTRIBUTE in value.slots:
+        return Predicate("isinstance", (value, cls))  # it may be a `ListConfig`
     if isinstance(value, Instance):
         if cls in value.lineage:
             return TRUE
@@ -127,7 +130,7 @@ def instance_test(value: Value, cls: Value) -> Value:
         return FALSE
     elif kind_of(value) == "module" and name == "torch.nn.Module":
         return TRUE
-    elif isinstance(value, Symbol) and value.reason is Reason.COMPUTED and name == value.kind:
+    elif isinstance(value, Symbol) and value.reason in _OF_SURE_KIND and name == value.kind:
         return TRUE if name else Predicate("isinstance", (value, cls))
     return Predicate("isinstance", (value, cls))
 
@@ -404,3 +407,4 @@ LIBRARY.add("copy.deepcopy", "value", lambda call: _deep_copy(call, call["value"
 LIBRARY.add("object", "", lambda call: call.instance("<object>"))
 LIBRARY.bases["<object>"] = None
 LIBRARY.distinct.update(_PLAIN_TYPES)
+LIBRARY.stands_for.update({f"typing.{e.title()}": e for e in ("list", "tuple", "dict", "set")})

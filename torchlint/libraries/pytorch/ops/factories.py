@@ -2,6 +2,7 @@
 
 from math import ceil
 
+from torchlint.domain.join import members
 from torchlint.domain.library import LIBRARY, Call, Transfer
 from torchlint.domain.objects import Instance
 from torchlint.domain.shapes import (
@@ -30,7 +31,7 @@ from torchlint.libraries.pytorch.arrays.values import as_array
 from torchlint.libraries.pytorch.nn.module import is_module
 from torchlint.libraries.pytorch.operands import tensor
 from torchlint.libraries.pytorch.operation import operation, tensor_row
-from torchlint.libraries.pytorch.placement import check_generator
+from torchlint.libraries.pytorch.placement import check_generator, may_be_on_a_device
 from torchlint.libraries.pytorch.results import derive
 
 UNEVEN_DATA = "uneven data"  # facts: a `row` that is a tensor, or the `lengths` of the rows
@@ -89,7 +90,8 @@ def _check_rows(call: Call, data: Value) -> None:
     rows = [current(each) for each in items.values] if items else []
     is_exact = items is not None and items.exact
     wide = [isinstance(t, Tensor) and any(map(exceeds_one, t.shape.dims)) for t in rows]
-    if any(wide) and (is_exact or all(wide)):
+    is_nested = bool(rows and items_of(rows[0]))  # after a list, a tensor is read as one too
+    if any(wide) and not is_nested and (is_exact or all(wide)):
         call.fail_on_sizes(UNEVEN_DATA, "data", row=rows[wide.index(True)])
     counts = {inner.count for each in rows if is_exact and (inner := items_of(each))}
     lengths = sorted(each for each in counts if each)
@@ -123,11 +125,13 @@ def _tensor(call: Call) -> Value:
 
 
 def _may_come_with_a_batch(call: Call, data: Value) -> bool:
-    """Whether a module has computed it from unknowns, so that it is no list."""
+    """Whether it is computed in a module, or from what is on a GPU, so that it may be no list."""
     if not isinstance(data, Symbol) or data.kind or presumed(data):
         return False
+    if any(map(presumed, members(data))):
+        return True
     is_in_module = is_module(call.event.region.receiver or NONE)
-    return is_in_module and data.reason is Reason.COMPUTED
+    return (is_in_module and data.reason is Reason.COMPUTED) or may_be_on_a_device(data)
 
 
 @LIBRARY.row("torch.as_tensor torch.asarray", "data, dtype=None, device=None")

@@ -5,7 +5,7 @@ from functools import partial
 
 from torchlint.domain.library import LIBRARY, Call, Row, Transfer
 from torchlint.domain.shapes import Shape, as_dim, dim_value, product, unknown_dim
-from torchlint.domain.slots import PRESUMED
+from torchlint.domain.slots import AT_LEAST, PRESUMED
 from torchlint.domain.tensors import Tensor, current, is_floating, is_integral, presumed
 from torchlint.domain.values import NONE, Api, Cell, Const, Items, Reason, Symbol, Value, as_int
 from torchlint.libraries.pytorch import dtypes, shaping
@@ -109,8 +109,23 @@ def _unpack(call: Call) -> Value:
 @tensor_row("Tensor.dim Tensor.ndimension", "input:tensor")
 @tensor_row("Tensor.ndim", "input:tensor", is_property=True)
 def _rank(call: Call) -> Value:
-    rank = tensor(call).shape.rank
-    return call.unknown("int") if rank is None else Const(rank)
+    return _rank_of(call, tensor(call))
+
+
+def _rank_of(call: Call, source: Tensor) -> Value:
+    if source.shape.rank is not None:
+        return Const(source.shape.rank)
+    rank = call.unknown("int")
+    rank.slots[AT_LEAST] = Const(len(source.shape.dims))
+    return rank
+
+
+@LIBRARY.row("tuple.__len__", "self")
+def _count_of_items(call: Call) -> Value:
+    if source := _measured(call.receiver):
+        return _rank_of(call, source)
+    count = getattr(call.receiver, "count", None)
+    return call.unknown("int") if count is None else Const(count)
 
 
 @tensor_row("numel Tensor.nelement", "input:tensor")
