@@ -18,7 +18,7 @@ from torchlint.engine.importers import settle_imports
 from torchlint.engine.outcome import Action, Job, Outcome
 from torchlint.engine.patterns import Pattern
 from torchlint.engine.run import run_jobs
-from torchlint.engine.runtime import collect_rarely
+from torchlint.engine.runtime import collect_by_hand
 from torchlint.engine.settings import Selection, UsageError
 from torchlint.engine.workspace import Workspace, absolute
 from torchlint.report.text import Palette, printable, shown_path
@@ -30,7 +30,7 @@ CLEAN, FINDINGS, FAILURE, INTERRUPTED = 0, 1, 2, 130
 
 def run() -> NoReturn:
     """The program: `main`, in a process that is its own to tune."""
-    collect_rarely()
+    collect_by_hand()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -31,6 +31,8 @@ def findings_in(
     found: dict[object, tuple[Rule, Finding]] = {}
     placer = _Placer(trace, project)
     for rule in rules:
+        if rule.on and not trace.has_any(rule.on):
+            continue
         try:
             for finding in placer.placed(rule):
                 inner = finding.inner.node if finding.inner else None

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from torchlint.engine.cache import Cache
 from torchlint.engine.outcome import Action, Job, Outcome
+from torchlint.engine.runtime import set_aside_code
 from torchlint.engine.stored import Digests
 
 # Below this much source, starting processes costs more than it saves.
@@ -69,6 +70,7 @@ def _performed(jobs: list[Job], processes: int | None) -> Iterator[tuple[Job, Ou
     forget_runs()
     for job in jobs:
         validate(job.settings)
+    set_aside_code()
     if processes is None:
         processes = min(_processors(), 1 + sum(map(_size, jobs)) // _PARALLEL_BYTES)
     if min(processes, len(jobs)) == 1:

@@ -17,10 +17,26 @@ _RECURSION_LIMIT = 60_000
 _FIRST_FRAME_SLOTS = 1 << 17
 
 
-def collect_rarely() -> None:
-    """For a process of our own: collect after each large file, and seldom among older objects."""
-    # What a file leaves behind is young. The parsed trees are old, and costly to go through.
-    gc.set_threshold(150_000, 50, 5)
+# What a file leaves behind is young. The parsed trees are old, and costly to go through.
+_YOUNG_OBJECTS, _YOUNG_ROUNDS, _MIDDLE_ROUNDS = 150_000, 50, 5
+
+
+def collect_by_hand() -> None:
+    """For a process of our own. It then collects only between files, and not after the last."""
+    gc.disable()
+
+
+def set_aside_code() -> None:
+    """Once the model and the rules are loaded, no collection needs to go through them."""
+    if not gc.isenabled() and not gc.get_freeze_count():
+        gc.freeze()
+
+
+def collect_if_due() -> None:
+    young, young_rounds, middle_rounds = gc.get_count()
+    if gc.isenabled() or young < _YOUNG_OBJECTS:
+        return
+    gc.collect(2 if middle_rounds > _MIDDLE_ROUNDS else int(young_rounds > _YOUNG_ROUNDS))
 
 
 def with_room(work: Callable[[], T]) -> T:
@@ -34,6 +50,7 @@ def with_room(work: Callable[[], T]) -> T:
         except BaseException as error:
             errors.append(error)
 
+    collect_if_due()
     run.__code__ = run.__code__.replace(co_stacksize=_FIRST_FRAME_SLOTS)
     limit, collecting = sys.getrecursionlimit(), gc.isenabled()
     stack = threading.stack_size(_STACK_BYTES)

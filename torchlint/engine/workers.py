@@ -16,7 +16,7 @@ from torchlint.engine.catalog import diagnose
 from torchlint.engine.diagnostic import ANALYSIS_FAILED, Location
 from torchlint.engine.outcome import Job, Outcome
 from torchlint.engine.perform import perform
-from torchlint.engine.runtime import collect_rarely
+from torchlint.engine.runtime import collect_by_hand
 
 
 @dataclass
@@ -104,7 +104,7 @@ def _stop(connection: Connection, process: BaseProcess) -> None:
 
 def _serve(connection: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
-    collect_rarely()
+    collect_by_hand()
     threading.Thread(target=_follow_parent, daemon=True).start()
     with suppress(EOFError, OSError):
         while True:

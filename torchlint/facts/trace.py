@@ -1,7 +1,7 @@
 """A finished run over one file."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, wraps
 from operator import attrgetter
@@ -70,6 +70,9 @@ class Trace:
         if keys not in self._merged:
             self._merged[keys] = sorted(set().union(*runs), key=attrgetter("index"))
         return self._merged[keys]
+
+    def has_any(self, keys: Iterable[str]) -> bool:
+        return not self._index.keys().isdisjoint(keys)
 
     def below(self, *prefixes: str) -> list[Event]:
         """The events of every operation whose name starts with one of these, in order."""

@@ -5,6 +5,7 @@ import importlib.util
 import sys
 
 from torchlint import __version__
+from torchlint.engine.runtime import collect_by_hand, set_aside_code
 
 
 def run() -> None:
@@ -19,6 +20,8 @@ def run() -> None:
     if importlib.util.find_spec("pygls") is None:
         print("torchlint-lsp needs pygls: install torchlint with its `lsp` extra", file=sys.stderr)
         sys.exit(2)
+    collect_by_hand()
     from torchlint.lsp.server import server
 
+    set_aside_code()
     server.start_io()

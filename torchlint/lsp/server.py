@@ -16,6 +16,7 @@ from torchlint.engine.inspection import Inspection
 from torchlint.engine.outcome import Notice, Outcome
 from torchlint.engine.programs import SETTINGS_SUFFIXES
 from torchlint.engine.remembering import forget_runs
+from torchlint.engine.runtime import collect_if_due
 from torchlint.lsp import answers, shapes
 from torchlint.lsp.documents import Protocol
 from torchlint.lsp.snapshot import Snapshot
@@ -48,7 +49,12 @@ class Server(LanguageServer):
         self._inspections: dict[Path, tuple[Snapshot, asyncio.Future[Inspection]]] = {}
 
     async def analyze(self, work: Callable[[], T]) -> T:
-        return await asyncio.wrap_future(self._analyzer.submit(work))
+        try:
+            return await asyncio.wrap_future(self._analyzer.submit(work))
+        finally:  # by then the answer is on its way
+            asyncio.get_running_loop().call_later(
+                _SHORT_PAUSE, self._analyzer.submit, collect_if_due
+            )
 
     def check(self, uri: str, delay: float = 0, *, is_typing: bool = False) -> None:
         if earlier := self._checks.get(uri):

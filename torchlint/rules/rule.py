@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 from torchlint.domain.events import Event
@@ -32,6 +32,7 @@ class Rule:
     check: FileCheck
     opt_in: bool = False
     symptom: Symptom | None = None  # None where running the code shows nothing
+    on: tuple[str, ...] = ()  # if given, a trace with none of these has no finding
 
     def facts(self, finding: Finding) -> set[str]:
         """What a finding turns on, of "type", "shape", "dtype", "device", "graph" and "value"."""
@@ -87,6 +88,6 @@ def rule(
 
         check_each.__doc__ = check.__doc__
         declared = file_rule(code, name, severity, remedy=remedy, opt_in=opt_in, symptom=symptom)
-        return declared(check_each)
+        return replace(declared(check_each), on=keys)
 
     return declare

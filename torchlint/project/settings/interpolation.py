@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field, replace
 
-from torchlint.project.settings.parsing import MAX_DEPTH, MAX_VALUES
+from torchlint.project.settings.building import MAX_DEPTH, MAX_VALUES
 from torchlint.project.settings.tree import UNKNOWN, Setting, named
 
 _REFERENCE = re.compile(r"\$\{\s*([\w.\-\[\]]+)\s*\}")
