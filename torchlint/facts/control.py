@@ -20,6 +20,10 @@ def calls_around(event: Event) -> list[Region]:
     return [region for region in event.region.outward() if region.function]
 
 
+def is_in_constructor(event: Event) -> bool:
+    return any(e.function and e.function.node.name == "__init__" for e in event.region.outward())
+
+
 def written_in(event: Event, region: Region) -> ir.Node:
     """The event's own node, or the call by which the code of `region` leads to it."""
     node = event.node

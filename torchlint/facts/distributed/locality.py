@@ -12,7 +12,7 @@ from torchlint.domain.library import LIBRARY
 from torchlint.domain.objects import Bound, Instance
 from torchlint.domain.tensors import presumed
 from torchlint.domain.values import NONE, Api, Const, Predicate, Reason, Symbol, Value
-from torchlint.facts.control import written_in
+from torchlint.facts.control import is_in_constructor, written_in
 from torchlint.facts.distributed.meetings import (
     Meeting,
     jumps_in,
@@ -83,7 +83,7 @@ class _Locality:
         if event.args.get("callee") in _CLOCKS:
             return event
         seed = self._seeds.get(event)
-        if seed and not (event.inputs and all(map(is_parameter, event.inputs))):
+        if seed and (not event.inputs or any(map(self._is_new_data, event.inputs))):
             return seed
         is_agreed = False
         for each in event.inputs:
@@ -91,6 +91,12 @@ class _Locality:
                 return state
             is_agreed |= state
         return is_agreed
+
+    def _is_new_data(self, value: Value) -> bool:
+        """Whether it is neither a module's own state, nor computed in sight from what is known."""
+        made = self._ways_of(value)[1]
+        seen = (is_in_constructor(e) or (e in self._seeds and not _is_unseen(e)) for e in made)
+        return not (is_parameter(value) or (made and all(seen)))
 
     def _ways_of(self, value: Value) -> tuple[list[Value], list[Event]]:
         if value not in self._ways:

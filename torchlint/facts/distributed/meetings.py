@@ -128,10 +128,20 @@ def one_sided(trace: Trace) -> Iterator[tuple[Meeting, int, Turn]]:
             and turn.node not in told
             and not event.speculative
             and not _may_be_done_already(trace, event)
+            and not _is_met_in_the_other_arm(trace, meeting, turn)
             and not _may_meet_unseen(trace, event.region.entry, 1 - rank)
         ):
             told.add(turn.node)
             yield meeting, rank, turn
+
+
+def _is_met_in_the_other_arm(trace: Trace, meeting: Meeting, turn: Turn) -> bool:
+    """That arm may be open to both ranks, where the test asks for more than the rank."""
+    return any(
+        each.kind == meeting.kind and not may_coincide(each.event, meeting.event)
+        for each in meetings_between(trace, turn.start, turn.stop)
+        if job_of(trace).only_rank(each.event.guard) is None
+    )
 
 
 def _may_be_done_already(trace: Trace, event: Event) -> bool:

@@ -9,7 +9,7 @@ from torchlint.domain.tensors import data_in
 from torchlint.domain.values import NONE, TRUE, Api, Cell, Const, Symbol
 from torchlint.facts.absence import attributes_in, called_name
 from torchlint.facts.batches import batch_round
-from torchlint.facts.control import calls_around, may_coincide
+from torchlint.facts.control import is_in_constructor, may_coincide
 from torchlint.facts.graph import arguments_of
 from torchlint.facts.order import during, is_periodic, last_before, rounds_around, span_of
 from torchlint.facts.provenance import origin
@@ -164,7 +164,7 @@ def _evaluates(trace: Trace, forward: Forward) -> bool:
     first = forward.first
     if forward.feeds_backward:
         return False
-    if any(each.function and each.function.node.name == "__init__" for each in calls_around(first)):
+    if is_in_constructor(first):
         return False  # a probe for shapes
     if first.grad_enabled is False:
         return True

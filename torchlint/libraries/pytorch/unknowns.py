@@ -17,7 +17,18 @@ from torchlint.domain.signature import signature
 from torchlint.domain.slots import OWNER, PRESUMED
 from torchlint.domain.store import GRAD_MODE
 from torchlint.domain.tensors import Array, Device, Place, Tensor, presumed
-from torchlint.domain.values import NONE, Api, Cell, Const, Items, Reason, Symbol, Value, kind_of
+from torchlint.domain.values import (
+    NONE,
+    Api,
+    Cell,
+    Const,
+    Items,
+    Reason,
+    Symbol,
+    Value,
+    by_default,
+    kind_of,
+)
 from torchlint.libraries.pytorch import collation
 from torchlint.libraries.pytorch.gradients import stays_unknown
 from torchlint.libraries.pytorch.nn import module
@@ -81,6 +92,9 @@ def _takes(method: Row, arguments: Arguments) -> bool:
     given = 1 + len(arguments.positional)
     if given > len(own.positional) and not own.rest and len(own.positional) == 1:
         return False
+    for name, (value, _) in zip(own.positional[1:], arguments.positional, strict=False):
+        if name == "p" and not (kind_of(value) or by_default(value)):  # a layer named `norm`
+            return False
     needed = set(own.positional[given:]) - own.optional
     return arguments.open or bool(arguments.keywords) or not needed
 

@@ -48,6 +48,7 @@ OWN_ATTRIBUTES = frozenset(
     train training type use_side_stream_for_tensor_copies will_sync_module_buffers xpu zero_grad
     """.split()
 )
+_STAGES = frozenset({"scatter", "parallel_apply", "gather"})  # a subclass may replace them
 _OUTER = "<outer>"
 _DISTRIBUTED_OPTIONS = (
     "output_device=None, dim=0, broadcast_buffers=None, *, process_group=None, "
@@ -116,6 +117,10 @@ def _forward(call: Call) -> Value:
     is_distributed = isinstance(call.receiver, Instance) and call.receiver.is_a(DISTRIBUTED)
     if is_distributed and held(call, "device_ids") == NONE:
         return call.host.call(held(call, "module"), call.rest, call.node)
+    own = (each for each in getattr(call.receiver, "lineage", ()) if isinstance(each, Class))
+    if any(not _STAGES.isdisjoint(each.slots) for each in own):
+        call_inside(call, None)
+        return call.unknown()
     is_on_gpu = places == {Place.GPU} or (not is_distributed and _MOVED in call.owner.slots)
     return call_inside(call, Place.GPU if is_on_gpu and Place.CPU not in places else None)
 

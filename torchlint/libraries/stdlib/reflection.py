@@ -117,6 +117,8 @@ def instance_test(value: Value, cls: Value) -> Value:
         is_concrete |= name == "torch.nn.Parameter"
         if is_concrete and LIBRARY.knows_all(value.lineage):
             return FALSE
+    elif isinstance(value, Tensor) and value.is_inferred and name in ("tuple", "list", "dict"):
+        return Predicate("isinstance", (value.identity, cls))  # the test belies its annotation
     elif not isinstance(value, (Symbol, Predicate, Api)) and (own := type_name(value)):
         if isinstance(value, Items) and value.fields and isinstance(cls, Class):
             return Predicate("isinstance", (value, cls))

@@ -42,7 +42,11 @@ def too_new_api(trace: Trace) -> Iterator[Finding]:
         model = model.to(torch.get_default_device())
     ```
     """
+    imported: set[str] = set()
     for use, status in survey(trace).with_standing(Standing.TOO_NEW):
+        if use.imported and status.name in imported:
+            continue  # a run stops at the first import of a missing module
+        imported.update([status.name] if use.imported else ())
         yield Finding(
             named_part(use, status.name),
             f"{shown(use, status.name)} needs torch {label(status.since)}, "
