@@ -229,6 +229,9 @@ def set_attribute(run: Run, owner: Value, name: str, value: Value, node: ir.Node
         havoc.forget(run, [e for e in parts if isinstance(e, Tensor)], rewrites_tensors=True)
     if isinstance(owner, Symbol) and (kept := mapping_of(value)) and FROM_FILE not in kept.slots:
         havoc.fill_blanks(run, kept)
+    callback = value.callee if isinstance(value, Bound) else value
+    if isinstance(owner, (Symbol, Api)) and isinstance(callback, Function):
+        havoc.forget(run, [callback])  # its unknown owner may call it at any time
     if isinstance(owner, Api):
         run.patched.add(f"{owner.name}.{name}")
     previous = owner.slots.get(name, MISSING) if isinstance(owner, Cell) else MISSING

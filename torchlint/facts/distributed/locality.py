@@ -11,7 +11,7 @@ from torchlint.domain.join import members
 from torchlint.domain.library import LIBRARY
 from torchlint.domain.objects import Bound, Instance
 from torchlint.domain.tensors import presumed
-from torchlint.domain.values import NONE, Api, Const, Predicate, Reason, Symbol, Value
+from torchlint.domain.values import NONE, Api, Const, Predicate, Reason, Symbol, Value, as_text
 from torchlint.facts.control import is_in_constructor, written_in
 from torchlint.facts.distributed.meetings import (
     Meeting,
@@ -77,6 +77,8 @@ class _Locality:
 
     def _derived(self, event: Event) -> Event | bool:
         if _may_share(event) or event.name in _OF_SIZES or event.op in _OF_GRADIENTS:
+            return False
+        if event.op == "operator.in" and as_text(event.receiver):  # a key is there on all ranks
             return False
         if event.op in EXCHANGES or _is_unseen(event):
             return True

@@ -29,6 +29,7 @@ from torchlint.libraries.frameworks.ranks import BARRIERS, BROADCAST_OBJECTS, EX
 from torchlint.libraries.pytorch.checkpoints import STATE_DICT
 from torchlint.libraries.pytorch.distributed.collectives import COLLECTIVES
 from torchlint.libraries.pytorch.distributed.sharding import FSDP, FULL_TENSOR
+from torchlint.libraries.pytorch.processes import SPAWN
 from torchlint.syntax import ir
 
 _CHECKPOINTS = "torch.distributed.checkpoint"
@@ -250,6 +251,7 @@ def raced_loads(trace: Trace) -> Iterator[tuple[Event, Event]]:
         waits += unseen_calls(trace, save.stop, load.index)
         waits += during(trace.find(f"{ACCELERATOR}.main_process_first"), save.index, load.index)
         waits += during(trace.find(*COLLECTIVES), save.index, load.index)
+        waits += (each for each in trace.find(SPAWN) if save.index < each.stop <= load.index)
         polls = (
             e
             for e in trace.turns

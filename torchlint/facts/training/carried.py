@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from torchlint.domain.events import Event, Loop
+from torchlint.domain.events import UNKNOWN_CALL, Event, Loop
 from torchlint.domain.objects import Instance
 from torchlint.domain.values import Api, Items, Symbol
 from torchlint.facts.absence import attributes_in
@@ -128,7 +128,9 @@ def _uncleared_by_callers(trace: Trace, step: Event, clearings: Sequence[Event])
     if isinstance(optimizer, Instance):
         is_cleared = bool(clearings) or entry.node.contains(optimizer.node)
     else:
+        made = origin(optimizer)
         is_cleared = bool(held_by(clearings, entry)) or "zero_grad" in attributes_in(trace.module)
+        is_cleared |= made is not None and made.op == UNKNOWN_CALL and entry.holds(made)
     owners = (each.receiver for each in step.region.outward())
     if is_cleared or any(isinstance(each, Instance) and _has_hooks(each) for each in owners):
         return []

@@ -94,6 +94,8 @@ def _asks_about_torch(module: ir.Module, test: ir.Node, word: str, flags: set[st
             is_torch = _is_torch(names.dotted(subject)) or any(map(_is_torch, strings))
             if callee in _PROBES and (is_torch or word in strings):
                 return True
+            if "torch" in callee.lower() and [*map(type, strings)][:2] == [int, int]:
+                return True  # `pytorch_after(1, 11)`
             if is_torch and re.search("version|requirement|distribution", callee, re.IGNORECASE):
                 return True
     return False

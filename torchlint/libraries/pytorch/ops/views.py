@@ -175,6 +175,8 @@ def _unsqueeze(call: Call) -> Value:
 @tensor_row("squeeze squeeze_", "input:tensor, dim=None")
 def _squeeze(call: Call) -> Value:
     source = tensor(call)
+    if len(listed := call.rest.positional) > 1:  # `x.squeeze(0, 1)`
+        call.event.args["dim"] = Items(tuple(each.value for each in listed))
     old = source.shape
     axes: Sequence[int | None] = [None] if old.open else range(len(old.dims))
     if not call.is_none("dim"):
