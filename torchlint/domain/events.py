@@ -23,7 +23,8 @@ TEST = "<test>"  # `value`, whose truth picks a branch
 UNSET_ATTRIBUTE = "<unset attribute>"  # `owner` and `name`, for the names that a library watches
 
 UNFIT_CALL = "<unfit call>"  # `callee`, a function of the project
-# Its fault. Facts: the name of the `callee`, a `parameter`, and if it `is_missing`.
+# Its fault. Facts: the name of the `callee`, a `parameter`, and if it `is_missing`. With too many
+# positional arguments, there is no `parameter`.
 BAD_ARGUMENTS = "bad arguments"
 NOT_CALLABLE = "not callable"  # a fault of UNKNOWN_CALL
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 
 from torchlint.domain import guards
 from torchlint.domain.assumptions import Assumption, Premise
-from torchlint.domain.events import Event, Region
+from torchlint.domain.events import BAD_ARGUMENTS, Event, Region
 from torchlint.domain.tensors import Tensor, data_in, presumed
 from torchlint.domain.values import NONE, Reason, Symbol, Value, by_default
 from torchlint.facts.control import calls_around
@@ -101,6 +101,8 @@ def _first_seen(trace: Trace, failed: Event) -> int | None:
     culprit = failed.args.get(failed.fault.parameter or "", failed.receiver)
     if failed.fault.kind == FAILED_ASSERT:
         return failed.region.start - 1
+    if failed.fault.kind == BAD_ARGUMENTS and failed.passed and failed.passed.positional:
+        culprit = failed.passed.positional[0].value
     made = origin(culprit) or next(iter(trace.assignments(culprit)), None)
     return made.index if made else None
 

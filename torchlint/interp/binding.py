@@ -35,15 +35,11 @@ def _form_of(definition: ir.Function) -> _Form:
     )
 
 
-def fits(definition: ir.Function, arguments: Arguments) -> bool:
-    """With too many arguments, the call raises or the callee is not the one that it seems."""
-    form = _form_of(definition)
-    return form.takes_more or len(arguments.positional) <= len(form.positional)
-
-
 def misfit(definition: ir.Function, arguments: Arguments) -> dict[str, object] | None:
-    """A keyword that a function does not take, or a parameter that it does not get."""
+    """An argument that a function does not take, or a parameter that it does not get."""
     form, keywords = _form_of(definition), arguments.keywords
+    if len(arguments.positional) > len(form.positional) and not form.takes_more:
+        return {"parameter": None, "is_missing": False}
     if not (form.takes_any_keyword or form.named.issuperset(keywords)):
         return {"parameter": min(keywords.keys() - form.named), "is_missing": False}
     placed = form.positional[: len(arguments.positional)]

@@ -358,14 +358,13 @@ def call_function(
     is_guess, is_blind = run.is_guessing, budgets.is_blind(run, function, arguments)
     if not budgets.allows(run, function, node, is_guess=is_guess, is_blind=is_blind):
         return call_unknown(run, function, arguments, node, Reason.BUDGET)
-    if not binding.fits(definition, arguments):
-        return call_unknown(run, function, arguments, node)
     if misfit := binding.misfit(definition, arguments):
         event = run.record(UNFIT_CALL, node, {"callee": function})
         owner = function.owner if definition.name == "__init__" else None
         facts = {"callee": (owner.node if owner else definition).name, **misfit}
         event.passed, event.fault = arguments, Fault(BAD_ARGUMENTS, None, facts)
         _note_handler(run, event)
+        return call_unknown(run, function, arguments, node)
     scope = store.new(Scope(function.scope, function.scope.module))
     binding.bind(run, function, arguments, scope, node)
     returns = Exits(store.position)

@@ -51,8 +51,18 @@ def assume_asserted(frame: Frame, node: ir.Assert, start: int) -> None:
                 own[-1].assume(run.premise(Assumption.FAULT_UNCAUGHT))
 
 
-def take_for_set(frame: Frame, test: ir.Node) -> None:
+def go_past(frame: Frame, test: ir.Node) -> None:
+    """After an assert that fails in the model. A method refuses what follows it for that object."""
+    store = frame.run.store
+    if not _take_for_set(frame, test) and frame.function and frame.function.owner:
+        goes_on = Symbol(Reason.COMPUTED, "bool")
+        store.doubt(goes_on, True, Assumption.PAST_A_FAILURE)
+        store.guard = {**store.guard, goes_on: True}
+
+
+def _take_for_set(frame: Frame, test: ir.Node) -> bool:
     """Past `assert x is not None` it is not, although the model has not seen it set."""
+    is_mended = False
     for part in _conjuncts(test):
         left, is_none = part.left, isinstance(part.right, ir.Literal) and part.right.value is None
         if part.operator != "is not" or not is_none:
@@ -67,6 +77,8 @@ def take_for_set(frame: Frame, test: ir.Node) -> None:
         name = getattr(left, "name", "")
         if isinstance(holder, Cell) and holder.slots.get(name) == NONE:
             frame.run.store.write(holder, name, Symbol(Reason.CALL, name=name))
+            is_mended = True
+    return is_mended
 
 
 def _conjuncts(test: ir.Node) -> Iterator[ir.Binary]:

@@ -40,9 +40,9 @@ def define(frame: Frame, node: ir.Function | ir.Class) -> bool:
             limit, run.step_limit = run.step_limit, run.steps + run.budget.decorator_steps
             value = _decorate(frame, decorator, value, is_function)
             run.step_limit = limit
-        if node.source is run.module.source and not any(
-            _compiles(frame, e) for e in node.decorators
-        ):
+        # A closure of a guessed path must not be entered as if that path were sure.
+        is_own = node.source is run.module.source and not (frame.function and run.is_guessing)
+        if is_own and not any(_compiles(frame, each) for each in node.decorators):
             run.definitions.setdefault(node, (bare, value))
         return value
 

@@ -102,9 +102,9 @@ def _assert(frame: Frame, node: ir.Assert) -> bool:
     start = len(frame.run.events)
     test = expressions.test(frame, node.test)
     held = guards.assuming(test, True)
-    if test == FALSE:
-        contracts.take_for_set(frame, node.test)
     contracts.assume_asserted(frame, node, start)
+    if test == FALSE:
+        contracts.go_past(frame, node.test)
     store = frame.run.store
     is_usual = guards.is_free(held) and guards.follows_defaults(held)
     if held and is_usual and guards.compatible(held, store.guard):  # it rules out other options

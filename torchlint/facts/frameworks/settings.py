@@ -76,8 +76,8 @@ class Misfit(NamedTuple):
 
 def misfits(trace: Trace) -> Iterator[Misfit]:
     for event in trace.find(BAD_ARGUMENTS):
-        if event.fault and not event.speculative and _is_from_settings(trace, event):
-            facts = event.fault.facts
+        facts = event.fault.facts if event.fault and not event.speculative else {}
+        if facts.get("parameter") and _is_from_settings(trace, event):
             yield Misfit(event, facts["callee"], facts["parameter"], facts["is_missing"])
     for event in trace.below("torch.") if trace.premises.settings else ():
         row = LIBRARY.rows.get(f"{event.op}.__init__")

@@ -1,12 +1,13 @@
 """What the methods of a module's class are called, and what they leave out."""
 
 from difflib import SequenceMatcher
+from typing import NamedTuple
 
-from torchlint.domain.events import UNKNOWN_CALL
-from torchlint.domain.objects import Class, Instance
+from torchlint.domain.events import UNKNOWN_CALL, Event
+from torchlint.domain.objects import Class, Function, Instance
 from torchlint.domain.values import Api, Const, Value, as_text
 from torchlint.facts.absence import called_name
-from torchlint.facts.modules.instances import Method, as_module
+from torchlint.facts.modules.instances import Method, as_module, header
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.nn.module import MODULE
 from torchlint.syntax import ir
@@ -146,3 +147,33 @@ def attributes_read(module: ir.Module) -> set[str]:
     nodes = list(ir.walk(module))
     stored = {target for each in nodes if isinstance(each, ir.Assign) for target in each.targets}
     return {each.name for each in nodes if isinstance(each, ir.Attribute) and each not in stored}
+
+
+class UnfitForward(NamedTuple):
+    """`takes` and `gets` count the positional arguments after `self`."""
+
+    class_name: str
+    header: ir.Node
+    parameter: str | None
+    is_missing: bool
+    takes: int
+    gets: int
+
+
+def unfit_forward(event: Event) -> UnfitForward | None:
+    """For a call whose arguments do not fit. An invented module stands for its subclasses too."""
+    function, passed, fault = event["callee"], event.passed, event.fault
+    if not (isinstance(function, Function) and function.owner and passed and fault):
+        return None
+    module = as_module(passed.positional[0].value) if passed.positional else None
+    if function.node.name != "forward" or not module or isinstance(module.node, ir.Class):
+        return None
+    takes = sum(each.kind == "positional" for each in function.node.parameters)
+    return UnfitForward(
+        function.owner.node.name,
+        header(function.node),
+        fault.facts["parameter"],
+        fault.facts["is_missing"],
+        takes - 1,
+        len(passed.positional) - 1,
+    )
