@@ -289,8 +289,10 @@ def _from_stars(run: Run, scope: Scope, name: str, seen: set[Value]) -> Value | 
                 continue
             if found := _exported(run, star, name, seen):
                 return found
-        elif isinstance(star, Api) and run.library.knows(f"{star.name}.{name}"):
-            return run.library.resolve(f"{star.name}.{name}")
+        elif isinstance(star, Api):
+            dotted = f"{star.name}.{name}"
+            if run.library.knows(dotted) or dotted in run.library.harmless:  # or a subpackage
+                return run.library.resolve(dotted)
     return None
 
 

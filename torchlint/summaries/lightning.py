@@ -48,6 +48,7 @@ def fit(trainer: Any, model: Any, data: Any, train_loader: Any, val_loader: Any)
         for scheduler in each_epoch:
             scheduler.step()
     _announce(trainer, model, listeners, "on_train_end")
+    model.cpu()
     _announce(trainer, model, listeners, "on_fit_end")
 
 
@@ -57,6 +58,7 @@ def evaluate(trainer: Any, model: Any, data: Any, loader: Any, stage: str) -> No
     phase, short = ("validation", "val") if stage == "validate" else (stage, stage)
     loader = _loader(model, data, f"{short}_dataloader", loader)
     _evaluate(trainer, model, data, listeners, phase, loader)
+    model.cpu()
 
 
 def _set_up(trainer: Any, model: Any, data: Any, listeners: Any, stage: str) -> None:

@@ -19,7 +19,7 @@ _SETS_WEIGHTS = frozenset({"weight", "load_state_dict", "parameters", "from_pret
 
 def wraps_older_layers(module: Instance, start: Event) -> bool:
     """As `nn.Sequential(*self.blocks)`, whose weights were made before this `forward` began."""
-    forward = module_forward_around(start.region)
+    forward = module_forward_around(_building_region(start, module))
     held = children(module)
     if any(each.receiver in held for each in start.region.outward()):
         return True  # a view of its maker

@@ -5,7 +5,7 @@ Each of their calls becomes the event of the torch call that it stands for.
 
 from torchlint.domain.library import LIBRARY, Call, Host
 from torchlint.domain.objects import Arguments, Bound, Class, Instance, Passed
-from torchlint.domain.tensors import Device, Tensor, presumed
+from torchlint.domain.tensors import Array, Device, Tensor, presumed
 from torchlint.domain.values import (
     NONE,
     TRUE,
@@ -59,7 +59,7 @@ def _backward_of_unknown(call: Call) -> Value:
     """What gets several losses weighs them in a way of its own, so it stands for no torch call."""
     like = presumed(loss := next(iter(call.rest.values()), NONE))
     is_several = items_of(loss) is not None or (like is not None and bool(like.shape.dims))
-    if is_several:
+    if is_several or isinstance(loss, Array):
         return gradients.stays_unknown(call)
     run_backward(call)
     return call.unknown()  # DeepSpeed gives the loss back
@@ -179,6 +179,8 @@ def _runs_backward(host: Host, symbol: Symbol, arguments: Arguments) -> Value:
     given = [each.value for each in arguments.positional]
     sources = symbol.origin.inputs if symbol.origin else ()
     is_computed = any(map(presumed, (symbol, *sources))) or symbol.merged
+    if given and isinstance(given[0], Array):  # a transform that is undone
+        return symbol
     gets_losses = given and (items_of(given[0]) or needs_grad(given[0])) and not presumed(symbol)
     if gets_losses or (given and _may_be_loss(given[0]) and not is_computed):
         symbol.slots[ENGINE] = NONE

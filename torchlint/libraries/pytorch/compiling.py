@@ -1,8 +1,8 @@
 """Compiling, scripting and exporting."""
 
 from torchlint.domain.library import LIBRARY, Call
-from torchlint.domain.objects import Arguments, Instance, Passed
-from torchlint.domain.values import FALSE, NONE, Api, Symbol, Value, items_of
+from torchlint.domain.objects import Arguments, Passed
+from torchlint.domain.values import FALSE, NONE, Api, Value, items_of
 from torchlint.libraries.pytorch.nn.module import MODULE
 from torchlint.libraries.pytorch.placement import EXPORTING
 from torchlint.libraries.stdlib.decorators import transparent
@@ -12,9 +12,7 @@ COMPILE, EXPORT = "torch.compile", "torch.export.export"
 
 def _compile(call: Call) -> Value:
     """The result shares its parameters and its mode with the original, so they count as one."""
-    model = call["model"]
-    is_object = isinstance(model, (Instance, Symbol)) and "model" in call.event.given
-    return model if is_object else transparent(call)
+    return call["model"] if "model" in call.event.given else transparent(call)
 
 
 @LIBRARY.row(f"{MODULE}.compile", "self")

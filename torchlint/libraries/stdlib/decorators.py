@@ -1,7 +1,7 @@
 """Decorators and context managers."""
 
 from torchlint.domain.library import LIBRARY, Call, Transfer
-from torchlint.domain.objects import Class, Function, Wrapped
+from torchlint.domain.objects import Bound, Class, Function, Wrapped
 from torchlint.domain.values import NONE, Api, Value
 
 _UNCHANGED = "<unchanged>"  # a decorator that returns what it gets
@@ -21,7 +21,7 @@ def transparent(call: Call) -> Value:
     """A decorator that changes nothing that matters here, with or without its own arguments."""
     passed = call.event.passed
     wrapped = passed.positional[0].value if passed and passed.positional else None
-    return wrapped if isinstance(wrapped, (Function, Class, Wrapped)) else Api(_UNCHANGED)
+    return wrapped if isinstance(wrapped, (Function, Bound, Class, Wrapped)) else Api(_UNCHANGED)
 
 
 @LIBRARY.row("functools.cache functools.lru_cache", "function=None")
