@@ -2,8 +2,9 @@
 
 from torchlint.domain import guards
 from torchlint.domain.events import Event, Region, Turn
+from torchlint.domain.join import members
 from torchlint.domain.objects import Instance
-from torchlint.domain.values import Container, Value
+from torchlint.domain.values import Choice, Container, Value
 from torchlint.facts.effort import spend
 from torchlint.facts.trace import Trace, once_for_each
 from torchlint.libraries.stdlib.iteration import PROGRESS_BAR
@@ -53,6 +54,14 @@ def _compatible_with(event: Event) -> dict[int, tuple[Event, bool]]:
 def always_with(event: Event, other: Event) -> bool:
     """Whether each run that goes through `event` goes through `other`."""
     return guards.implies(event.guard, other.guard)
+
+
+def reachable_by_options(value: Value) -> list[Value]:
+    """What it may be, less what needs a test that cannot be read: that may pick its use too."""
+    ways = value.alternatives if isinstance(value, Choice) else getattr(value, "merged", ())
+    if not ways:
+        return [value]
+    return [each for guard, way in ways if guards.is_free(guard) for each in members(way)]
 
 
 def drawn_from(iterable: Value) -> list[Value]:

@@ -80,14 +80,16 @@ def _trainable_parts(holder: Value, events: list[Event]) -> list[Value]:
 
 
 def _is_kept_apart(trace: Trace, built: Method, name: str, parts: list[Value]) -> bool:
-    """Whether they are frozen or loaded on the spot, or are parameters that a method hands out."""
+    """They are frozen or loaded on the spot, or a method registers them or hands them out."""
     prepared = (each for each in trace.inside(built.region) if each.op in _PREPARES)
     if any(each.receiver in parts for each in prepared):
         return True
     classes = [each for each in built.module.lineage if isinstance(each, Class)]
     if any("parameters" in each.slots for each in classes):
         return True
-    methods = (each for cls in classes for each in cls.node.body if isinstance(each, ir.Function))
+    methods = [each for cls in classes for each in cls.node.body if isinstance(each, ir.Function)]
+    if any({name, "add_module"} <= each.mentions for each in methods if each.name != "__init__"):
+        return True
     return isinstance(parts[0], Tensor) and any(
         isinstance(each, ir.Return) and getattr(each.value, "name", None) == name
         for each in ir.walk(*methods)

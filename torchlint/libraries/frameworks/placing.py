@@ -3,10 +3,21 @@
 from torchlint.domain.assumptions import Assumption
 from torchlint.domain.join import inexact, members
 from torchlint.domain.library import LIBRARY, Call
-from torchlint.domain.objects import Instance
+from torchlint.domain.objects import Arguments, Instance, Passed
 from torchlint.domain.shapes import unknown_dim
 from torchlint.domain.tensors import Device, Place, presumed
-from torchlint.domain.values import NONE, Cell, Const, Items, Reason, Symbol, Value, by_default
+from torchlint.domain.values import (
+    FALSE,
+    NONE,
+    Api,
+    Cell,
+    Const,
+    Items,
+    Reason,
+    Symbol,
+    Value,
+    by_default,
+)
 from torchlint.libraries.pytorch.collation import collate
 from torchlint.libraries.pytorch.data import LOADER
 from torchlint.libraries.pytorch.distributed.ranks import may_start_group
@@ -101,7 +112,8 @@ def _place(call: Call) -> Value:
 def _in_precision(call: Call) -> Value:
     if _precision(call["trainer"]) in (*_FULL, *_CASTS):
         return call.invoke("contextlib.nullcontext")
-    return call.invoke("torch.autocast", call.unknown("str"))
+    uncached = Arguments([Passed(call.unknown("str"))], {"cache_enabled": Passed(FALSE)})
+    return call.host.call(Api("torch.autocast"), uncached, call.node)
 
 
 LIBRARY.add(

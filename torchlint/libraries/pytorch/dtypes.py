@@ -138,7 +138,8 @@ def agreed(call: Call, left: Tensor, right: Tensor) -> str | None:
 
 
 def check_index(call: Call, parameter: str = "index") -> None:
-    if (index := presumed(call[parameter])) and is_floating(index.dtype):
+    index = presumed(call[parameter])
+    if index and is_floating(index.dtype) and 0 not in index.shape.dims:  # no element, no check
         call.fail(NOT_AN_INDEX, parameter, index=index)
 
 

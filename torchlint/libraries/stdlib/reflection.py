@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from torchlint.domain import guards
 from torchlint.domain.assumptions import Assumption
-from torchlint.domain.join import members, replacement
+from torchlint.domain.join import join, members, replacement
 from torchlint.domain.library import LIBRARY, Call, type_name
 from torchlint.domain.objects import Bound, Class, Function, Instance, Scope, Wrapped, mapping_of
 from torchlint.domain.slots import BY_ATTRIBUTE, FROM_FILE, OWNER, PREFIX, VIEWED
@@ -93,6 +93,9 @@ def _test_of_code(value: Value, cls: Value, name: str | None) -> bool | None:
 
 
 def instance_test(value: Value, cls: Value) -> Value:
+    if isinstance(value, Choice):
+        tests = ((guard, instance_test(each, cls)) for guard, each in value.alternatives)
+        return guards.condition(join(tests))
     if isinstance(cls, Items) and cls.exact:
         outcome: Value = FALSE
         for each in cls.values:
@@ -180,9 +183,18 @@ def _import_module(call: Call) -> Value:
     return call.host.imported(name) if name and name[0] != "." else call.unknown()
 
 
-@LIBRARY.row("type", "value")
+@LIBRARY.row("type", "value", keeps_choices=True)
 def _type(call: Call) -> Value:
     value = call["value"]
+    if isinstance(value, Choice):
+        classes = join((guard, _type_of(call, each)) for guard, each in value.alternatives)
+        if isinstance(classes, Symbol):
+            classes.slots[TYPE_OF] = value
+        return classes
+    return _type_of(call, value)
+
+
+def _type_of(call: Call, value: Value) -> Value:
     if isinstance(value, Instance):
         return value.cls
     if (

@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.domain.join import members
 from torchlint.domain.objects import Instance
 from torchlint.domain.values import NONE, Api, as_text
+from torchlint.facts.control import reachable_by_options
 from torchlint.facts.layers import written
 from torchlint.facts.trace import Trace
 from torchlint.libraries.pytorch.data import LOADER, SAMPLER
@@ -51,7 +51,7 @@ def sampler_as_batch_sampler(event: Event, trace: Trace) -> Iterator[Finding]:
         given = (
             event["value"] if as_text(event.args.get("index", NONE)) == "batch_sampler" else NONE
         )
-    for sampler in members(given):
+    for sampler in reachable_by_options(given):
         if (
             isinstance(sampler, Instance)
             and isinstance(sampler.cls, Api)

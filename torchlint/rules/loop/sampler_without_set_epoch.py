@@ -55,9 +55,11 @@ def sampler_without_set_epoch(backward: Event, trace: Trace) -> Iterator[Finding
             model(batch).sum().backward()
     ```
     """
-    for (_, batches), (epoch, epochs) in pairwise(rounds_around(backward)):
+    rounds = rounds_around(backward)
+    for (_, batches), (_, epochs) in pairwise(rounds):
+        outermost = rounds[-1][0]
         for sampler in shuffling_samplers(batches):
-            if len(epochs.passes) < 2 or is_mentioned(trace, epoch, "set_epoch"):
+            if len(epochs.passes) < 2 or is_mentioned(trace, outermost, "set_epoch"):
                 continue
             is_seeded = isinstance(sampler.node, ir.Call) and sampler.node.keyword("seed")
             is_fresh = is_seeded and epochs.node.contains(sampler.node)
