@@ -21,7 +21,7 @@ USUAL_NAMES = {
     "np": "numpy",
     "Variable": "torch.autograd.Variable",
 }
-_FOREIGN_HOMONYMS = ("F", "Variable")  # a star import may well bring another library's
+_FOREIGN_HOMONYMS = ("F", "Variable", "nn")  # a star import may well bring another library's
 
 
 class Imported(NamedTuple):

@@ -85,7 +85,8 @@ class _Locality:
         if event.args.get("callee") in _CLOCKS:
             return event
         seed = self._seeds.get(event)
-        if seed and (not event.inputs or any(map(self._is_new_data, event.inputs))):
+        is_drawn = not event.inputs and not event.op.startswith("operator.")
+        if seed and (is_drawn or any(map(self._is_new_data, event.inputs))):
             return seed
         is_agreed = False
         for each in event.inputs:
@@ -96,6 +97,8 @@ class _Locality:
 
     def _is_new_data(self, value: Value) -> bool:
         """Whether it is neither a module's own state, nor computed in sight from what is known."""
+        if isinstance(value, Symbol) and value.reason is Reason.OPTION:
+            return False
         made = self._ways_of(value)[1]
         seen = (is_in_constructor(e) or (e in self._seeds and not _is_unseen(e)) for e in made)
         return not (is_parameter(value) or (made and all(seen)))

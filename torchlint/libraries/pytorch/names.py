@@ -24,7 +24,7 @@ _KEEP_THE_FUNCTION = """
     jit.ignore jit.export jit.unused jit.script_method jit.script_if_tracing fx.wrap
     compiler.disable _dynamo.disable autograd.function.once_differentiable
 """
-_LOOK_ALIKES = "paddle mindspore megengine jittor oneflow mxnet tinygrad chainer mlx"
+_LOOK_ALIKES = "paddle mindspore megengine jittor oneflow mxnet tinygrad chainer mlx jax flax"
 LIBRARY.harmless.update(f"torch.{each}" for each in _HARMLESS.split())
 LIBRARY.packages.update(("torch", "torchvision", "einops"))
 LIBRARY.write_numbers.update(("torchvision.utils", "horovod"))

@@ -311,7 +311,7 @@ def _parameter(call: Call) -> Value:
 
 def _forget(host: Host, cell: Cell) -> None:
     """Unknown code may switch a module's mode, move it, cast it or freeze it."""
-    if is_module(cell):
+    if is_module(cell) or STAND_IN in cell.slots:
         if not isinstance(cell.slots.get(TRAINING), Symbol):
             host.store.write(cell, TRAINING, Symbol(Reason.CALL, "bool", name=TRAINING))
         for each in (*_held(cell), cell.slots.get(STAND_IN, NONE)):
