@@ -17,17 +17,22 @@ def print_table(title: str, groups: dict[str, Counter[str]]) -> None:
     print()
 
 
+def by_tens(draws: dict[int, Counter[str]]) -> dict[str, Counter[str]]:
+    blocks = (sorted(draws)[start : start + 10] for start in range(0, len(draws), 10))
+    return {f"{each[0]} to {each[-1]}": sum(map(draws.get, each), Counter()) for each in blocks}
+
+
 def main() -> None:
     draws, assumptions = defaultdict(Counter), defaultdict(Counter)
     others = Counter()
     with FINDINGS.open(newline="") as file:
         for row in csv.DictReader(file, delimiter="\t"):
-            draws[row["draw"]][row["label"]] += 1
+            draws[int(row["draw"])][row["label"]] += 1
             others[row["label"]] += row["code"] != COMMONEST
             for name in set(row["assumptions"].split()):
                 assumptions[f"`{name}`"][row["label"]] += 1
     pooled = {"Pooled": sum(draws.values(), Counter()), f"Pooled, without {COMMONEST}": others}
-    print_table("Draw", draws | pooled)
+    print_table("Draws", pooled | by_tens(draws) | {f"The last, {max(draws)}": draws[max(draws)]})
     print_table("Assumption", dict(sorted(assumptions.items())))
 
 

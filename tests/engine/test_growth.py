@@ -1,15 +1,20 @@
 """Ten times the program costs about ten times the steps, and nothing that doubles gets away."""
 
+import gc
+
 import pytest
 
 from tests.linting import FIXTURES
 from torchlint.engine.analysis import trace_of
 from torchlint.engine.lint import lint
 from torchlint.engine.placement import findings_in
+from torchlint.engine.runtime import collect_by_hand, with_room
 from torchlint.engine.settings import Settings
+from torchlint.engine.workspace import Workspace
 from torchlint.facts import effort
 from torchlint.libraries.pytorch.nn.module import MODULE_CALL
 from torchlint.project.loader import Project
+from torchlint.project.locating import Locator
 from torchlint.rules.registry import all_rules
 from torchlint.syntax import ir
 from torchlint.syntax.flat import flattened, rebuilt
@@ -142,3 +147,31 @@ def test_a_stack_too_deep_to_build_says_so(tmp_path):
     deep = "class Deep(nn.Module):\n    def __init__(self):\n        super().__init__()\n"
     layers = "        self.body = nn.Sequential(*[nn.Linear(n, n + 1) for n in range(40)])\n"
     assert "loops in constructors" in checked(f"{deep}{layers}Deep()\n", tmp_path)[0].exhausted
+
+
+def test_folders_outside_any_project_resolve_a_shared_import_once(tmp_path, monkeypatch):
+    (tmp_path / "base.py").write_text("import shared\n")
+    for number in range(20):
+        (tmp_path / f"part{number}").mkdir()
+        (tmp_path / f"part{number}" / "shared.py").write_text("import torch\n")
+    searches, search = [], Locator._search
+    monkeypatch.setattr(Locator, "_search", lambda *given: searches.append(1) or search(*given))
+    workspace = Workspace()
+    for file in tmp_path.glob("*/shared.py"):
+        workspace.settings_for(file)
+    assert len(searches) == 1
+
+
+def test_the_garbage_of_one_file_is_collected_before_the_next():
+    def litter():
+        cycles = [[] for _ in range(200_000)]
+        for each in cycles:
+            each.append(each)
+
+    collect_by_hand()
+    try:
+        with_room(litter)
+        assert gc.get_count()[0] > 200_000
+        assert with_room(gc.get_count)[0] < 1_000
+    finally:
+        gc.enable()

@@ -111,6 +111,7 @@ def _check(options: Namespace) -> int:
     jobs = [
         Job(file, workspace.settings_for(file), _action(options), write, data) for file in files
     ]
+    workspace.forget_programs()
     outcomes = _outcomes(jobs, workspace, options)
     if confirms(options):
         _confirm(jobs, outcomes, options)

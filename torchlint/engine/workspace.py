@@ -48,6 +48,7 @@ class Workspace:
     finds_cache: bool = False  # at the root of each file's project, as an editor has no one folder
     follows_scripts: bool = True  # or else a file gets only its own runs
     _programs: dict[object, Programs] = field(default_factory=dict, init=False)
+    _graphs: dict[tuple[Path, ...], ImportGraph] = field(default_factory=dict, init=False)
     _configs: dict[Path, Config] = field(default_factory=dict, init=False)
     _nearest_baselines: dict[Path, Path | None] = field(default_factory=dict, init=False)
     _baselines: dict[Path, Baseline] = field(default_factory=dict, init=False)
@@ -142,8 +143,15 @@ class Workspace:
             discovery = Discovery(self, suffixes=(*SUFFIXES, ".yaml", ".yml"))
             near = (each for one in (folder, *folder.parents)[:3] for each in discovery.beside(one))
             files = islice(discovery.below(root) if root else near, _MOST_FILES)
-            self._programs[key] = Programs(ImportGraph(Locator(config.src)), lambda: list(files))
+            # With no root, each of a thousand folders would resolve the same imports again.
+            graph = self._graphs.setdefault(config.src, ImportGraph(Locator(config.src)))
+            self._programs[key] = Programs(graph, lambda: list(files))
         return self._programs[key]
+
+    def forget_programs(self) -> None:
+        """Once each file has its runs. A large project's graph takes hundreds of megabytes."""
+        self._programs.clear()
+        self._graphs.clear()
 
     def _launches_for(self, file: Path) -> tuple[Launch, ...]:
         programs, listed = self.programs_around(file), self.config_for(file.parent).runs
