@@ -39,7 +39,7 @@ def trace_of(
 ) -> Trace:
     run = interpret(module, project, library(), observer, trusted, switches, exact)
     store = run.store
-    trace = Trace(
+    trace: Trace = Trace(
         module,
         torch_version,
         run.events,
@@ -56,7 +56,8 @@ def trace_of(
         [each for each, _ in run.definitions.values() if isinstance(each, Class)],
         run.turns,
         store,
-        lambda: trace_of(module, project, torch_version, None, trusted, [LAST_BATCHES]),
+        lambda: trace.adopt(trace_of(module, project, torch_version, None, trusted, [LAST_BATCHES])),
+        on_release=[run.release],
     )
     doubt_sorted_values(trace)
     doubt_later_faults(trace)

@@ -67,7 +67,7 @@ def traced(
     trace.release_of = partial(_release_in_use, module.source.path, project)
     others = replace(project, arguments=(), broken={}, unread_settings={})
     trace.trace_writers = lambda: [
-        analysis.trace_of(each, others, version)
+        trace.adopt(analysis.trace_of(each, others, version))
         for each in filter(None, map(others.load, launch.writers))
     ]
     return trace
@@ -113,6 +113,7 @@ def examined(
     made.seen, made.consulted = _seen(trace, settings), _consulted(project)
     others = (path for path, digest in project.consulted.items() if digest and path.suffix != ".py")
     made.stamps = {str(path): stamp_of(path) for path in (*project.loaded, *others)}
+    trace.release()
     return made
 
 

@@ -41,7 +41,19 @@ class Trace:
     trace_writers: Callable[[], list["Trace"]] = list
     release_of: Callable[[str], tuple[int, int]] = lambda _: ANY.newest  # of another package
     answers: dict[object, Any] = field(default_factory=dict)  # see `once`
+    on_release: list[Callable[[], None]] = field(default_factory=list)
     _merged: dict[tuple[str, ...], list[Event]] = field(default_factory=dict)
+
+    def adopt(self, other: "Trace") -> "Trace":
+        """Another run that was made to judge this one is released with it."""
+        self.on_release.append(other.release)
+        return other
+
+    def release(self) -> None:
+        """Free it at once. None of its events and values can be used afterwards."""
+        for each in self.on_release:
+            each()
+        vars(self).clear()
 
     @cached_property
     def writers(self) -> list["Trace"]:

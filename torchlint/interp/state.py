@@ -176,3 +176,19 @@ class Run:
         yield region
         region.stop = len(self.events)
         self.region = outer or region
+
+    def release(self) -> None:
+        """Cut the cycles in its record. Counting references frees that far faster than the
+        garbage collector does. Nothing of the run can be used afterwards."""
+        for event in self.events:
+            del event.args, event.passed, event.result, event.inputs, event.reached, event.region
+            del event.guard, event.layer, event.mutates, event.saves, event.fault, event.given
+        for region in self.regions:
+            if region.scope:
+                region.scope.slots.clear()
+            del region.parameters, region.scope, region.loop, region.function, region.guard
+        for module in self.modules.values():
+            if module.scope:
+                module.scope.slots.clear()
+        vars(self.store).clear()
+        vars(self).clear()
