@@ -21,6 +21,8 @@ x = torch.randn(3, 3)
     ("before", "after"),
     [
         ("x.cuda(0, async=True)", "x.cuda(0, non_blocking=True)"),
+        ('f"{torch.meshgrid(a)}"', """f"{torch.meshgrid(a, indexing='ij')}\""""),
+        ("f'{torch.meshgrid(a)}'", """f'{torch.meshgrid(a, indexing="ij")}'"""),
         ("x.cuda(device_id=0)", "x.cuda(device=0)"),
         (
             "torch.cuda.amp.autocast(on)",

@@ -7,6 +7,7 @@ from enum import Enum
 
 from torchlint.domain.events import Event
 from torchlint.facts.trace import Trace
+from torchlint.fixes.f_strings import fitted
 from torchlint.rules.finding import Finding
 from torchlint.rules.symptom import ANY_EXCEPTION, UNOBSERVABLE, Symptom
 
@@ -61,8 +62,12 @@ def file_rule(
         symptom = None
 
     def declare(check: FileCheck) -> Rule:
+        def check_and_fit(trace: Trace) -> Iterable[Finding]:
+            for each in check(trace):
+                yield replace(each, fix=fitted(each.fix, trace.module)) if each.fix else each
+
         doc = inspect.cleandoc(check.__doc__ or "")
-        return Rule(code, name, severity, remedy, doc, check, opt_in, symptom)
+        return Rule(code, name, severity, remedy, doc, check_and_fit, opt_in, symptom)
 
     return declare
 

@@ -1,0 +1,34 @@
+"""A working file, and a caller that the check never sees, print the same after the safe fixes."""
+
+from textwrap import dedent
+
+import pytest
+
+from tests.linting import findings, fixed, printed
+
+pytest.importorskip("torch")
+
+SETUP = """\
+import sys
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.autograd import Variable
+x = torch.rand(3, 3)
+"""
+# The rule, the checked file, and the caller.
+PROGRAMS = {
+    "quotes in an f-string": ("TL138", 'print(f"{F.mse_loss(x, -x, size_average=False):.2f}")', ""),
+    "f-string that prints its code": ("TL139", 'print(f"{Variable(x * 2)=}")', ""),
+    "brace at the start of a field": ("TL139", 'print(f"{Variable({0: x}[0])}")', ""),
+}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_safe_fixes_keep_what_is_printed(name, tmp_path):
+    code, text, caller = map(dedent, PROGRAMS[name])
+    path, before = tmp_path / "lib.py", f"{SETUP}{text}\n"
+    assert findings(path, before, [code])
+    assert printed(fixed(path, before, [code], unsafe=False) + caller) == printed(before + caller)
