@@ -22,6 +22,25 @@ PROGRAMS = {
     "quotes in an f-string": ("TL138", 'print(f"{F.mse_loss(x, -x, size_average=False):.2f}")', ""),
     "f-string that prints its code": ("TL139", 'print(f"{Variable(x * 2)=}")', ""),
     "brace at the start of a field": ("TL139", 'print(f"{Variable({0: x}[0])}")', ""),
+    "later import in the function": (
+        "TL950",
+        """
+        def f():
+            y = F.sigmoid(x)
+            import torch.nn.init
+            return y
+        """,
+        "print(f())",
+    ),
+    "import of a global": (
+        "TL139",
+        """
+        def f():
+            global V
+            from torch.autograd import Variable as V
+        """,
+        "f(); print(V)",
+    ),
 }
 
 

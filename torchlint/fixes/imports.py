@@ -52,7 +52,7 @@ def spell(module: ir.Module, place: ir.Node, dotted: str) -> Spelling | None:
     owner, _, name = dotted.rpartition(".")
     # A name that the file uses and never binds comes from a star import, and must keep its meaning.
     is_free = scope.owner(root) is None and not (names.star_imports and root in module.mentions)
-    if is_free or names.meaning(scope, root) == root:
+    if is_free or (names.meaning(scope, root) == root and not _is_hidden(names, root, place)):
         text, statement = dotted, f"import {needed}"
     elif owner and name not in module.mentions and scope.owner(name) is None:
         text, statement = name, f"from {owner} import {name}"
@@ -94,7 +94,8 @@ def _is_private(module: ir.Module, imported: Imported) -> bool:
     """A script can be imported like any module. A notebook cannot, but its magics read names."""
     if module.mentions & {"eval", "exec", "globals", "locals", "vars"}:
         return False
-    if isinstance(names_in(module).scope_at(imported.statement).node, ir.Function):
+    home = names_in(module).scope_at(imported.statement).owner(imported.name)
+    if home and isinstance(home.node, ir.Function):
         return True
     path = module.source.path
     is_importable = path.suffix != ".ipynb" and path.stem.isidentifier() and path.stem != "__main__"
@@ -118,10 +119,20 @@ def _usable_names(names: Names, scope: Scope, place: ir.Node) -> list[tuple[str,
     ]
     for each in names.imports:
         name = each.name
-        if names.meaning(scope, name) == each.dotted and _has_run(names, each, name, place):
+        is_meant = names.meaning(scope, name) == each.dotted and not _is_hidden(names, name, place)
+        if is_meant and _has_run(names, each, name, place):
             loaded = each.alias.name if isinstance(each.statement, ir.Import) else each.dotted
             usable.append((name, each.dotted, loaded))
     return usable
+
+
+def _is_hidden(names: Names, name: str, place: ir.Node) -> bool:
+    """A function's own import hides that of the file, even before it has run."""
+    home = names.scope_at(place).owner(name)
+    if home is None or not isinstance(home.node, ir.Function):
+        return False
+    own = (each for each in home.bindings[name] if isinstance(each, Imported))
+    return not any(_has_run(names, each, name, place) for each in own)
 
 
 def _has_run(names: Names, imported: Imported, name: str, place: ir.Node) -> bool:
