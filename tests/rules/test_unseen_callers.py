@@ -41,6 +41,15 @@ PROGRAMS = {
         """,
         "f(); print(V)",
     ),
+    "text after a deleted statement": (
+        "TL139",
+        """
+        def f():
+            from torch.autograd import Variable
+            'a remark'
+        """,
+        "print(f.__doc__)",
+    ),
 }
 
 

@@ -173,7 +173,8 @@ def delete_statement(module: ir.Module, node: ir.Node) -> Edits | None:
     statement, block = found
     text, index = node.source.text, block.index(statement)
     start, end = first_offset(statement), statement.end
-    if len(block) == 1 and block is not module.body:
+    is_all = len(block) == 1 and block is not module.body
+    if is_all or (index == 0 and any(map(_is_text, block[1:2]))):  # it would become the docstring
         return splice(node, start, end, "pass")
     line_end, indent = _REST_OF_LINE.match(text, end), indent_of(statement)
     if line_end is None:
@@ -267,6 +268,13 @@ def _indented(code: str, indent: str) -> str:
 def _is_simple(code: str) -> bool:
     """Whether `code` may share a line with other statements."""
     return not re.search(r"[\n#]|^(if|for|while|with|try|def|class|async)\b", code)
+
+
+def _is_text(statement: ir.Node) -> bool:
+    match statement:
+        case ir.Expression(value=ir.Literal(value=str())):
+            return True
+    return False
 
 
 def _is_elif(statement: ir.Node) -> bool:
