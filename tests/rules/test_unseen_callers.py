@@ -50,6 +50,31 @@ PROGRAMS = {
         """,
         "print(f.__doc__)",
     ),
+    "factor under a test": (
+        "TL950",
+        """
+        if x.sum() > 0:
+            u, s, v = torch.svd(x)
+        """,
+        "print(v)",
+    ),
+    "factor in a class": (
+        "TL950",
+        """
+        class Basis:
+            u, s, v = torch.svd(x)
+        """,
+        "print(Basis.v)",
+    ),
+    "factor among the locals": (
+        "TL950",
+        """
+        def f():
+            u, s, v = torch.svd(x)
+            return locals()
+        """,
+        "print(f()['v'])",
+    ),
 }
 
 

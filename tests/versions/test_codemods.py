@@ -81,6 +81,8 @@ def test_pretrained(before, after):
     "code",
     [
         "x, lu = torch.solve(b, a)\nprint(lu)",
+        "*x, _ = torch.solve(b, a)",
+        "class Solved:\n    x, lu = torch.solve(b, a)",
         "torch.solve(*pair)[0]",
         "torch.irfft(a, 1)",
         "torch.rfft(a, rank)",

@@ -25,6 +25,7 @@ _IMPORTED_APART = (
     "torch.utils.model_zoo",
     "torch.utils.tensorboard",
 )
+READ_ANY_VARIABLE = frozenset({"eval", "exec", "globals", "locals", "vars"})
 _INERT = (ir.Function, ir.Import, ir.ImportFrom)
 
 
@@ -92,7 +93,7 @@ def remove_unused_import(module: ir.Module, imported: Imported, *, is_broken: bo
 
 def _is_private(module: ir.Module, imported: Imported) -> bool:
     """A script can be imported like any module. A notebook cannot, but its magics read names."""
-    if module.mentions & {"eval", "exec", "globals", "locals", "vars"}:
+    if module.mentions & READ_ANY_VARIABLE:
         return False
     home = names_in(module).scope_at(imported.statement).owner(imported.name)
     if home and isinstance(home.node, ir.Function):

@@ -72,8 +72,7 @@ def _singular_values(code: Rewrite) -> None:
             full = str(not flag(given.get("some"), True))
             factors = code.calling("torch.linalg.svd", given["input"], full_matrices=full)
             code.replace(code.call, factors)
-            is_exported = right.name != "_" and statement in code.module.body
-            if code.is_read(right) or is_exported:
+            if code.is_read(right) or code.is_exported(right):
                 adjoint = f"{right.name} = {right.name}.transpose(-2, -1).conj()"
                 code.edits.append(build.insert_after(code.module, statement, adjoint))
         case _:

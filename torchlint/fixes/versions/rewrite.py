@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from itertools import combinations
 
-from torchlint.facts.variables import is_builtin
+from torchlint.facts.variables import home_of, is_builtin
 from torchlint.facts.versions.uses import Use
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
 from torchlint.fixes.effects import can_swap, has_no_effect
-from torchlint.fixes.imports import spell
+from torchlint.fixes.imports import READ_ANY_VARIABLE, spell
 from torchlint.libraries.pytorch.versions.signature import Arguments, parse_signature
 from torchlint.libraries.pytorch.versions.status import is_available
 from torchlint.libraries.pytorch.versions.table import lookup
@@ -106,7 +106,7 @@ class Rewrite:
             case ir.Attribute(name=name) as first if name == field:
                 self.replace(first, text)
             case ir.Assign(targets=[ir.Display(items=[kept, ir.Name() as rest]) as pair]):
-                if self.is_read(rest):
+                if self.is_read(rest) or isinstance(kept, ir.Starred):
                     raise Declined
                 self.edits.append(build.replace(pair, kept.text))
                 self.replace(self.call, text)
@@ -114,8 +114,15 @@ class Rewrite:
                 raise Declined
 
     def is_read(self, variable: ir.Name) -> bool:
+        """Whether the file may read it: by name, as a class's attribute, or in `locals()`."""
         names = names_in(self.module)
-        return names.is_read(names.scope_at(variable), variable.name)
+        scope = names.scope_at(variable)
+        is_listed = isinstance(scope.node, ir.Class) or not READ_ANY_VARIABLE.isdisjoint(scope.uses)
+        return names.is_read(scope, variable.name) or (is_listed and variable.name != "_")
+
+    def is_exported(self, variable: ir.Name) -> bool:
+        home = home_of(self.module, variable)
+        return variable.name != "_" and (home is None or home.node is self.module)
 
 
 Codemod = Callable[[Rewrite], None]
