@@ -75,6 +75,15 @@ PROGRAMS = {
         """,
         "print(f()['v'])",
     ),
+    "sparse triangle": (
+        "TL133",
+        """
+        def f(a):
+            return torch.triangular_solve(x, a)[0]
+        """,
+        "print(f(torch.eye(3).to_sparse_csr()))",
+    ),
+    "digits of singular values": ("TL950", "print(torch.svd(torch.rand(30, 20))[1].tolist())", ""),
 }
 
 

@@ -28,6 +28,8 @@ def _triangular_solve(code: Rewrite) -> None:
     matrix, upper = given["A"].text, _or(given.get("upper"), "True")
     if flag(given.get("transpose"), False):
         matrix, upper = f"{build.operand(given['A'])}.mT", str(not flag(given.get("upper"), True))
+    # The successor refuses a sparse matrix, and gives no copy of it that another file could import.
+    code.safe &= code.use.name.endswith(".trtrs")
     solution = code.calling(
         "torch.linalg.solve_triangular",
         matrix,
@@ -65,6 +67,8 @@ def _singular_values(code: Rewrite) -> None:
     given = code.bind("input some? compute_uv?")
     match ancestors(code.module, code.call)[0]:
         case (ir.Subscript(index=ir.Literal(value=1)) | ir.Attribute(name="S")) as values:
+            # Without the vectors, another algorithm runs, which rounds differently.
+            code.safe &= _or(given.get("compute_uv"), "True") == "False"
             code.replace(values, code.calling("torch.linalg.svdvals", given["input"]))
         case ir.Assign(targets=[ir.Display(items=[_, _, ir.Name() as right])]) as statement:
             if not flag(given.get("compute_uv"), True):
