@@ -84,6 +84,14 @@ PROGRAMS = {
         "print(f(torch.eye(3).to_sparse_csr()))",
     ),
     "digits of singular values": ("TL950", "print(torch.svd(torch.rand(30, 20))[1].tolist())", ""),
+    "class called inside isinstance": (
+        "TL139",
+        """
+        w = torch.ones(2, requires_grad=True)
+        isinstance(rows := list(map(Variable, [w * 2])), list)
+        """,
+        "print(rows)",
+    ),
 }
 
 

@@ -1,7 +1,7 @@
 """The tools of a codemod. Each raises `Declined` when the fix cannot be made."""
 
 from collections.abc import Callable
-from itertools import combinations
+from itertools import combinations, dropwhile
 
 from torchlint.facts.variables import home_of, is_builtin
 from torchlint.facts.versions.uses import Use
@@ -90,10 +90,12 @@ class Rewrite:
 
     def rename_type(self, dotted: str) -> None:
         """Rename in `isinstance` or an annotation. An alias or a base class might be called."""
-        calls = (
-            each for each in ancestors(self.module, self.use.node) if isinstance(each, ir.Call)
-        )
-        is_test = any(each.callee.text == "isinstance" for each in calls)
+        around = ancestors(self.module, self.use.node)
+        match list(dropwhile(lambda each: isinstance(each, (ir.Display, ir.Binary)), around)):
+            case [ir.Argument() as kind, ir.Call(callee=ir.Name(name="isinstance")) as call, *_]:
+                is_test = kind is not call.arguments[0]
+            case _:
+                is_test = False
         if not is_test and not is_annotation(self.module, self.use.node):
             raise Declined
         self.rename(dotted)
