@@ -92,6 +92,15 @@ PROGRAMS = {
         """,
         "print(rows)",
     ),
+    "constructor of a base": (
+        "TL133",
+        """
+        class Scaler(torch.cpu.amp.GradScaler):
+            def __init__(self):
+                torch.cpu.amp.GradScaler.__init__(self, 4.0)
+        """,
+        "print(Scaler().get_scale())",
+    ),
 }
 
 

@@ -44,6 +44,8 @@ def migration(use: Use, status: Status) -> Fix | None:
         return remove_unused_import(use.module, use.imported, is_broken=is_broken)
     if not status.successor:
         return None
+    if isinstance(use.node, ir.Attribute) and use.node.name == "__init__":
+        return None  # the instance still derives from the old class
     operation = status.name.removeprefix("torch.").removeprefix("Tensor.")
     codemod = _CODEMODS.get(status.name) or OPERATIONS.get(operation)
     if not codemod and status.name.startswith(_RENAMED):
