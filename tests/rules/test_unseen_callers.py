@@ -101,6 +101,22 @@ PROGRAMS = {
         """,
         "print(Scaler().get_scale())",
     ),
+    "autocast inside one without a cache": (
+        "TL133",
+        """
+        with torch.autocast('cpu', cache_enabled=False), torch.cpu.amp.autocast():
+            print(torch.is_autocast_cache_enabled())
+        """,
+        "",
+    ),
+    "walrus in autocast": (
+        "TL133",
+        """
+        with torch.cpu.amp.autocast(on := True):
+            print(on)
+        """,
+        "",
+    ),
 }
 
 

@@ -113,6 +113,8 @@ def _amp(device: str, parameters: str, code: Rewrite) -> None:
     arguments, names = code.call.arguments, parameters.split()
     if any(each.star == "*" for each in arguments) or (names and len(arguments) > len(names)):
         raise Declined
+    if names and any(isinstance(each.value, ir.Walrus) for each in arguments if not each.keyword):
+        raise Declined  # after a keyword it needs parentheses
     if not arguments:
         code.edits.append(build.add_argument(code.call, f'"{device}"'))
     for index, argument in enumerate(arguments):
@@ -124,12 +126,15 @@ def _amp(device: str, parameters: str, code: Rewrite) -> None:
 
 
 def _keep_precision(device: str, code: Rewrite) -> None:
-    """The old `autocast` has a fixed dtype. The new one inherits it from one around it."""
+    """The old `autocast` has fixed defaults. The new one inherits them from one around it."""
     arguments = code.call.arguments
     given = dict(
         zip(_AUTOCAST.split(), (each for each in arguments if not each.keyword), strict=False)
     )
     given |= {each.keyword: each for each in arguments if each.keyword}
+    calls = names_in(code.module).calls.values()
+    if "cache_enabled" not in given and any(each.keyword("cache_enabled") for each in calls):
+        code.safe = False
     if any(each.star for each in arguments):
         code.safe = False
     elif "dtype" not in given and (
