@@ -117,6 +117,19 @@ PROGRAMS = {
         """,
         "",
     ),
+    "range with an optional dtype": (
+        "TL133",
+        """
+        def f(dtype=None):
+            return torch.range(0, 3, dtype=dtype)
+        """,
+        "print(f(), f(torch.long))",
+    ),
+    "range of large numbers": (
+        "TL133",
+        "print(torch.range(1000000000000000, 1000000000000002, dtype=torch.long))",
+        "",
+    ),
 }
 
 

@@ -200,7 +200,8 @@ def _range(code: Rewrite) -> None:
         if "dtype" in given and not is_whole and not _is_float_type(code, given["dtype"]):
             raise Declined
         # Half a step beyond the last value leaves no doubt to rounding.
-        stop = f"{first + (count if is_whole else count - 0.5) * stride:.15g}"
+        beyond = first + (count if is_whole else count - 0.5) * stride
+        stop = str(int(beyond)) if is_whole else f"{beyond:.15g}"
     elif isinstance(first, int) and first >= 0 and isinstance(stride, int) and stride > 0:
         code.builtin("int")
         stop = _after(end)
@@ -212,7 +213,9 @@ def _range(code: Rewrite) -> None:
         by = step and build.operand(step, "*")
         reach = f"(int(({span}) / {by}) + 0.5) * {by}" if by else f"int({span}) + 0.5"
         stop = f"{build.operand(start, '+')} + {reach}"
-    lower = start.text if "dtype" in given or first is None else repr(float(first))
+    # A variable may hold None, and whole arguments would then give integers.
+    is_typed = "dtype" in given and names_in(code.module).dotted(given["dtype"])
+    lower = start.text if is_typed or first is None else repr(float(first))
     code.replace(code.call, code.calling("torch.arange", lower, stop, *steps, **given))
 
 
