@@ -130,6 +130,61 @@ PROGRAMS = {
         "print(torch.range(1000000000000000, 1000000000000002, dtype=torch.long))",
         "",
     ),
+    "wrapped under no_grad once": (
+        "TL139",
+        """
+        w = torch.ones(2, requires_grad=True)
+        def f():
+            return Variable(w * 2)
+        with torch.no_grad():
+            f()
+        """,
+        "print(f())",
+    ),
+    "wrapped output of a frozen layer": (
+        "TL139",
+        """
+        layer = nn.Linear(1, 1).requires_grad_(False)
+        def f():
+            return Variable(layer(torch.ones(1)))
+        f()
+        """,
+        "layer.requires_grad_(True); print(f())",
+    ),
+    "wrapped element": (
+        "TL139",
+        """
+        rows = [torch.ones(2)]
+        first = Variable(rows[0])
+        """,
+        "first.requires_grad_(); print(rows)",
+    ),
+    "wrapped result of an own method": (
+        "TL139",
+        """
+        class Pool:
+            def new(self, a, b):
+                return torch.ones(a, b, requires_grad=True) * 2
+        print(Variable(Pool().new(1, 2)))
+        """,
+        "",
+    ),
+    "wrapped spread tensor": (
+        "TL139",
+        "print(Variable(torch.FloatTensor(*[torch.ones(2, requires_grad=True)])))",
+        "",
+    ),
+    "wrapped attribute that starts as None": (
+        "TL139",
+        """
+        class State:
+            def __init__(self):
+                self.h = None
+            def get(self):
+                return Variable(self.h)
+        """,
+        "print(State().get())",
+    ),
 }
 
 

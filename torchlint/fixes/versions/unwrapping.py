@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable
 
-from torchlint.domain.events import ASSIGN, UNKNOWN_CALL, Event
+from torchlint.domain.events import ASSIGN, UNKNOWN_CALL, Event, Region
 from torchlint.domain.join import members
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import NONE, Value
+from torchlint.facts.bindings import stores_in
 from torchlint.facts.caller_inputs import is_known_tensor, keeps_type, rests_on_caller, runs_at
 from torchlint.facts.control import calls_around
 from torchlint.facts.provenance import origin, upstream
-from torchlint.facts.trace import MUTATION, Trace, identity
-from torchlint.facts.variables import home_of
+from torchlint.facts.trace import MUTATION, Trace, identity, once
+from torchlint.facts.variables import home_of, setter_of
 from torchlint.facts.versions.uses import Survey
 from torchlint.fixes import build
 from torchlint.fixes.versions.rewrite import Declined, Rewrite
@@ -42,7 +43,7 @@ def unwrap(found: Survey, code: Rewrite) -> None:
     data, requires_grad = given["data"], given.get("requires_grad")
     if any(NONE in members(each.receiver) for each in runs_at(found.trace, code.call)):
         raise Declined  # it gives an empty tensor
-    code.safe &= not _defaults_to_none(code.module, data)
+    code.safe &= not _may_be_none(code.module, data)
     suffix = "" if _is_new_and_plain(code, data) or _is_idle(found, code.call) else ".detach()"
     if requires_grad and requires_grad.text != "False":
         switch = "" if requires_grad.text == "True" else requires_grad.text
@@ -68,7 +69,12 @@ def _changes_nothing(found: Survey, statement: ir.Assign) -> bool:
     )
 
 
-def _defaults_to_none(module: ir.Module, data: ir.Node) -> bool:
+def _may_be_none(module: ir.Module, data: ir.Node) -> bool:
+    """Whether it is a parameter that defaults to None, or an attribute that is set to it."""
+    if isinstance(data, ir.Attribute):
+        stores = (each for each in stores_in(module) if each.text == data.text)
+        setters = (setter_of(module, each) for each in stores)
+        return any(isinstance(e, ir.Assign) and e.value and e.value.text == "None" for e in setters)
     home = home_of(module, data) if isinstance(data, ir.Name) else None
     parameters = getattr(home and home.node, "parameters", ())
     return any(
@@ -94,6 +100,10 @@ def _is_left_alone(trace: Trace, wrap: Event) -> bool:
     call = next(iter(calls_around(wrap)), wrap.region.entry)
     if old.requires_grad is not False or not (old.origin and call.holds(old.origin)):
         return False  # what outlives a call can be changed by its caller
+    if calls_around(wrap) and not all(_is_own_constant(each, call) for each in upstream(old)):
+        return False
+    if _is_held(wrap):
+        return False
     changes = (each for each in trace.find(MUTATION) if identity(each.receiver) is old.identity)
     written = (each for made in changes if made.passed for each in made.passed.values())
     if any(getattr(each, "requires_grad", False) for each in written):
@@ -111,6 +121,25 @@ def _is_left_alone(trace: Trace, wrap: Event) -> bool:
         if any(identity(value) in both for value in touched):
             return False
     return True
+
+
+def _is_own_constant(value: Value, call: Region) -> bool:
+    """A caller may turn autograd on, or thaw a layer or a tensor from outside the call."""
+    if not isinstance(value, Tensor):
+        return True
+    made = value.origin
+    return bool(made and call.holds(made) and not made.layer and not value.requires_grad)
+
+
+def _is_held(wrap: Event) -> bool:
+    """Whether the old object is an element or an attribute of something, and so lives on."""
+    node = wrap.node.arguments[0].value if isinstance(wrap.node, ir.Call) else wrap.node
+    while isinstance(node, ir.Call) and isinstance(node.callee, ir.Attribute):
+        if node.callee.name not in _MAY_BE_ITSELF:
+            return False
+        node = node.callee.value
+    made = origin(wrap.receiver)
+    return isinstance(node, (ir.Subscript, ir.Attribute)) and not (made and made.node is node)
 
 
 def _keeps_a_name(trace: Trace, wrap: Event) -> bool:
@@ -146,6 +175,8 @@ def _is_new_and_plain(code: Rewrite, node: ir.Node) -> bool:
                     word.endswith("Tensor") and _gets_no_tensor(code, node)
                 )
             if isinstance(callee, ir.Attribute) and not package:
+                if node in _calls_of_own_code(code.use.trace):
+                    return False
                 if callee.name in ("detach", "argmax", "new_zeros", "new_ones"):
                     return True
                 if callee.name == "new":
@@ -156,9 +187,16 @@ def _is_new_and_plain(code: Rewrite, node: ir.Node) -> bool:
     return False
 
 
+@once
+def _calls_of_own_code(trace: Trace) -> set[ir.Node]:
+    return {each.node for each in trace.regions if each.function}
+
+
 def _gets_no_tensor(code: Rewrite, call: ir.Call) -> bool:
     """A legacy constructor that is given a tensor keeps its graph."""
     match call.arguments:
+        case [ir.Argument(star="*")]:
+            return False
         case [ir.Argument(value=value)]:
             is_numpy = (names_in(code.module).called(value) or "").startswith("numpy.")
             return is_numpy or isinstance(value, (ir.Literal, ir.Display, ir.Comprehension))
