@@ -185,6 +185,15 @@ PROGRAMS = {
         """,
         "print(State().get())",
     ),
+    "factory with spread keywords": (
+        "TL905",
+        """
+        def f(**options):
+            return torch.ones(2, **options).double()
+        f()
+        """,
+        "print(f(dtype=torch.half))",
+    ),
 }
 
 

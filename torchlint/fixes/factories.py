@@ -43,7 +43,7 @@ def merge_into_factory(trace: Trace, made: Event, call: ir.Call, keyword: str | 
         return None
     if made.given.keys() & {"requires_grad", "generator", "out", "pin_memory"}:
         return None
-    if call.source is not trace.module.source or (made.passed and made.passed.more_keywords):
+    if call.source is not trace.module.source or any(e.star == "**" for e in factory.arguments):
         return None
     edits = build.add_argument(factory, keyword), build.splice(call, factory.end, call.end, "")
     is_safe = made.name in CONSTANT_FACTORIES and _names_a_device(trace, call)
