@@ -194,6 +194,14 @@ PROGRAMS = {
         """,
         "print(f(dtype=torch.half))",
     ),
+    "softmax that others import": (
+        "TL144",
+        """
+        layer = nn.Softmax()
+        layer(x)
+        """,
+        "print(layer(x[None]))",
+    ),
 }
 
 

@@ -3,7 +3,6 @@
 from torchlint.domain.tensors import Tensor, presumed
 from torchlint.domain.values import as_int
 from torchlint.facts.provenance import origin, upstream
-from torchlint.facts.variables import stays_in_sight
 from torchlint.facts.versions.uses import Survey
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
@@ -25,9 +24,9 @@ def name_axis(found: Survey, name: str, call: ir.Call) -> Fix | None:
     if None in ranks or len(axes) != 1 or any(_rank_may_vary(each) for _, each in runs if each):
         return None
     text = f"dim={axes.pop()}"
-    is_seen_whole = all(not event.region.function for event, _ in runs) and (
-        name.islower() or stays_in_sight(found.module, call)
-    )
+    # Other files can import a layer that has a name, and give it another rank.
+    is_used_once = name.islower() or call in found.names.calls
+    is_seen_whole = is_used_once and all(not event.region.function for event, _ in runs)
     return build.make_fix(f"pass `{text}`", build.add_argument(call, text), safe=is_seen_whole)
 
 
