@@ -202,6 +202,15 @@ PROGRAMS = {
         """,
         "print(layer(x[None]))",
     ),
+    "device entered by its name": (
+        "TL104",
+        """
+        device = torch.device('meta')
+        with device:
+            print(torch.FloatTensor([1, 2]))
+        """,
+        "",
+    ),
 }
 
 

@@ -51,7 +51,10 @@ def _device(name: str, trace: Trace) -> str | None:
     if ".cuda." in name:
         return "cuda"
     entered = (each for each in ir.walk(trace.module) if isinstance(each, ir.WithItem))
+    devices = trace.find("torch.device")
+    named = (each for made in devices for each in trace.assignments(made.result))
+    spellings = {each.node.text for each in (*devices, *named)}
     is_moved = trace.find("torch.set_default_device", _SET_TYPE) or any(
-        each.node is item.manager for item in entered for each in trace.find("torch.device")
+        item.manager.text in spellings for item in entered
     )
     return "cpu" if is_moved and name != CONSTRUCTOR else None
