@@ -211,6 +211,16 @@ PROGRAMS = {
         """,
         "",
     ),
+    "view as a dtype": (
+        "TL527",
+        """
+        def f(a, how):
+            return a.t().view(how)
+        def g():
+            return f(x, -1)
+        """,
+        "print(f(x, torch.int32))",
+    ),
 }
 
 

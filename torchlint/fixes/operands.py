@@ -3,8 +3,14 @@
 from torchlint.domain.events import Event
 from torchlint.domain.shapes import Shape
 from torchlint.domain.tensors import presumed
-from torchlint.domain.values import NONE, Value
-from torchlint.facts.caller_inputs import always_fails, is_known_tensor, keeps_dtype, runs_at
+from torchlint.domain.values import NONE, Api, Value
+from torchlint.facts.caller_inputs import (
+    always_fails,
+    is_known_tensor,
+    keeps_dtype,
+    rests_on_caller,
+    runs_at,
+)
 from torchlint.facts.layers import node_of, shape_given, written
 from torchlint.facts.provenance import method_of
 from torchlint.facts.shapes.columns import fits, has_spare_channel
@@ -101,3 +107,30 @@ def use_permute(event: Event, order: list[int]) -> Fix | None:
     text = f"permute({', '.join(map(str, order))}).contiguous()"
     edits = splice(method, method.end - len(method.name), event.node.end, text) if method else None
     return make_fix("use `permute`", edits, safe=False)
+
+
+def use_reshape(event: Event, trace: Trace, name: str) -> Fix | None:
+    """`view` also takes one dtype, which `reshape` refuses."""
+    method, call = method_of(event), event.node
+    if not (method and isinstance(call, ir.Call)) or (event.passed and event.passed.keywords):
+        return None
+    given = (each.passed.values() for each in runs_at(trace, call) if each.passed)
+    if any(isinstance(each, Api) for values in given for each in values):
+        return None
+    is_shape = (
+        event.name != "view"
+        or sum(not each.star for each in call.arguments) > 1
+        or any(isinstance(each.value, ir.Display) and not each.star for each in call.arguments)
+        or any(not rests_on_caller(trace, each.value, _deciding_shape) for each in call.arguments)
+    )
+    return make_fix(f"use `{name}`", build.rename_attribute(method, name), safe=is_shape)
+
+
+def _deciding_shape(node: ir.Node) -> tuple[()] | None:
+    """Some expressions give no dtype, whatever they are given."""
+    match node:
+        case ir.Binary() | ir.Attribute(name="shape"):
+            return ()
+        case ir.Call(callee=ir.Attribute(name="size" | "numel")):
+            return ()
+    return None

@@ -1,10 +1,9 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
-from torchlint.facts.provenance import method_of
 from torchlint.facts.shapes.layouts import cause_of_disorder, is_written_through
 from torchlint.facts.trace import Trace
-from torchlint.fixes.build import make_fix, rename_attribute
+from torchlint.fixes.operands import use_reshape
 from torchlint.libraries.pytorch.ops.views import NOT_CONTIGUOUS
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.operands import operation_in, quoted
@@ -43,7 +42,7 @@ def view_of_non_contiguous(event: Event, trace: Trace) -> Iterator[Finding]:
     merged = heads.transpose(1, 2).reshape(2, 10, 32)
     ```
     """
-    cause, method = cause_of_disorder(event.receiver), method_of(event)
+    cause = cause_of_disorder(event.receiver)
     after = f" after {operation_in(cause)}" if cause else ""
     subject = quoted(event, trace, event.receiver)
     message = f"{subject} is not contiguous{after}, so `{event.name}` cannot merge its dimensions"
@@ -53,12 +52,7 @@ def view_of_non_contiguous(event: Event, trace: Trace) -> Iterator[Finding]:
         remedy = "make the tensor contiguous first: a write through `reshape` would go to a copy"
         yield Finding(event.node, message, event, steps, remedy=remedy)
         return
-    edits = rename_attribute(method, name) if method and not _has_keywords(event) else None
-    fix = make_fix(f"use `{name}`", edits, safe=True)
+    fix = use_reshape(event, trace, name)
     yield Finding(
         event.node, message, event, steps, fix, f"use `{name}`, which copies when it has to"
     )
-
-
-def _has_keywords(event: Event) -> bool:
-    return bool(event.passed and event.passed.keywords)
