@@ -221,6 +221,16 @@ PROGRAMS = {
         """,
         "print(f(x, torch.int32))",
     ),
+    "export of any dtype": (
+        "TL740",
+        """
+        def f(a):
+            return torch.relu(a).numpy()
+        def g():
+            return f(x.bfloat16())
+        """,
+        "print(f(x.double()).dtype)",
+    ),
 }
 
 
