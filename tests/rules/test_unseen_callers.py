@@ -231,6 +231,16 @@ PROGRAMS = {
         """,
         "print(f(x.double()).dtype)",
     ),
+    "array under a default device": (
+        "TL106",
+        """
+        def f(a):
+            return torch.from_numpy(a)
+        def g():
+            return f([1.0])
+        """,
+        "with torch.device('meta'): print(f(np.ones(2)))",
+    ),
 }
 
 

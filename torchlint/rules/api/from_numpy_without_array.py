@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Array, Tensor
 from torchlint.domain.values import Container, Value, items_of, number_kind
+from torchlint.facts.caller_inputs import rests_on_caller
 from torchlint.facts.handlers import is_caught
 from torchlint.facts.provenance import is_part_of_a_guess, made_at
 from torchlint.facts.trace import Trace
@@ -56,9 +57,12 @@ def from_numpy_without_array(event: Event, trace: Trace) -> Iterator[Finding]:
         and not remedy
         and (trace.torch_version or (1,)) >= (1,)
     ):
-        fix = build.make_fix(
-            "use `as_tensor`", build.rename_attribute(call.callee, "as_tensor"), safe=True
-        )
+        # A caller's array stays on the CPU today, and would follow the default device.
+        function = event.region.function
+        is_sample = function is not None and function.node.name == "__getitem__"
+        is_safe = is_sample or not rests_on_caller(trace, call.arguments[0])
+        edits = build.rename_attribute(call.callee, "as_tensor")
+        fix = build.make_fix("use `as_tensor`", edits, safe=is_safe)
     message = f"`from_numpy` needs an array, but `{call.arguments[0].text}` is {what}"
     steps = tuple(Step(each, "it is made here") for each in made_at(value, event))
     yield Finding(call, message, event, steps, fix, remedy)
