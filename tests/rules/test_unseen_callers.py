@@ -241,6 +241,27 @@ PROGRAMS = {
         """,
         "with torch.device('meta'): print(f(np.ones(2)))",
     ),
+    "index from a caller": (
+        "TL110",
+        """
+        def f(a, i):
+            return torch.relu(a).sum()[i]
+        def g():
+            return f(x, 0)
+        """,
+        "print(f(x, None))",
+    ),
+    "flip of no axis": (
+        "TL605",
+        """
+        a = np.ones(3)
+        def f(axes):
+            return torch.from_numpy(np.flip(a, axes))
+        if len(sys.argv) > 99:
+            f(0)
+        """,
+        "f(()).zero_(); print(a)",
+    ),
 }
 
 

@@ -4,7 +4,7 @@ from torchlint.domain.events import Event
 from torchlint.domain.tensors import presumed
 from torchlint.domain.values import Value
 from torchlint.facts.autograd.data_attribute import SUBSCRIPTS, indexed_as_scalar
-from torchlint.facts.caller_inputs import is_known_tensor, keeps_rank, runs_at
+from torchlint.facts.caller_inputs import is_known_tensor, keeps_rank, rests_on_caller, runs_at
 from torchlint.facts.handlers import is_caught
 from torchlint.facts.provenance import made_at
 from torchlint.facts.trace import Trace
@@ -56,6 +56,7 @@ def scalar_indexed(event: Event, trace: Trace) -> Iterator[Finding]:
         subject = subject.value
     scalars = [indexed_as_scalar(each, trace) for each in runs_at(trace, node)]
     is_certain = all(map(_is_known_scalar, scalars)) and keeps_rank(trace, subject)
+    is_certain &= not rests_on_caller(trace, node.index)  # `None` is a valid one
     if _stays_a_tensor(trace, node, value if subject is node.value else None):
         remedy, title = "drop the index", "drop the index"
         edits = build.splice(node, node.start, node.end, build.operand(node.value))

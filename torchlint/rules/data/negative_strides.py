@@ -4,6 +4,7 @@ from torchlint.domain.events import Event
 from torchlint.domain.objects import Passed
 from torchlint.domain.tensors import data_in
 from torchlint.domain.values import NONE
+from torchlint.facts.caller_inputs import rests_on_caller
 from torchlint.facts.callers import is_same_for_all
 from torchlint.facts.data.arrays import is_surely_array, reversal_of
 from torchlint.facts.trace import Trace
@@ -74,4 +75,6 @@ def _copy(trace: Trace, event: Event, reversal: Event, node: ir.Node | None) -> 
     """For another caller it may be no array, or one whose memory the tensor is meant to share."""
     copied, source = node or reversal.node, next(iter(reversal.given.values()), None)
     is_proven = all(is_same_for_all(trace, event, each) for each in (copied, source))
+    axes = list(filter(None, reversal.given.values()))[1:]
+    is_proven &= not any(rests_on_caller(trace, each) for each in axes)
     return build.make_fix("copy it", build.append(copied, ".copy()"), safe=is_proven)
