@@ -262,6 +262,27 @@ PROGRAMS = {
         """,
         "f(()).zero_(); print(a)",
     ),
+    "loader with a fallback": (
+        "TL602",
+        """
+        def f(sampler):
+            return torch.utils.data.DataLoader(range(4), shuffle=True, sampler=sampler)
+        try:
+            loader = f(torch.utils.data.SequentialSampler(range(4)))
+        except ValueError:
+            loader = f(None)
+        """,
+        "print(list(loader))",
+    ),
+    "tuple that others import": (
+        "TL401",
+        """
+        out = nn.LSTM(3, 3)(x)
+        if len(sys.argv) > 99:
+            torch.relu(out)
+        """,
+        "print(len(out))",
+    ),
 }
 
 

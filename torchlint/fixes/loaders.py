@@ -5,7 +5,7 @@ from torchlint.domain.join import members
 from torchlint.domain.objects import Class
 from torchlint.domain.values import Const
 from torchlint.facts.bindings import is_looked_up
-from torchlint.facts.callers import has_one_caller, is_in_script, is_same_for_all
+from torchlint.facts.callers import has_one_caller, is_in_script, is_same_for_all, may_be_caught
 from torchlint.facts.data.datasets import methods_of
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
@@ -35,7 +35,8 @@ def drop_conflicts(trace: Trace, event: Event, cause: str, conflicts: list[str])
         return None
     old, test = arguments[0].value, f"{sampler.text} is None"
     text = test if isinstance(old, ir.Literal) else f"{build.operand(old, 'and')} and {test}"
-    return build.make_fix("shuffle only without a sampler", build.replace(old, text), safe=True)
+    is_safe = not may_be_caught(trace, event)
+    return build.make_fix("shuffle only without a sampler", build.replace(old, text), safe=is_safe)
 
 
 def respell_method(trace: Trace, event: Event, classes: list[Class], name: str) -> Fix | None:

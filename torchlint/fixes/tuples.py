@@ -9,6 +9,7 @@ from torchlint.domain.values import Items, Symbol, Value
 from torchlint.facts import scores
 from torchlint.facts.bindings import reads_of, target_of
 from torchlint.facts.callers import is_same_for_all
+from torchlint.facts.control import always_with
 from torchlint.facts.graph import is_opaque
 from torchlint.facts.modules.misplaced import Misplaced, producer
 from torchlint.facts.provenance import origin, roots, upstream
@@ -170,6 +171,9 @@ def _unpack(
     if len(items.values) < 2 or not _is_only_misused(trace, use, all_uses):
         return None
     names, target = names_in(trace.module), trace.assignments(items)[0].node
+    is_global = names.scope_at(target).node is trace.module
+    if is_global and not always_with(trace.assignments(items)[0], use.event):
+        return None  # where the mistake is not reached, another file may import the tuple
     statement = ancestors(trace.module, target)[0]
     if not isinstance(statement, ir.Assign) or statement.annotation or len(statement.targets) > 1:
         return None
