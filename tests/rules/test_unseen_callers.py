@@ -283,6 +283,21 @@ PROGRAMS = {
         """,
         "print(len(out))",
     ),
+    "module named like its function": (
+        "TL146",
+        """
+        class Double(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, a):
+                return a * 2
+        double = Double.apply
+        class Double(nn.Module):
+            def forward(self, a):
+                return double(a)
+        print(Double()(x))
+        """,
+        "",
+    ),
 }
 
 

@@ -9,6 +9,7 @@ from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises_later
 from torchlint.syntax import ir
+from torchlint.syntax.names import names_in
 
 _FUNCTION = ("torch.autograd.Function", "torch.autograd.function.Function")
 _REFUSED_SINCE = (1, 5)
@@ -71,6 +72,7 @@ def legacy_function(trace: Trace) -> Iterator[Finding]:
                     continue
                 # `apply` passes a context for `self`, which has no other member of the class.
                 is_plain = not call.arguments and _members(owner) <= _PASSES
+                is_plain &= _names_only(trace.module, callee, owner)
                 edits = build.replace(call, f"{owner.name}.apply") if is_plain else None
                 is_safe = stays_in_sight(trace.module, call)
                 yield Finding(
@@ -82,6 +84,13 @@ def legacy_function(trace: Trace) -> Iterator[Finding]:
                     if is_plain
                     else None,
                 )
+
+
+def _names_only(module: ir.Module, name: ir.Node, owner: ir.Class) -> bool:
+    """A parameter or another class may have the same name."""
+    names = names_in(module)
+    home = names.scope_at(name).owner(owner.name)
+    return home is names.scope_at(owner) and len(home.bindings[owner.name]) == 1
 
 
 def _members(owner: ir.Class) -> set[str]:
