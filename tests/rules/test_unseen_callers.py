@@ -298,6 +298,37 @@ PROGRAMS = {
         """,
         "",
     ),
+    "device deleted": (
+        "TL501",
+        """
+        device = torch.device('cuda' if torch.cuda.is_available() else 'cpu')
+        layer = nn.Linear(3, 3).to(device)
+        del device
+        print(layer(x))
+        """,
+        "",
+    ),
+    "device hidden by an import": (
+        "TL501",
+        """
+        device = torch.device('cuda' if torch.cuda.is_available() else 'cpu')
+        layer = nn.Linear(3, 3).to(device)
+        from torch import device
+        print(layer(x))
+        """,
+        "",
+    ),
+    "device rebound for the next pass": (
+        "TL501",
+        """
+        device = torch.device('cuda' if torch.cuda.is_available() else 'cpu')
+        layer = nn.Linear(3, 3).to(device)
+        for _ in sys.path:
+            print(layer(torch.ones(3)))
+            device = 'phone'
+        """,
+        "",
+    ),
 }
 
 

@@ -7,6 +7,7 @@ from torchlint.domain.join import members
 from torchlint.domain.objects import Class, Instance
 from torchlint.domain.tensors import Device, Place, Tensor, presumed
 from torchlint.domain.values import Cell, Const, Symbol, Value, kind_of
+from torchlint.facts.bindings import binds
 from torchlint.facts.callers import is_in_script, is_same_for_all
 from torchlint.facts.control import always_with, calls_around
 from torchlint.facts.devices.mismatches import Mismatch, written_as
@@ -23,7 +24,8 @@ from torchlint.libraries.pytorch.legacy import CONSTRUCTOR
 from torchlint.libraries.pytorch.nn.module import MODULE, STAND_IN, is_module, parameters
 from torchlint.libraries.pytorch.placement import ON_DEVICE
 from torchlint.syntax import ir
-from torchlint.syntax.names import names_in, root_name
+from torchlint.syntax.ancestry import ancestors
+from torchlint.syntax.names import Scope, names_in, root_name
 
 # With one of these, a function does not make its tensor on just any device.
 _TIED_TO_CPU = frozenset({"generator", "out", "pin_memory"})
@@ -70,8 +72,34 @@ def _means_the_same(trace: Trace, name: ir.Name, move: Event, site: Event) -> bo
     owner = names.scope_at(name).owner(name.name)
     if owner is not names.scope_at(site.node).owner(name.name):
         return False
+    if (
+        owner
+        and len(owner.bindings[name.name]) > 1
+        and _is_rebound(trace, owner, name.name, move, site)
+    ):
+        return False
     first, last = sorted((move.index, site.index))
     return not during(trace.assignments_to(name.name), first, last)
+
+
+def _is_rebound(trace: Trace, owner: Scope, name: str, move: Event, site: Event) -> bool:
+    """By what leaves no assignment between the two: a later pass, a definition, import or `del`."""
+    loops = (e for e in ancestors(trace.module, site.node) if isinstance(e, (ir.For, ir.While)))
+    if any(binds(each, name) and not each.contains(move.node) for each in loops):
+        return True
+    between = (e for e in ir.walk(owner.node) if move.node.end <= e.start < site.node.start)
+    return any(name in _named_by(each) for each in between)
+
+
+def _named_by(node: ir.Node) -> list[str]:
+    match node:
+        case ir.Function() | ir.Class():
+            return [node.name]
+        case ir.Alias():
+            return [node.rename or node.name]
+        case ir.Delete():
+            return [each.text for each in ir.walk(node)]
+    return []
 
 
 def _chosen_device(trace: Trace, site: Event) -> str | None:
