@@ -52,6 +52,7 @@ WITHHELD = [
     ("TL116", "x.T.clamp(0, 1)"),
     ("TL141", "# torch-version: 2.4\ntorch.load('model.pt').eval()"),
     ("TL143", "import torchvision\ntorchvision.models.get_model(name, pretrained=True)"),
+    ("TL301", "float = torch.float\nbest = 'inf'\nprint(x.sum().item() < best)"),
     ("TL527", "def flat(a):\n    return a.t().view(-1)\nflat(x).zero_()"),
     ("TL527", "torch.nn.init.zeros_(x.t().view(-1))"),
     ("TL545", "for row in [x.long()]:\n    row /= 2"),

@@ -329,6 +329,16 @@ PROGRAMS = {
         """,
         "",
     ),
+    "variable named next": (
+        "TL501",
+        """
+        layer, next = nn.Linear(3, 3), 1
+        if torch.cuda.is_available():
+            layer.cuda()
+        print(layer(x))
+        """,
+        "",
+    ),
 }
 
 

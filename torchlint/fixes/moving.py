@@ -16,6 +16,7 @@ from torchlint.facts.devices.unmoved_modules import first_named
 from torchlint.facts.exports import TO_NUMPY, Export
 from torchlint.facts.order import during
 from torchlint.facts.trace import Trace, identity
+from torchlint.facts.variables import is_builtin
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
 from torchlint.libraries.pytorch.devices import is_device
@@ -150,9 +151,8 @@ def move_to_gpu(
     elif partner and (device := _device_of(trace, partner)):
         is_sure = is_always_tensor(trace, site, partner)
     else:
-        device = (
-            f"next({module.text}.parameters()).device" if module and root_name(module) else None
-        )
+        can_ask = module and root_name(module) and is_builtin(trace.module, node, "next")
+        device = f"next({module.text}.parameters()).device" if module and can_ask else None
         is_sure = is_alone and is_same_for_all(trace, site, module)
     return _moved(trace, node, device, safe=is_sure and is_always_tensor(trace, site, node))
 

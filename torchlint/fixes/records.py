@@ -9,6 +9,7 @@ from torchlint.facts.order import function_of
 from torchlint.facts.provenance import operands_of, origin
 from torchlint.facts.trace import Trace
 from torchlint.facts.training.records import ORDERING_OPS
+from torchlint.facts.variables import is_builtin
 from torchlint.fixes.build import make_fix, replace, wrap
 from torchlint.fixes.edit import Fix
 from torchlint.fixes.imports import spell
@@ -46,6 +47,8 @@ def start_at_infinity(trace: Trace, setting: Event, keeps_least: bool) -> Fix | 
 
 
 def convert_to_float(trace: Trace, literal: ir.Node, comparison: Event) -> Fix | None:
+    if not is_builtin(trace.module, literal, "float"):
+        return None
     target = target_of(trace.module, literal)
     reads = reads_of(trace.module, target) if target else []
     if any(_needs_text(ancestors(trace.module, each)[0]) for each in reads):
