@@ -20,7 +20,7 @@ SAFE = {
     "TL110": "def f(a, b):\n    loss = F.mse_loss(a, b)\n    return loss.data[0]\nf(x, x)",
     "TL112": "def f(a):\n    total = 0\n    total += a.sum().item()\n    return total.item()\nf(x)",
     "TL119": "def f(a, mask):\n    return a.masked_fill(mask, 0)\nf(x, x.byte())",
-    "TL120": "def f(a, b):\n    return a[b.byte()]\nf(x, x)",
+    "TL120": "def f(a, b):\n    return torch.relu(a)[b.byte()]\nf(x, x)",
     "TL130": "def f(a):\n    F.relu(a).sum().backward(retain_variables=True)\nf(x)",
     "TL133": "def f(a):\n    with torch.cuda.amp.autocast():\n        return a @ a",
     "TL138": "def f(rate):\n    return torch.zeros(2).add_(-rate, torch.ones(2))",

@@ -339,6 +339,142 @@ PROGRAMS = {
         """,
         "",
     ),
+    "rank that the machine picks": (
+        "TL144",
+        """
+        x = torch.rand(2,3) if torch.cuda.is_available() else torch.rand(2,3,2)
+        print(F.softmax(x))
+        """,
+        "",
+    ),
+    "sizes that the machine picks": (
+        "TL104",
+        """
+        n = 2 if torch.cuda.is_available() else [1., 2., 3.]
+        print(torch.FloatTensor(n).zero_())
+        """,
+        "",
+    ),
+    "type that the machine picks": (
+        "TL112",
+        """
+        t = 1.0 if torch.cuda.is_available() else torch.ones(())
+        print(t.item())
+        """,
+        "",
+    ),
+    "dtype that the machine picks": (
+        "TL544",
+        """
+        x = torch.ones(2, dtype=torch.long if torch.cuda.is_available() else torch.float64)
+        print(x.mean())
+        """,
+        "",
+    ),
+    "dtype that a helper picks by the machine": (
+        "TL544",
+        """
+        def kind():
+            if torch.cuda.is_available():
+                return torch.long
+            return torch.float64
+        print(torch.ones(2, dtype=kind()).mean())
+        """,
+        "",
+    ),
+    "shape of an array": ("TL104", "print(torch.FloatTensor(np.ones((2, 3)).shape))", ""),
+    "setting that an importer changes": (
+        "TL544",
+        """
+        DT = torch.long
+        def f(): return torch.ones(2, dtype=DT).mean()
+        def g(): return f()
+        """,
+        "DT = torch.float64; print(f())",
+    ),
+    "list with a second name": (
+        "TL112",
+        """
+        def f(x, k):
+            vals = [1.0]
+            other = vals
+            if k: other[0] = x
+            return vals[0].item()
+        def g(): return f(1, False)
+        """,
+        "print(f(torch.tensor(3.), True))",
+    ),
+    "list that a callback fills": (
+        "TL112",
+        """
+        def f(x, fill):
+            vals = [1.0]
+            fill(vals)
+            return vals[0].item()
+        def g(): return f(1, lambda v: None)
+        """,
+        "print(f(1, lambda v: v.insert(0, torch.tensor(3.))))",
+    ),
+    "dimensions behind a star": (
+        "TL110",
+        """
+        def f(a, *dims):
+            return torch.relu(a).sum(*dims)[0]
+        def g(): return f(torch.ones(2,2))
+        """,
+        "print(f(torch.ones(2,2), 0))",
+    ),
+    "alias that only an importer reads": (
+        "TL107",
+        """
+        w = torch.rand(2, requires_grad=True)
+        y = torch.tanh(w)
+        d = y.data
+        """,
+        "d.mul_(1); y.sum().backward(); print(w.grad)",
+    ),
+    "factor that a caller trains": (
+        "TL107",
+        """
+        w = torch.ones(2, requires_grad=True); k = torch.ones(2)
+        def f(k):
+            y = torch.tanh(w)
+            z = (y.data * k).sum()
+            y.add_(1)
+            return z
+        f(k)
+        """,
+        "k.requires_grad_(); f(k).backward(); print(k.grad)",
+    ),
+    "layer that a move hands on": (
+        "TL950",
+        """
+        def mk():
+            return nn.UpsamplingBilinear2d(scale_factor=2).to("cpu")
+        print(isinstance(mk(), nn.UpsamplingBilinear2d))
+        """,
+        "",
+    ),
+    "array under a byte mask": (
+        "TL120",
+        """
+        def pick(x, k):
+            return x[k.byte()]
+        print(pick(torch.arange(4.), torch.tensor([1,0,1,0])))
+        """,
+        "print(pick(np.arange(4.), torch.tensor([1,0,1,0])))",
+    ),
+    "text that is repeated": (
+        "TL301",
+        """
+        import sys
+        best = "inf"
+        print(len(best), best * 2)
+        if len(sys.argv) > 50:
+            if torch.ones(()).item() < best: print(1)
+        """,
+        "",
+    ),
 }
 
 
@@ -349,3 +485,23 @@ def test_safe_fixes_keep_what_is_printed(name, tmp_path):
     path, before = tmp_path / "lib.py", f"{SETUP}{text}\n"
     assert findings(path, before, [code])
     assert printed(fixed(path, before, [code], unsafe=False) + caller) == printed(before + caller)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        "x.t().view(-1).data.zero_()",
+        "flat = x.t().view(-1)\nhead = flat[:2]\nhead.zero_()",
+        "def clear(part):\n    part.zero_()\nclear(x.t().view(-1))",
+        "sys.flat = x.t().view(-1)\ndef clear():\n    sys.flat[0] = 0",
+    ],
+)
+def test_a_view_that_is_written_to_gets_no_copy(write, tmp_path):
+    (found,) = findings(tmp_path / "lib.py", f"{SETUP}{write}\n", ["TL527"])
+    assert found.fix is None
+
+
+def test_a_move_to_the_gpu_leaves_a_fix_safe(tmp_path):
+    text = f"{SETUP}x = x.to('cuda' if torch.cuda.is_available() else 'cpu')\nF.softmax(x)\n"
+    (found,) = findings(tmp_path / "lib.py", text, ["TL144"])
+    assert found.fix.safe

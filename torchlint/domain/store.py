@@ -25,6 +25,7 @@ from torchlint.domain.values import (
     MISSING,
     NONE,
     TRUE,
+    Api,
     Cell,
     Choice,
     Const,
@@ -74,6 +75,7 @@ class Store:
         self.has_ranks = Symbol(Reason.OPTION, "bool", name="the job is distributed")
         if is_exact:
             self.has_gpu.default, self.has_ranks.default = TRUE, FALSE
+        self.given_up = 0  # counts the paths left out for that, which differed in more than devices
         self._outcomes_on_gpu: dict[Value, bool | None] = {}
         self.ambient = Cell()
         self.ambient.slots[GRAD_MODE] = TRUE
@@ -297,7 +299,10 @@ class Store:
         sides = [(self._own(path), path) for path in paths]
         if self.gpu_world:
             self._prefer_gpu(sides)
-            sides = [each for each in sides if self.on_gpu_path(each[0])] or sides
+            kept = [each for each in sides if self.on_gpu_path(each[0])] or sides
+            if len(kept) < len(sides):
+                self.given_up += any(_differ(kept[0][1], path) for _, path in sides)
+            sides = kept
         olds = {slot: change[0] for _, path in sides for slot, change in path.changes.items()}
         for slot, old in olds.items():
             cell, key = slot
@@ -374,6 +379,25 @@ def _is_moved(value: Value, elsewhere: Value) -> bool:
         return True
     made = value.origin
     return made is not None and made.name in ("to", "cuda") and type(elsewhere) is not Const
+
+
+def _differ(one: Path, other: Path) -> bool:
+    """Whether two paths leave something different, other than a device."""
+    olds = {slot: old for path in (one, other) for slot, (old, _) in path.changes.items()}
+    left = (
+        [path.changes.get(slot, (old, old))[1] for path in (one, other)]
+        for slot, old in olds.items()
+    )
+    return not all(_is_alike(*pair) for pair in ([one.value, other.value], *left))
+
+
+def _is_alike(one: Value, other: Value) -> bool:
+    if type(one) is Tensor and type(other) is Tensor:
+        return (one.shape, one.dtype) == (other.shape, other.dtype)
+    if type(one) is Api and type(other) is Api:
+        return one.name.replace(".cuda.", ".") == other.name.replace(".cuda.", ".")
+    is_set_once = MISSING in (one, other)
+    return is_set_once or one == other or Place.GPU in (_place(one), _place(other))
 
 
 def _is_plain_switch(guard: Guard) -> bool:

@@ -216,6 +216,7 @@ class Items(Value):
     fields: tuple[str, ...] = ()  # of a named tuple
     node: ir.Node | None = None  # where the tuple was written or returned
     endless: bool = False  # a loop over them is left only by a jump
+    is_size: bool = False  # a `torch.Size`, and no plain tuple
     # Found out on first use, as a table of settings is read many times.
     has_data: bool | None = field(default=None, init=False)
     by_key: dict[Value, Value] | None = field(default=None, init=False)

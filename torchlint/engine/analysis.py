@@ -39,7 +39,11 @@ def trace_of(
 ) -> Trace:
     run = interpret(module, project, library(), observer, trusted, switches, exact)
     store = run.store
-    trace: Trace = Trace(
+
+    def on_last_batches() -> Trace:
+        return trace.adopt(trace_of(module, project, torch_version, None, trusted, [LAST_BATCHES]))
+
+    trace = Trace(
         module,
         torch_version,
         run.events,
@@ -56,7 +60,8 @@ def trace_of(
         [each for each, _ in run.definitions.values() if isinstance(each, Class)],
         run.turns,
         store,
-        lambda: trace.adopt(trace_of(module, project, torch_version, None, trusted, [LAST_BATCHES])),
+        on_last_batches,
+        one_sided=run.one_sided,
         on_release=[run.release],
     )
     doubt_sorted_values(trace)

@@ -75,7 +75,9 @@ class _Placer:
         module = self.trace.files[finding.node.source]
         if module not in self.alone:
             project = replace(self.project, arguments=())
-            self.alone[module] = self.trace.adopt(trace_of(module, project, self.trace.torch_version))
+            self.alone[module] = self.trace.adopt(
+                trace_of(module, project, self.trace.torch_version)
+            )
         own = self.alone[module]
         if (rule.code, module.source) not in self.starts:
             found = (each for each in _checked(rule, own) if each.node.source is module.source)

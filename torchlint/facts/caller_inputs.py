@@ -3,6 +3,7 @@
 The run knows only the callers in sight. So these questions go back through the code that makes a
 value, and fail at whatever a caller supplies: a parameter, and all that hangs on one, `self` too.
 Only the layers and methods of `self` are taken to give the kind of result that its class shows.
+The machine counts as a caller, since the run follows only what happens with a GPU.
 """
 
 from collections import defaultdict
@@ -25,6 +26,7 @@ _CASTS = frozenset({"bool", "byte", "char", "short", "int", "long", "half", "flo
 _ONLY_ON_TENSORS = _CASTS | {"detach", "unsqueeze", "contiguous", "masked_fill", "log_softmax"}
 _COMPARISONS = frozenset({"eq", "ne", "lt", "le", "gt", "ge"})
 _SETS_DTYPE = _CASTS | _COMPARISONS | {"argmax", "argmin", "argsort", "isnan", "isinf", "nonzero"}
+_COLLECTIONS = (ir.Display, ir.DictDisplay, ir.Comprehension)
 _TOTALS = ("sum", "mean", "norm", "prod", "std", "var", "max", "min")
 
 
@@ -56,18 +58,28 @@ def rests_on_caller(trace: Trace, node: ir.Node, parts: Parts = lambda _: None) 
     """Whether a caller has a say in an expression, or in the `parts` of it that matter."""
     if node.source is not trace.module.source:
         return True
+    return any(each is None or each in trace.one_sided for each in _behind(trace, node, parts))
+
+
+def rests_on_machine(trace: Trace, node: ir.Node) -> bool:
+    """Whether an expression may differ in more than its device where there is no GPU."""
+    return bool(trace.one_sided) and not trace.one_sided.isdisjoint(_behind(trace, node))
+
+
+def _behind(trace: Trace, node: ir.Node, parts: Parts = lambda _: None) -> Iterator[ir.Node | None]:
+    """The code that decides an expression, with a None for each piece that is out of sight."""
     pending, seen = [node], {node}
     while pending:
-        each = pending.pop()
+        yield (each := pending.pop())
         if isinstance(each, ir.Name):
             if (inner := _sources(trace, each)) is None:
-                return True
+                yield None
+                continue
         else:
             chosen = parts(each)
             inner = _returned(trace, each) or each.children() if chosen is None else list(chosen)
         pending += set(inner) - seen
         seen.update(inner)
-    return False
 
 
 def is_handed_in(trace: Trace, node: ir.Node) -> bool:
@@ -152,10 +164,34 @@ def _sources(trace: Trace, variable: ir.Name) -> list[ir.Node] | None:
     mentions = mentions_of(module, variable)
     setters = {each: setter for each in mentions if (setter := setter_of(module, each))}
     found = [each for target, setter in setters.items() for each in _given(trace, setter, target)]
+    is_read_later = home.node is module and names_in(module).scope_at(variable) is not home
+    if is_read_later and any(_is_setting(module, each) for each in found):
+        return None  # another file may set it before it calls
+    if any(map(_is_collection, found)) and any(_is_lent(trace, each) for each in mentions):
+        return None
     found += (each for mention in mentions for each in _put_into(module, mention))
     if len(setters) > 1:
         found += (test for each in setters.values() for test in _tests_around(module, each))
     return found
+
+
+def _is_setting(module: ir.Module, value: ir.Node) -> bool:
+    return isinstance(value, ir.Literal) or names_in(module).dotted(value) is not None
+
+
+def _is_collection(value: ir.Node) -> bool:
+    return isinstance(value, _COLLECTIONS) and getattr(value, "kind", "") != "tuple"
+
+
+def _is_lent(trace: Trace, mention: ir.Name) -> bool:
+    """Whether it gets another name, or goes to code that is no library's."""
+    match ancestors(trace.module, mention):
+        case [ir.Assign(value=value), *_]:
+            return value is mention
+        case [ir.Argument(star=""), ir.Call() as call, *_]:
+            is_library = names_in(trace.module).called(call) is not None
+            return not (is_library or is_builtin(trace.module, call, call.callee.text))
+    return False
 
 
 def _given(trace: Trace, setter: ir.Node, target: ir.Node) -> list[ir.Node]:
@@ -197,7 +233,7 @@ def keeps_rank(trace: Trace, subject: ir.Node) -> bool:
 
     def deciding(node: ir.Node) -> Iterable[ir.Node] | None:
         runs = runs_at(trace, node)
-        if not runs or not isinstance(node, ir.Call):
+        if not runs or not isinstance(node, ir.Call) or any(e.star for e in node.arguments):
             return None
         if all(each.op in (*CLASS_LOSSES, *POINTWISE_LOSSES) for each in runs):
             return [node.callee, *node.arguments[2:]]

@@ -41,6 +41,7 @@ class Trace:
     trace_writers: Callable[[], list["Trace"]] = list
     release_of: Callable[[str], tuple[int, int]] = lambda _: ANY.newest  # of another package
     answers: dict[object, Any] = field(default_factory=dict)  # see `once`
+    one_sided: set[ir.Node] = field(default_factory=set)  # see `Run`
     on_release: list[Callable[[], None]] = field(default_factory=list)
     _merged: dict[tuple[str, ...], list[Event]] = field(default_factory=dict)
 

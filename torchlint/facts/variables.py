@@ -9,6 +9,7 @@ from torchlint.syntax.ancestry import ancestors
 from torchlint.syntax.names import Scope, names_in
 
 _BINDERS = (ir.Assign, ir.AugmentedAssign, ir.For, ir.Clause, ir.Walrus, ir.WithItem, ir.Handler)
+_GIVE_ITSELF = ("to", "cuda", "cpu", "float", "double", "half", "train", "eval", "requires_grad_")
 
 
 @lru_cache(maxsize=2)
@@ -80,6 +81,8 @@ def stays_in_sight(module: ir.Module, node: ir.Node) -> bool:
             return not is_attribute and all(
                 stays_in_sight(module, each) for each in readers_of(module, name)
             )
+        case ir.Attribute(name=name) as method if name in _GIVE_ITSELF:
+            return stays_in_sight(module, ancestors(module, method)[0])
         case ir.WithItem(target=None) | ir.Attribute() | ir.Call() | ir.Expression():
             return True
         case ir.Function(decorators=decorators):

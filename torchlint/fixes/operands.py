@@ -8,6 +8,7 @@ from torchlint.facts.caller_inputs import (
     always_fails,
     is_known_tensor,
     keeps_dtype,
+    keeps_type,
     rests_on_caller,
     runs_at,
 )
@@ -27,7 +28,9 @@ def is_always_mask(event: Event, trace: Trace, parameter: str, written: ir.Node)
     """An index may be positions or a number for another caller, and `.bool()` would spoil it."""
     runs = runs_at(trace, event.node)
     is_seen = all(is_known_tensor(each.args.get(parameter, NONE)) for each in runs)
-    return is_seen and keeps_dtype(trace, written)
+    indexed = event.node.value if isinstance(event.node, ir.Subscript) else None
+    is_tensor = indexed is None or keeps_type(trace, indexed)  # an array takes uint8 for positions
+    return is_seen and is_tensor and keeps_dtype(trace, written)
 
 
 def gets_positions(event: Event, trace: Trace) -> bool:

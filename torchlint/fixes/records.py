@@ -61,6 +61,7 @@ def convert_to_float(trace: Trace, literal: ir.Node, comparison: Event) -> Fix |
     )
     is_proven = (
         is_own
+        and not any(_is_computed_with(ancestors(trace.module, each)[0]) for each in reads)
         and not may_be_caught(trace, comparison)
         and any(_has_own_number(trace, each) for each in orderings)
     )
@@ -75,6 +76,11 @@ def _needs_text(user: ir.Node) -> bool:
         isinstance(each, ir.Literal) and isinstance(each.value, str) for each in ir.walk(user)
     )
     return isinstance(user, ir.Binary) and user.operator != "%" and any(is_text)
+
+
+def _is_computed_with(user: ir.Node) -> bool:
+    """`best * 2` and `best[:1]` work on text too."""
+    return isinstance(user, ir.Subscript) or getattr(user, "operator", "") in ("*", "+", "in")
 
 
 def _has_own_number(trace: Trace, comparison: Event) -> bool:

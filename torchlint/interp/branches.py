@@ -9,6 +9,7 @@ from torchlint.domain.join import blur
 from torchlint.domain.objects import Scope
 from torchlint.domain.values import NONE, Choice, Guard, Reason, Symbol, Value
 from torchlint.interp.state import MAX_NESTED_SPLITS, Exits, Run
+from torchlint.syntax import ir
 
 Action = Callable[[], Value | None]  # None: the path does not go on
 
@@ -21,6 +22,17 @@ def branch(run: Run, test: Value, then: Action, otherwise: Action) -> Value | No
         return then() if outcome else otherwise()
     arms = [(guards.assuming(test, True), then), (guards.assuming(test, False), otherwise)]
     return run.store.explore(arms)
+
+
+def choose(
+    run: Run, written: ir.Node, test: Value, then: Action, otherwise: Action
+) -> Value | None:
+    """Branch on a test that is `written` in an `if`."""
+    given_up = run.store.given_up
+    result = branch(run, test, then, otherwise)
+    if run.store.given_up != given_up:
+        run.one_sided.add(written)
+    return result
 
 
 def split(run: Run, choice: Choice, action: Callable[[Value], Value]) -> Value:

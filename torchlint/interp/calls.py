@@ -369,7 +369,7 @@ def call_function(
     binding.bind(run, function, arguments, scope, node)
     returns = Exits(store.position)
     frame = Frame(run, scope, function, returns, on_yield=on_yield)
-    guard, account = store.guard, budgets.opened(run, definition, node)
+    guard, given_up, account = store.guard, store.given_up, budgets.opened(run, definition, node)
     if not is_guess:  # a guess makes no finding, so it must be run again
         run.entered.add(definition)
     run.stack.append(definition)
@@ -384,6 +384,8 @@ def call_function(
     if definition.name == "__init__" and not returns.paths:
         guard = _with_accepted_options(guard, store.guard)
     result = branches.gather(run, returns, guard, frame.returned or arriving)
+    if store.given_up != given_up:
+        run.one_sided.add(node)
     region.stop, run.region = len(run.events), outer
     run.stack.pop()
     budgets.settle(run, definition, account, is_guess=is_guess)

@@ -106,7 +106,7 @@ def _logical(frame: Frame, node: ir.Logical) -> Value:
 
 def _conditional(frame: Frame, node: ir.Conditional) -> Value:
     then, otherwise = lambda: evaluate(frame, node.then), lambda: evaluate(frame, node.otherwise)
-    return branches.branch(frame.run, test(frame, node.test), then, otherwise) or NONE
+    return branches.choose(frame.run, node.test, test(frame, node.test), then, otherwise) or NONE
 
 
 def _passed(frame: Frame, node: ir.Node) -> Passed:

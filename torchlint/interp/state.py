@@ -102,6 +102,8 @@ class Run:
     receivers: dict[ir.Call, list[Value]] = field(default_factory=dict)  # of each method call
     # The annotation of each unknown argument. It is read only on demand, as it may load a file.
     declared: dict[Value, tuple[Scope, ir.Node]] = field(default_factory=dict)
+    # The tests and calls at which a path was given up that a machine without a GPU takes.
+    one_sided: set[ir.Node] = field(default_factory=set)
     first_calls: dict[ir.Function, Region] = field(default_factory=dict)  # of each constructor
     entered: set[ir.Node] = field(default_factory=set)
     stack: list[ir.Function] = field(default_factory=list)

@@ -163,7 +163,7 @@ def _if(frame: Frame, node: ir.If) -> bool:
         turn.stop = len(run.events)
         return result
 
-    return branches.branch(run, test, lambda: arm(True), lambda: arm(False)) is not None
+    return branches.choose(run, node.test, test, lambda: arm(True), lambda: arm(False)) is not None
 
 
 def _match(frame: Frame, node: ir.Match) -> bool:

@@ -5,12 +5,12 @@ import re
 from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.tensors import Tensor, data_in, presumed
 from torchlint.domain.values import Const, Value, number_kind
-from torchlint.facts.caller_inputs import is_known_tensor, runs_at
+from torchlint.facts.caller_inputs import is_handed_in, is_known_tensor, runs_at
 from torchlint.facts.control import may_coincide
 from torchlint.facts.order import during
 from torchlint.facts.provenance import KEEPS_VALUES, origin, roots, upstream
 from torchlint.facts.trace import MUTATION, Trace, identity
-from torchlint.facts.variables import readers_of
+from torchlint.facts.variables import home_of, readers_of
 from torchlint.libraries.pytorch.legacy import DATA
 from torchlint.libraries.pytorch.nn.recurrent import RECURRENT
 from torchlint.syntax import ir
@@ -115,7 +115,9 @@ def is_only_read(trace: Trace, node: ir.Node, seen: frozenset[ir.Node] = frozens
         case [ir.Assign(), ir.Class(), *_]:
             return False
         case [ir.Assign(targets=[ir.Name() as name]), *_]:
-            return all(is_only_read(trace, each, seen) for each in readers_of(trace.module, name))
+            home, readers = home_of(trace.module, name), readers_of(trace.module, name)
+            is_only_exported = not readers and (home is None or home.node is trace.module)
+            return not is_only_exported and all(is_only_read(trace, e, seen) for e in readers)
         case [ir.FormattedText() | ir.Expression() | ir.If() | ir.Assert(), *_]:
             return True
         case [ir.AugmentedAssign(target=target), *_] if target is node:
@@ -126,19 +128,22 @@ def is_only_read(trace: Trace, node: ir.Node, seen: frozenset[ir.Node] = frozens
             | [ir.Binary() | ir.Unary() | ir.Subscript() | ir.AugmentedAssign() as use, *_]
         ):
             runs = runs_at(trace, use)
-            if not runs or not all(_only_reads(each, node) for each in runs):
+            if not runs or not all(_only_reads(trace, each, node) for each in runs):
                 return False
             return not any(map(_may_alias, runs)) or is_only_read(trace, use, seen)
     return False
 
 
-def _only_reads(use: Event, operand: ir.Node) -> bool:
+def _only_reads(trace: Trace, use: Event, operand: ir.Node) -> bool:
     if use.fault or "out" in use.given or not _COMPUTES.fullmatch(use.op):
         return False
     if use.mutates and operand is next(iter(use.given.values()), None):
         return False
-    may_record = use.grad_enabled is not False and (use.layer or any(map(_may_train, use.inputs)))
-    return use.name in _SAVES_NOTHING or not may_record
+    if use.name in _SAVES_NOTHING or use.grad_enabled is False:
+        return True
+    others = (e for name, e in use.given.items() if e and e is not operand and presumed(use[name]))
+    may_train = any(map(_may_train, use.inputs)) or any(is_handed_in(trace, e) for e in others)
+    return not (use.layer or may_train)
 
 
 def _may_train(value: Value) -> bool:

@@ -1,5 +1,7 @@
 """Which dimension code takes for the sequence, and how tensors lie in memory."""
 
+from collections.abc import Iterable, Iterator
+
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import presumed
 from torchlint.domain.values import NONE, TRUE, Const, Items, Value
@@ -13,6 +15,17 @@ from torchlint.syntax.ancestry import ancestors
 from torchlint.syntax.names import names_in
 
 _LAST, _FIRST, _SECOND = Const(-1), Const(0), Const(1)
+_VIEWS = (
+    "view",
+    "view_as",
+    "detach",
+    "t",
+    "transpose",
+    "permute",
+    "squeeze",
+    "unsqueeze",
+    "narrow",
+)
 _KEEPS_LAYOUT = ("dropout", "relu", "tanh", "layer_norm", "contiguous", "linear")
 
 
@@ -44,34 +57,59 @@ def _is_whole(index: Value) -> bool:
     return isinstance(index, Items) and is_slice(index) and set(index.values) == {NONE}
 
 
-def is_written_through(view: ir.Node, trace: Trace, *, follows: bool = True) -> bool:
+def is_written_through(view: ir.Node, trace: Trace) -> bool:
     """The run ends its knowledge at the fault, so this reads the code."""
-    for parent in ancestors(trace.module, view):
-        match parent:
-            case ir.Attribute(name=name) if name.endswith("_"):
-                return True
-            case ir.Argument(keyword=keyword):
-                call = ancestors(trace.module, parent)[0]
-                is_first = isinstance(call, ir.Call) and call.arguments[0] is parent
-                callee = names_in(trace.module).called(call) or ""
-                return keyword == "out" or (is_first and callee.endswith("_"))
-            case ir.Return() if follows:
-                calls = (
-                    e.node for e in trace.regions if e.function and e.function.node.contains(view)
-                )
-                return any(is_written_through(each, trace, follows=False) for each in calls)
-            case ir.AugmentedAssign(target=target):
-                return target is view
-            case ir.Assign(targets=targets) if view in targets:
-                return True
-            case ir.Assign(targets=[ir.Name() as variable]) if follows:
-                reads = (e for e in readers_of(trace.module, variable) if e.start > parent.end)
-                return any(is_written_through(each, trace, follows=False) for each in reads)
-            case ir.Subscript(value=whole) if whole is view:
-                view = parent
-            case _:
-                return False
+    pending, seen = [view], {view}
+    for each in pending:
+        if _is_written(trace.module, each):
+            return True
+        pending += (aliases := [e for e in _aliases_of(each, trace) if e not in seen])
+        seen.update(aliases)
     return False
+
+
+def _is_written(module: ir.Module, node: ir.Node) -> bool:
+    match ancestors(module, node):
+        case [ir.Attribute(name=name), *_]:
+            return name.endswith("_")
+        case [ir.Argument(keyword=keyword) as given, ir.Call() as call, *_]:
+            callee = names_in(module).called(call) or ""
+            return keyword == "out" or (call.arguments[0] is given and callee.endswith("_"))
+        case [ir.AugmentedAssign(target=target), *_]:
+            return target is node
+        case [ir.Assign(targets=targets), *_]:
+            return node in targets and isinstance(node, ir.Subscript)
+    return False
+
+
+def _aliases_of(node: ir.Node, trace: Trace) -> Iterable[ir.Node]:
+    """The expressions in the file that get its memory from this one."""
+    module = trace.module
+    match ancestors(module, node):
+        case [ir.Subscript(value=whole) as part, *_] if whole is node:
+            return [part]
+        case [ir.Attribute(name=name), ir.Call() as call, *_] if name in _VIEWS:
+            return [call]
+        case [ir.Attribute(name="data" | "T") as part, *_]:
+            return [part]
+        case [ir.Assign(targets=[ir.Name() as variable]) as statement, *_] if node is not variable:
+            return (each for each in readers_of(module, variable) if each.start > statement.end)
+        case [ir.Assign(targets=[ir.Attribute() as held]), *_] if node is not held:
+            alike = (each for each in ir.walk(module) if isinstance(each, ir.Attribute))
+            return (each for each in alike if each.name == held.name)
+        case [ir.Return(), *_]:
+            return (e.node for e in trace.regions if e.function and e.function.node.contains(node))
+        case [ir.Argument() as given, ir.Call() as call, *_]:
+            return _read_as_parameter(given, call, trace)
+    return ()
+
+
+def _read_as_parameter(given: ir.Argument, call: ir.Call, trace: Trace) -> Iterator[ir.Node]:
+    for each in {e.function for e in trace.regions if e.node is call and e.function}:
+        names = [parameter.name for parameter in each.node.parameters][bool(each.owner) :]
+        name = given.keyword or next(iter(names[call.arguments.index(given) :]), None)
+        if each.node.source is call.source:
+            yield from (e for e in ir.walk(each.node) if isinstance(e, ir.Name) and e.name == name)
 
 
 def cause_of_disorder(value: Value) -> Event | None:

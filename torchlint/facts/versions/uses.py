@@ -196,8 +196,11 @@ class Survey:
 
     def _base_constructors(self) -> Iterator[Use]:
         """`super().__init__(...)` takes the arguments of a call of the base."""
+        # With a second base, the next constructor may be that one's.
+        mixed = {e.text for cls in self.names.classes if len(cls.bases) > 1 for e in cls.bases}
         for owner, base in self.subclasses:
-            if base != "torch.nn.Module" and (call := _base_constructor(owner)):
+            is_plain = base != "torch.nn.Module" and owner.name not in mixed
+            if is_plain and (call := _base_constructor(owner)):
                 yield Use(self.trace, self.version, base, call.callee, call)
 
     def _methods(self) -> Iterator[Use]:

@@ -2,6 +2,7 @@
 
 from torchlint.domain.tensors import Tensor, presumed
 from torchlint.domain.values import as_int
+from torchlint.facts.caller_inputs import rests_on_machine
 from torchlint.facts.provenance import origin, upstream
 from torchlint.facts.versions.uses import Survey
 from torchlint.fixes import build
@@ -27,7 +28,8 @@ def name_axis(found: Survey, name: str, call: ir.Call) -> Fix | None:
     # Other files can import a layer that has a name, and give it another rank.
     is_used_once = name.islower() or call in found.names.calls
     is_seen_whole = is_used_once and all(not event.region.function for event, _ in runs)
-    return build.make_fix(f"pass `{text}`", build.add_argument(call, text), safe=is_seen_whole)
+    is_safe = is_seen_whole and not any(rests_on_machine(found.trace, e.node) for e, _ in runs)
+    return build.make_fix(f"pass `{text}`", build.add_argument(call, text), safe=is_safe)
 
 
 def _rank_may_vary(tensor: Tensor) -> bool:

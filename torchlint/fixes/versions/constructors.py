@@ -3,6 +3,7 @@
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import is_floating
 from torchlint.domain.values import as_text
+from torchlint.facts.caller_inputs import rests_on_machine
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
@@ -42,7 +43,7 @@ def modernised(event: Event, trace: Trace, function: str, *, safe: bool) -> Fix 
         build.add_argument(call, ", ".join(keywords)) if keywords else (),
         callee.edits,
         kind.edits,
-        safe=safe,
+        safe=safe and not rests_on_machine(trace, call),
     )
 
 

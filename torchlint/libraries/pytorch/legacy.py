@@ -41,13 +41,6 @@ LEGACY_TYPES = {
 _MAX_NESTING = 8
 
 
-def _is_size(value: Value) -> bool:
-    """Whether a tuple is a `torch.Size`, which the constructors take for sizes."""
-    node = value.node if isinstance(value, Items) else None
-    name = node.callee if isinstance(node, ir.Call) else node
-    return isinstance(name, ir.Attribute) and name.name in ("shape", "size", "Size")
-
-
 def _nested_shape(value: Value, depth: int = 0) -> Shape:
     items = items_of(value) if depth < _MAX_NESTING else None  # a list may hold itself
     if items is None:
@@ -80,7 +73,7 @@ def _form(call: Call, given: Items) -> tuple[str, Shape]:
         is_element = is_scalar and isinstance(written, (ir.Subscript, ir.Name))
         return "element" if is_element else "sizes", Shape((as_dim(value),))
     if isinstance(value, Items) and not isinstance(value.node, ir.Display):
-        is_size = _is_size(value)
+        is_size = value.is_size
         known = (
             Shape(tuple(map(as_dim, value.values))) if value.exact and is_size else UNKNOWN_SHAPE
         )

@@ -36,8 +36,9 @@ def _size(call: Call) -> Value:
         shaping.axis_of(call, source.shape, call.integer("dim"))
         return size_along(source, call.integer("dim"))
     if source.shape.open:  # two, so that no pick from them passes for the same size as another
-        return Items((call.unknown("int"), call.unknown("int")), exact=False, node=call.node)
-    return Items(tuple(map(dim_value, source.shape.dims)), node=call.node)
+        sizes = (call.unknown("int"), call.unknown("int"))
+        return Items(sizes, exact=False, node=call.node, is_size=True)
+    return Items(tuple(map(dim_value, source.shape.dims)), node=call.node, is_size=True)
 
 
 @LIBRARY.row("?.shape", "self", is_property=True)
@@ -48,7 +49,8 @@ def _shape_of_unknown(call: Call) -> Value:
         return Symbol(Reason.ATTRIBUTE, name="shape")
     call.become(LIBRARY.rows["torch.Tensor.shape"])
     call.event.args["input"] = likeness(subject, subject)
-    return _size(call)
+    sizes = _size(call)
+    return replace(sizes, is_size=False) if isinstance(sizes, Items) else sizes
 
 
 @LIBRARY.row("?.ndim", "self", is_property=True)
@@ -166,7 +168,8 @@ def _is_floating_point(call: Call) -> Value:
 
 @LIBRARY.row("torch.Size", "sizes=()")
 def _make_size(call: Call) -> Value:
-    return call.invoke("tuple", call["sizes"])
+    sizes = call.invoke("tuple", call["sizes"])
+    return replace(sizes, is_size=True) if isinstance(sizes, Items) else sizes
 
 
 @LIBRARY.row("tuple.numel", "self")
