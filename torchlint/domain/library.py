@@ -362,6 +362,11 @@ class Library:
         names = (*self.rows, *self.bases, *self.row_makers, *self.packages, *self.harmless)
         return frozenset(each.partition(".")[0] for each in names)
 
+    def has_unknown(self, lineage: tuple[Value, ...]) -> bool:
+        """Whether one of these classes is neither the project's own nor described at all."""
+        others = (each for each in lineage if not isinstance(each, Class))
+        return not all(isinstance(each, Api) and each.name in self.bases for each in others)
+
     def knows_all(self, lineage: tuple[Value, ...]) -> bool:
         """Whether each of these classes is the project's own, or described here."""
         return all(

@@ -66,13 +66,20 @@ class Class(Cell):
 class Instance(Cell):
     """`node` is the call that made it."""
 
-    __slots__ = ("_library_classes", "cls", "intercepts_reads", "lineage", "node")
+    __slots__ = (
+        "_library_classes",
+        "cls",
+        "has_unseen_base",
+        "intercepts_reads",
+        "lineage",
+        "node",
+    )
 
     def __init__(self, lineage: tuple[Value, ...], node: ir.Node) -> None:
         super().__init__()
         self.cls, self.lineage, self.node = lineage[0], lineage, node
         self._library_classes: list[str] = []
-        self.intercepts_reads = False
+        self.intercepts_reads = self.has_unseen_base = False
         for cls in lineage:
             if type(cls) is Api:
                 self._library_classes.append(cls.name)
@@ -98,7 +105,8 @@ class Instance(Cell):
 
     def unset(self, key: str) -> Value:
         inherited = any(isinstance(cls, Cell) and key in cls.slots for cls in self.lineage)
-        return Symbol(Reason.MERGE) if inherited else MISSING
+        may_be_set = inherited or (self.has_unseen_base and key.isidentifier())
+        return Symbol(Reason.MERGE) if may_be_set else MISSING
 
     def __repr__(self) -> str:
         return f"Instance({self.class_name})"

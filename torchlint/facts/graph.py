@@ -42,7 +42,10 @@ def follows_test_of_graph(event: Event) -> bool:
 
 def is_opaque(event: Event) -> bool:
     """Whether it calls code that is not seen: an unknown function, or an unknown module."""
-    return event.op == UNKNOWN_CALL or (event.name in ("__call__", "forward") and not event.layer)
+    if event.op == UNKNOWN_CALL:
+        return True
+    is_described = event.layer or event.op.startswith("torchvision.transforms.")
+    return event.name in ("__call__", "forward") and not is_described
 
 
 def callee_of(event: Event) -> Value:

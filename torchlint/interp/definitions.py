@@ -152,6 +152,7 @@ def construct(run: Run, lineage: tuple[Value, ...], arguments: Arguments, node: 
         if _has_generated_constructor(lineage):
             return calls.call(run, Api("<record>"), arguments.after(Passed(instance)), node)
         if not run.library.knows_all(lineage):  # the base may fill the fields, as pydantic's does
+            instance.has_unseen_base = run.library.has_unknown(lineage)
             for name in cls.declared_fields():
                 if arguments.open or arguments.positional or name in arguments.keywords:
                     instance.slots[name] = Symbol(Reason.PARAMETER, name=name)

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 
 from torchlint.domain.assumptions import TRUSTED, Assumption, Premises
+from torchlint.domain.join import replacement
 from torchlint.domain.library import Library
 from torchlint.domain.objects import Arguments, Class, Function, Instance, Passed, Scope, Wrapped
 from torchlint.domain.store import GRAD_MODE, Store
@@ -300,14 +301,23 @@ def _with_parts(instance: Instance) -> list[Instance]:
     return list(found)
 
 
+def _may_swap(method: ir.Function, name: str, part: Instance) -> bool:
+    """Whether a method that sets an attribute may put an object of another class there."""
+    return name in method.stored_attributes and part.class_name not in method.mentions
+
+
 def _forget_what_it_changes(run: Run, instance: Instance, method: ir.Function) -> None:
     """Any method may have run before: it may have set an attribute, or called one of its own."""
     stored = method.stored_attributes & instance.slots.keys()
     if not method.mentions.isdisjoint(("__dict__", "vars", "setattr")):
         stored |= {k for k, v in instance.slots.items() if _is_plain_data(v) and k.isidentifier()}
     for name in sorted(stored):
-        havoc.forget(run, [instance.slots[name]])
-        instance.slots[name] = names.unknown_unless_object(instance.slots[name], name)
+        havoc.forget(run, [old := instance.slots[name]])
+        is_stock = isinstance(old, Instance) and isinstance(old.cls, Api)
+        if isinstance(old, Instance) and is_stock and _may_swap(method, name, old):
+            instance.slots[name] = replacement(old, name)
+        else:
+            instance.slots[name] = names.unknown_unless_object(old, name)
     for statement in method.body:
         match statement:
             case ir.Expression(

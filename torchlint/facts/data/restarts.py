@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from torchlint.domain.events import ASSIGN, Event, Loop, Region
 from torchlint.domain.objects import Instance
-from torchlint.domain.values import Symbol, Value
+from torchlint.domain.values import Symbol, Value, kind_of
 from torchlint.facts.order import happens_every_pass, held_by, rounds_around, span_of
 from torchlint.facts.provenance import origin, upstream
 from torchlint.facts.trace import Trace, identity
@@ -44,7 +44,8 @@ def _trained_on(trace: Trace, region: Region, start: Event, parts: list[Value]) 
         return id(identity(value)) in wanted or bool(made and start.index < made.index < start.stop)
 
     for each in held_by(trace.find(BACKWARD), region):
-        if rounds_around(each)[0][0] is region and any(map(is_of_batch, upstream(each.receiver))):
+        data = upstream(each.receiver, lambda value: not kind_of(value))  # and not just its sizes
+        if rounds_around(each)[0][0] is region and any(map(is_of_batch, data)):
             return each
     return None
 

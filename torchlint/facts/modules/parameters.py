@@ -63,5 +63,6 @@ def is_trained_by_hand(trace: Trace, module: Instance, name: str) -> bool:
     return False
 
 
-def may_remove_parameters(trace: Trace) -> bool:
-    return not trace.module.mentions.isdisjoint(_REMOVERS)
+def may_remove_parameters(trace: Trace, place: ir.Node) -> bool:
+    files = (trace.module, trace.files.get(place.source, trace.module))
+    return not all(each.mentions.isdisjoint(_REMOVERS) for each in files)

@@ -374,13 +374,24 @@ def _method_type(call: Call) -> Value:
     return Bound(call["function"], call["receiver"])
 
 
+def _switches_of(holder: Cell) -> list[Value]:
+    """The unknown flags that picked its parts. In a copy they go on agreeing with those parts."""
+    choices = (each for each in holder.slots.values() if isinstance(each, Choice))
+    tests = (test for each in choices for guard, _ in each.alternatives for test in guard)
+    # What is tested otherwise, as against None, may be a module, which must be copied.
+    flags = (e for e in tests if type(e) is Symbol or None not in getattr(e, "constants", [None]))
+    return [subject for each in flags for subject in guards.subjects(each)]
+
+
 def _blank_copy(call: Call, value: Value) -> Value:
     """A new object of the same type, with no slots yet."""
     if isinstance(value, Tensor):
         identity = call.store.new(Cell())
         return replace(value, identity=identity, base=None, origin=call.event, merged=())
     if isinstance(value, Instance):
-        return call.store.new(Instance(value.lineage, call.node))
+        copy = call.store.new(Instance(value.lineage, call.node))
+        copy.has_unseen_base = value.has_unseen_base
+        return copy
     if isinstance(value, Container):
         made = call.container(value.kind, Items(()))
         made.node = value.node if FROM_FILE in value.slots else made.node
@@ -401,6 +412,7 @@ def _deep_copy(call: Call, value: Value, copies: dict[Value, Value]) -> Value:
     if value not in copies:
         made = copies[value] = _blank_copy(call, value)
         if made is not value and isinstance(made, Cell) and isinstance(value, Cell):
+            copies.update((each, each) for each in _switches_of(value))
             made.slots.update({k: _deep_copy(call, v, copies) for k, v in value.slots.items()})
     return copies[value]
 

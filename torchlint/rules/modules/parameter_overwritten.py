@@ -49,7 +49,7 @@ def parameter_overwritten(event: Event, trace: Trace) -> Iterator[Finding]:
     if not isinstance(new, Tensor) or new.is_parameter or new.is_inferred:
         return
     made = origin(new)
-    if made and is_copy(made) and not may_remove_parameters(trace):
+    if made and is_copy(made) and not may_remove_parameters(trace, event.node):
         is_computed = any(getattr(each, "is_parameter", False) for each in made.inputs)
         yield Finding(
             event.node,
