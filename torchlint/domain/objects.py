@@ -24,6 +24,13 @@ class Scope(Cell):
         self.declared: dict[str, Scope] = {}  # by `global` and `nonlocal`
         self.stars: list[Value] = []  # modules that were imported with `*`
 
+    def holder_of(self, name: str) -> Scope:
+        """The nearest scope that has this variable, or else the module's."""
+        scope = self
+        while name not in scope.slots and scope.parent:
+            scope = scope.parent
+        return scope
+
 
 @dataclass(slots=True, eq=False, repr=False)
 class Function(Value):

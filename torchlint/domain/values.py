@@ -178,7 +178,8 @@ class Predicate(Value):
         if made is None:
             made = known[key] = object.__new__(cls)
             made.operator, made.operands, made.tests = operator, operands, None
-            made.size, subjects = 1, list[Value]()
+            made.size = 1
+            subjects: list[Value] = []
             for each in operands:
                 if type(each) is Predicate:
                     made.size += each.size

@@ -144,8 +144,9 @@ class Workspace:
             near = (each for one in (folder, *folder.parents)[:3] for each in discovery.beside(one))
             files = islice(discovery.below(root) if root else near, _MOST_FILES)
             # With no root, each of a thousand folders would resolve the same imports again.
-            graph = self._graphs.setdefault(config.src, ImportGraph(Locator(config.src)))
-            self._programs[key] = Programs(graph, lambda: list(files))
+            if config.src not in self._graphs:
+                self._graphs[config.src] = ImportGraph(Locator(config.src))
+            self._programs[key] = Programs(self._graphs[config.src], lambda: list(files))
         return self._programs[key]
 
     def forget_programs(self) -> None:

@@ -69,9 +69,7 @@ def _take_for_set(frame: Frame, test: ir.Node) -> bool:
             continue
         holder: Value | None = None
         if isinstance(left, ir.Name):
-            holder = frame.scope
-            while left.name not in holder.slots and holder.parent:
-                holder = holder.parent
+            holder = frame.scope.holder_of(left.name)
         elif isinstance(left, ir.Attribute) and isinstance(left.value, ir.Name):
             holder = expressions.evaluate(frame, left.value)
         name = getattr(left, "name", "")

@@ -248,7 +248,7 @@ def _unknown_instance(run: Run, cls: Class) -> Value:
                 for method in _run_after(constructors, body):
                     _forget_what_it_changes(run, part, method)
         for name, value in instance.slots.items():
-            is_replaced = _is_plain_data(value) and name in _set_from_outside(run.module)
+            is_replaced = _is_untrained_data(value) and name in _set_from_outside(run.module)
             if is_replaced or _is_placeholder(value):
                 instance.slots[name] = Symbol(Reason.PARAMETER, name=name)
     return instance
@@ -268,7 +268,7 @@ def _is_placeholder(value: Value) -> bool:
     return value == NONE or _is_empty(value)
 
 
-def _is_plain_data(value: Value) -> bool:
+def _is_untrained_data(value: Value) -> bool:
     return isinstance(value, Array) or (isinstance(value, Tensor) and not value.is_parameter)
 
 
@@ -310,7 +310,9 @@ def _forget_what_it_changes(run: Run, instance: Instance, method: ir.Function) -
     """Any method may have run before: it may have set an attribute, or called one of its own."""
     stored = method.stored_attributes & instance.slots.keys()
     if not method.mentions.isdisjoint(("__dict__", "vars", "setattr")):
-        stored |= {k for k, v in instance.slots.items() if _is_plain_data(v) and k.isidentifier()}
+        stored |= {
+            k for k, v in instance.slots.items() if _is_untrained_data(v) and k.isidentifier()
+        }
     for name in sorted(stored):
         havoc.forget(run, [old := instance.slots[name]])
         is_stock = isinstance(old, Instance) and isinstance(old.cls, Api)

@@ -147,9 +147,7 @@ def _captured(run: Run, function: Function) -> list[Value]:
     """The variables around a function that it uses. Those that it rebinds are forgotten here."""
     (used, declared), captured = _free_names(function.node), list[Value]()
     for name in used:
-        scope = function.scope
-        while name not in scope.slots and scope.parent:
-            scope = scope.parent
+        scope = function.scope.holder_of(name)
         if name not in scope.slots and name not in declared:
             continue
         value = names.known(scope.slots.get(name, MISSING))

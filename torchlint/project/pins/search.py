@@ -100,8 +100,8 @@ _readings: dict[Path, _Reading] = {}
 
 def _reading(folder: Path, name: str) -> _Reading:
     path = child(folder, name)
-    if not os.path.isfile(path):
-        return _Reading(Reader({path: digest_of(path) if os.path.isdir(path) else None}), [], [])
+    if not (is_there := os.access(path, os.F_OK)) or not os.path.isfile(path):
+        return _Reading(Reader({path: digest_of(path) if is_there else None}), [], [])
     known = _readings.get(path)
     if not known or known.stamps != [*map(_stamp, known.reader.consulted)]:
         reader = Reader()
