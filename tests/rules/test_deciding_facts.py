@@ -24,8 +24,8 @@ OLD_OPTION = 'import transformers\ntransformers.TrainingArguments("a", evaluatio
 
 
 def codes_in(folder, files):
-    folder.mkdir()
     for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
     return [each.code for each in findings(folder / "main.py")]
 

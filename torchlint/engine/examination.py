@@ -65,7 +65,7 @@ def traced(
         return Trace(module, version, files={module.source: module})
     trace = analysis.trace_of(module, project, version)
     trace.release_of = partial(_release_in_use, module.source.path, project)
-    others = replace(project, arguments=(), broken={}, unread_settings={})
+    others = replace(project, arguments=(), added=(), broken={}, unread_settings={})
     trace.trace_writers = lambda: [
         trace.adopt(analysis.trace_of(each, others, version))
         for each in filter(None, map(others.load, launch.writers))

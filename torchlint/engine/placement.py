@@ -74,7 +74,7 @@ class _Placer:
         """Whether the imported file has this finding whoever calls it."""
         module = self.trace.files[finding.node.source]
         if module not in self.alone:
-            project = replace(self.project, arguments=())
+            project = replace(self.project, arguments=(), added=())
             self.alone[module] = self.trace.adopt(
                 trace_of(module, project, self.trace.torch_version)
             )

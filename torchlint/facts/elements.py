@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import presumed
-from torchlint.domain.values import NONE, Const, Value, number_kind
+from torchlint.domain.values import NONE, Const, Items, Value, number_kind
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace, identity
+from torchlint.libraries.stdlib.containers import is_slice
 
 _NAMES = """
     add sub mul div pow neg abs square sqrt rsqrt exp log log1p reciprocal clamp clamp_min clamp_max
@@ -35,13 +36,13 @@ def earlier_forms(value: Value) -> Iterator[Value]:
         value = data[0]
 
 
-def is_batch_of_one(value: Value) -> bool:
-    """Whether it goes back to `x.unsqueeze(0)` or `x[None]`, where its shape does not tell."""
+def is_batch_of_one(value: Value, dim: int = 0) -> bool:
+    """Whether it goes back to `x.unsqueeze(dim)` or its like, where its shape does not tell."""
     made = origin(value)
     while made and made.inputs and made.name not in _CHANGES_BATCH:
-        if made.name == "unsqueeze" and made.args.get("dim") == Const(0):
+        if made.name == "unsqueeze" and made.args.get("dim") == Const(dim):
             return True
-        if made.name in ("__getitem__", "getitem") and made.args.get("index") == NONE:
+        if made.name in ("__getitem__", "getitem") and _adds_axis(made.args.get("index"), dim):
             return True
         earlier = origin(made.inputs[0])
         made = earlier if earlier and earlier.index < made.index else None
@@ -62,3 +63,8 @@ def later_uses(trace: Trace, made: Event) -> Iterator[tuple[Event, list[Value]]]
             yield event, others
             if event.name in ON_EACH_ELEMENT:
                 forms.add(id(identity(event.result)))
+
+
+def _adds_axis(index: Value | None, dim: int) -> bool:
+    parts = index.values if isinstance(index, Items) and not is_slice(index) else (index,)
+    return parts[dim : dim + 1] == (NONE,) and all(each and is_slice(each) for each in parts[:dim])

@@ -38,7 +38,8 @@ def premises_of(trace: Trace, event: Event, facts: Collection[str]) -> list[Prem
         found.append(Premise(Assumption.INVENTED_CALLER, entered.name))
     if "ranks" not in facts and _is_left_to_an_unseen_caller(event):
         found.append(Premise(Assumption.UNREAD_BRANCH))
-    if event.fault and "device" not in facts and _is_let_in_by_a_lost_test(trace, event):
+    is_device = "device" in facts
+    if (event.fault or is_device) and _is_let_in_by_a_lost_test(trace, event, by_type=is_device):
         found.append(Premise(Assumption.UNREAD_BRANCH))
     if _needs_odd_settings(event, facts, len(options)):
         found.append(Premise(Assumption.ODD_COMBINATION))
@@ -72,12 +73,14 @@ def _is_left_to_an_unseen_caller(event: Event) -> bool:
     return is_imported or any(each and not calls[0].holds(each) for each in made)
 
 
-def _is_let_in_by_a_lost_test(trace: Trace, event: Event) -> bool:
+def _is_let_in_by_a_lost_test(trace: Trace, event: Event, *, by_type: bool) -> bool:
     """Whether a value from before a branch fails in it, and the model has lost what picks it.
 
-    Whatever set up that test may well have picked the value too.
+    Whatever set up that test may well have picked the value too. With `by_type`, only an
+    `isinstance` counts.
     """
-    lost = {t for t in event.guard if any(map(_is_lost, guards.subjects(t)))}
+    tests = (t for t in event.guard if not by_type or getattr(t, "operator", "") == "isinstance")
+    lost = {t for t in tests if any(map(_is_lost, guards.subjects(t)))}
     made = _first_seen(trace, event) if lost else None
     if made is None:
         return False
@@ -97,7 +100,8 @@ def _is_lost(subject: Value) -> bool:
 
 def _first_seen(trace: Trace, failed: Event) -> int | None:
     """The number of the event that made or named the value at fault."""
-    assert failed.fault
+    if not failed.fault:
+        return next((made.index for each in failed.inputs if (made := origin(each))), None)
     culprit = failed.args.get(failed.fault.parameter or "", failed.receiver)
     if failed.fault.kind == FAILED_ASSERT:
         return failed.region.start - 1

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import takewhile
-from pathlib import Path
+from pathlib import Path, PurePath
 
-from torchlint.project.consulted import Consulted
+from torchlint.project.consulted import Consulted, digest_of
 
 _ROOT_MARKERS = (".git", "pyproject.toml", "setup.py", "setup.cfg", "torchlint.toml")
 _MAX_LEVELS_UP = 6
@@ -36,18 +36,27 @@ def root_above(folder: Path) -> Path | None:
 @dataclass
 class Locator:
     roots: tuple[Path, ...] = ()  # configured source roots, searched after the file's own folder
+    added: tuple[Path, ...] = ()  # the folders that the program has put on `sys.path`
     consulted: Consulted = field(default_factory=dict)  # everything that the findings depend on
     _search_paths: dict[Path, list[Path]] = field(default_factory=dict)
-    _located: dict[tuple[str, Path], Path | None] = field(default_factory=dict)
+    _located: dict[tuple[str, Path, tuple[Path, ...]], Path | None] = field(default_factory=dict)
 
     def locate(self, name: str, importer: Path) -> Path | None:
         """The file or namespace folder of a top-level module, as a script would find it."""
-        if (name, importer) not in self._located:
-            self._located[name, importer] = self._search(name, importer)
-        return self._located[name, importer]
+        if (key := (name, importer, self.added)) not in self._located:
+            self._located[key] = self._search(name, importer)
+        return self._located[key]
+
+    def add_folder(self, folder: PurePath, script: Path) -> None:
+        """A relative one may be meant from the script's own folder, or from one above."""
+        for each in (Path(os.path.normpath(root / folder)) for root in self.search_path(script)):
+            if os.path.isdir(each):
+                self.added = tuple(dict.fromkeys((*self.added, each)))
+                return
+            self.consulted.setdefault(each, digest_of(each))
 
     def _search(self, name: str, importer: Path) -> Path | None:
-        candidates = self.search_path(importer)
+        candidates = [*self.search_path(importer), *self.added]
         for root in candidates:
             if root.name == name and self._exists(root / "__init__.py"):
                 continue  # a package's own name means the package, not a namesake inside it

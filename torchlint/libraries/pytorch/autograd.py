@@ -64,7 +64,8 @@ def _set_grad_enabled(call: Call) -> Value:
 
 
 def _outside_inference(call: Call) -> Value:
-    return guards.both(guards.negation(_mode(call)), call.store.ambient.slots[GRAD_MODE])
+    """`inference_mode(False)` turns autograd on, even under `no_grad`."""
+    return guards.negation(_mode(call))
 
 
 add_switch("torch.no_grad", "", GRAD_MODE, lambda _: FALSE)

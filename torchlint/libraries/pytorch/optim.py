@@ -22,6 +22,8 @@ from torchlint.domain.values import (
     Symbol,
     Value,
     content,
+    entries_of,
+    items_of,
     pairs,
 )
 from torchlint.libraries.pytorch.gradient_history import record_change
@@ -90,11 +92,23 @@ def _given_parameters(symbol: Symbol) -> tuple[Value, ...]:
     return values if all(isinstance(v, Tensor) and v.is_parameter for v in values) else ()
 
 
+def _put_into_groups(optimizer: Instance, stored: Value) -> list[Value]:
+    """As by `group["params"][0] = new`."""
+    groups = items_of(optimizer.slots.get("param_groups", NONE))
+    dicts = (each for each in (groups.values if groups else ()) if isinstance(each, Container))
+    lists = (entries_of(each).get(Const("params"), NONE) for each in dicts)
+    runs = (items_of(each) for listed in lists for each in members(listed))
+    changed = (each for each in runs if each and each not in members(stored))
+    return [one for each in changed for value in each.values for one in members(value)]
+
+
 def held_parameters(optimizer: Value) -> Items:
     stored = optimizer.slots.get(_PARAMETERS, _SOME) if isinstance(optimizer, Cell) else _SOME
     values = [v for each in members(stored) if isinstance(each, Items) for v in each.values]
     if isinstance(optimizer, Symbol):
         values = list(_given_parameters(optimizer))
+    elif isinstance(optimizer, Instance) and (put := _put_into_groups(optimizer, stored)):
+        values = list(dict.fromkeys((*values, *put)))
     return Items(tuple(map(current, values)), exact=False) if values else _SOME
 
 

@@ -67,6 +67,7 @@ _KEEPS_DIMENSIONS = frozenset({
     "view", "reshape", "expand", "repeat", "transpose", "permute", "t", "contiguous",
 })  # fmt: skip
 _LEAVES_DEVICE = frozenset({"numpy", "tolist", "item", "size", "shape", "load"})
+_OF_WHOLE_NUMBERS = ("operator.floordiv", "operator.mod")  # where no operand is a likely tensor
 EXPORTING = ("torch.jit.is_tracing", "torch.onnx.is_in_onnx_export")
 _MAX_STEPS = 40
 # The key of `Event.args` for inputs, such as sizes, whose device is not that of the result.
@@ -122,6 +123,8 @@ def has_dimensions(tensor: Tensor) -> bool:
 def _keeps_device(event: Event) -> bool:
     if event.op == UNKNOWN_CALL:  # most likely a module
         return isinstance(event["callee"], Symbol)
+    if event.op in _OF_WHOLE_NUMBERS:
+        return False
     chooses = DESTINATION in event.args or "device" in event.given
     is_torch = event.op.startswith(("torch.", "operator.", "einops."))
     return is_torch and not (chooses or event.fault or event.name in _LEAVES_DEVICE)

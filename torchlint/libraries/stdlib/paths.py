@@ -6,7 +6,7 @@ from operator import attrgetter
 from pathlib import PurePath
 
 from torchlint.domain.library import LIBRARY, Call, Transfer
-from torchlint.domain.values import PATH, Const, Symbol, Value, by_default
+from torchlint.domain.values import NONE, PATH, Const, Symbol, Value, by_default
 from torchlint.libraries.stdlib.exact import exactly, giving
 
 _PROPERTIES = "parent name stem suffix parts"
@@ -49,6 +49,14 @@ def _working_folder(kind: str, name: object) -> Transfer:
         return folder
 
     return transfer
+
+
+@LIBRARY.row("sys.path.append", "path")
+@LIBRARY.row("sys.path.insert", "index, path")
+def _add_folder(call: Call) -> Value:
+    if folder := path_named(call["path"]):
+        call.host.project.add_folder(folder, call.host.script)
+    return NONE
 
 
 LIBRARY.add("pathlib.Path pathlib.PurePath", "", exactly(PurePath, _unknown_path))

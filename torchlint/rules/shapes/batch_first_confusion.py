@@ -78,7 +78,7 @@ def batch_first_confusion(trace: Trace) -> Iterator[Finding]:
         )
         if shape.rank not in (None, 3) or 1 in (sequence, batch) or _is_batch(batch):
             continue
-        if is_batch_first and is_batch_of_one(run.receiver):
+        if is_batch_of_one(run.receiver, 0 if is_batch_first else 1):
             continue
         layout = "(batch, sequence, features)" if is_batch_first else "(sequence, batch, features)"
         message, steps = f"{title(run, trace)} reads its input as {layout}, but ", built(run, trace)
