@@ -15,6 +15,14 @@ from torch.utils.data import DataLoader, DistributedSampler
 model, x = nn.Linear(2, 2), torch.randn(4, 2)
 optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
 """
+DROPOUT = """
+model = nn.Sequential(model, nn.Dropout())
+def update(output):
+    assert model.training
+    optimizer.zero_grad()
+    output.sum().backward()
+    optimizer.step()
+"""
 HOLDER = """
 class Net(nn.Module):
     def __init__(self):
@@ -142,6 +150,46 @@ def width(net):
     return net.in_features
 width(model), width(nn.DataParallel(model))
 """,
+    "TL310 part kept in eval mode": DROPOUT
+    + """
+model[0].eval()
+for epoch in range(3):
+    update(model(x))
+    with torch.no_grad():
+        print((model(x).argmax(1) == 0).sum().item())
+""",
+    "TL311 line that also evaluates": DROPOUT
+    + """
+def run(batch):
+    return model(batch)
+for epoch in range(3):
+    update(run(x))
+    model.eval()
+    with torch.no_grad():
+        print(run(x))
+""",
+}
+# Each runs to its end once it is fixed, with no finding left.
+REPAIRED = {
+    "TL310 continue in the block": DROPOUT
+    + """
+for epoch in range(3):
+    update(model(x))
+    with torch.no_grad():
+        hits = (model(x).argmax(1) == 0).sum().item()
+        if hits < 5:
+            continue
+""",
+    "TL310 helper that also runs first": DROPOUT
+    + """
+@torch.no_grad()
+def report():
+    print((model(x).argmax(1) == 0).sum().item())
+report()
+for epoch in range(3):
+    update(model(x))
+report()
+""",
 }
 ACCELERATE = """
 from accelerate import Accelerator
@@ -156,6 +204,16 @@ for batch in DataLoader(x):
 def test_finding_has_no_fix(name, tmp_path):
     found = findings(tmp_path / "train.py", SET_UP + NO_FIX[name], [name[:5]])
     assert {each.fix for each in found} == {None}
+
+
+@pytest.mark.parametrize("name", REPAIRED)
+def test_fixed_program_runs(name, tmp_path):
+    pytest.importorskip("torch")
+    path, text, codes = tmp_path / "train.py", SET_UP + REPAIRED[name], [name[:5]]
+    after = fixed(path, text, codes)
+    assert after != text
+    assert not findings(path, after, codes)
+    printed(after)
 
 
 @pytest.mark.parametrize(

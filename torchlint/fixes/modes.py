@@ -1,37 +1,39 @@
 """Edits that set a model's mode where it is run."""
 
 from torchlint.domain.events import Event
+from torchlint.domain.values import Cell, Value
 from torchlint.facts.bindings import binds
 from torchlint.facts.modules.dropout import ATTENTION
 from torchlint.facts.modules.instances import Method
 from torchlint.facts.order import during, rounds_around, span_of
 from torchlint.facts.trace import Trace
-from torchlint.facts.training.forwards import Forward, is_in_training_loop
+from torchlint.facts.training.forwards import EVAL, Forward, forwards_in, is_in_training_loop
 from torchlint.fixes import build
 from torchlint.fixes.build import make_fix
 from torchlint.fixes.edit import Fix
-from torchlint.fixes.placing import add_after, add_before
+from torchlint.fixes.placing import add_after, add_before, may_jump_out
 from torchlint.libraries.pytorch.autograd import BACKWARD
+from torchlint.libraries.pytorch.nn.module import modules
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors, statement_of
 
 
-def _surroundings(trace: Trace, forward: Forward, other: list[Event]) -> ir.Node | None:
-    """The widest loop or `with` around a forward pass that holds none of the `other` events."""
+def _surroundings(trace: Trace, forward: Forward, other: list[Event]) -> list[ir.Node]:
+    """A forward pass's statement, and each loop or `with` around it that holds no `other` event."""
     module, node, name = trace.module, forward.node, forward.name
     found = statement_of(module, node) if node.source is module.source else None
     if found is None or not name.replace(".", "").isidentifier() or _binds(found[0], name):
-        return None
-    statement = found[0]
+        return []
+    statements = [found[0]]
     spans = {loop.node: span_of(loop) for _, loop in rounds_around(forward.first)}
-    for each in ancestors(module, statement):
+    for each in ancestors(module, found[0]):
         holds_other = any(each.contains(event.node) for event in other)
         if holds_other or (each in spans and during(other, *spans[each])):
             break
         if not isinstance(each, (ir.For, ir.While, ir.With)) or _binds(each, name):
             break
-        statement = each
-    return statement
+        statements.append(each)
+    return statements
 
 
 def _binds(statement: ir.Node, name: str) -> bool:
@@ -40,26 +42,44 @@ def _binds(statement: ir.Node, name: str) -> bool:
     return has_function or binds(statement, name, name.partition(".")[0])
 
 
+def _runs_of(trace: Trace, forward: Forward) -> list[Forward]:
+    return [each for each in forwards_in(trace) if each.node is forward.node]
+
+
+def _has_part_in_eval_mode(trace: Trace, model: Value) -> bool:
+    parts = modules(model)[1:] if isinstance(model, Cell) else []
+    return any(each.receiver is part for each in trace.find(EVAL) for part in parts)
+
+
 def eval_around(trace: Trace, forward: Forward) -> Fix | None:
     """Switch just before the evaluation, and back after it if any training follows."""
     module, name, backwards = trace.module, forward.name, trace.find(BACKWARD)
-    statement = _surroundings(trace, forward, backwards)
-    if statement is None:
+    places = _surroundings(trace, forward, backwards)
+    switches_back = any(
+        during(backwards, each.stop, each.region.entry.stop) or is_in_training_loop(trace, each)
+        for each in _runs_of(trace, forward)
+    )
+    if switches_back:
+        if _has_part_in_eval_mode(trace, forward.model):
+            return None  # `train()` would switch that part too
+        places = [each for each in places if not may_jump_out(each)]
+    if not places:
         return None
-    title, edits = f"add `{name}.eval()`", [add_before(module, statement, f"{name}.eval()")]
-    trains_later = during(backwards, forward.stop, forward.region.entry.stop)
-    if trains_later or is_in_training_loop(trace, forward):
-        if any(isinstance(each, ir.Return) for each in ir.walk(statement)):
-            return None
-        edits.append(add_after(module, statement, f"{name}.train()"))
+    title, edits = f"add `{name}.eval()`", [add_before(module, places[-1], f"{name}.eval()")]
+    if switches_back:
+        edits.append(add_after(module, places[-1], f"{name}.train()"))
         title += f", and `{name}.train()` afterwards"
     return make_fix(title, *edits, safe=False)
 
 
 def train_before(trace: Trace, forward: Forward, switch: Event) -> Fix | None:
+    """Not where the same line also evaluates, which would then be in train mode."""
+    later = (each for each in _runs_of(trace, forward) if each.first.index > switch.index)
+    if any(not each.trains and each.region.entry is forward.region.entry for each in later):
+        return None
     switches = [each for each in trace.find(switch.op) if each.node is switch.node]
-    statement, code = _surroundings(trace, forward, switches), f"{forward.name}.train()"
-    edits = add_before(trace.module, statement, code) if statement else None
+    places, code = _surroundings(trace, forward, switches), f"{forward.name}.train()"
+    edits = add_before(trace.module, places[-1], code) if places else None
     return make_fix(f"add `{code}`", edits, safe=False)
 
 

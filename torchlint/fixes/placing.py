@@ -49,6 +49,18 @@ def _is_beside(found: tuple[ir.Node, list[ir.Node]], code: str, side: int) -> bo
     return False
 
 
+def may_jump_out(code: ir.Node, *, in_loop: bool = False) -> bool:
+    """Whether a `return`, `break` or `continue` in it may skip the statement that follows."""
+    if isinstance(code, ir.Jump):
+        return code.keyword != "pass" and not in_loop
+    if isinstance(code, ir.Function):
+        return False
+    own = code.body if isinstance(code, (ir.For, ir.While)) else ()
+    return isinstance(code, ir.Return) or any(
+        may_jump_out(each, in_loop=in_loop or each in own) for each in code.children()
+    )
+
+
 def may_move(module: ir.Module, moved: ir.Node, anchor: ir.Node, *, after: bool) -> bool:
     """Whether code still finds the same values next to another statement of its block."""
     source, target = statement_of(module, moved), statement_of(module, anchor)
