@@ -168,6 +168,25 @@ for epoch in range(3):
     with torch.no_grad():
         print(run(x))
 """,
+    "TL320 step in a return": """
+scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 1)
+def fit():
+    model(x).sum().backward()
+    optimizer.step()
+def run_epoch():
+    scheduler.step()
+    return fit()
+for epoch in range(3):
+    run_epoch()
+""",
+    "TL312 both in one block": """
+for batch in DataLoader(x):
+    loss = model(batch).sum()
+    if loss.isfinite():
+        loss.backward()
+        optimizer.step()
+    nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+""",
 }
 # Each runs to its end once it is fixed, with no finding left.
 REPAIRED = {

@@ -113,6 +113,8 @@ def move(module: ir.Module, node: ir.Node, anchor: ir.Node, *, after: bool) -> E
     pair = siblings(module, node, anchor)
     if pair is None or not _does_only(pair[0], node) or not may_move(module, *pair, after=after):
         return None
+    if after and may_jump_out(pair[1]):
+        return None
     moved, target = _lines(pair[0]), _lines(pair[1])
     if moved is None or target is None:
         return None

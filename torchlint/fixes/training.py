@@ -20,7 +20,7 @@ from torchlint.facts.training.updates import (
 )
 from torchlint.fixes.build import make_fix, operand, wrap
 from torchlint.fixes.edit import Fix
-from torchlint.fixes.placing import add_after, add_before, move
+from torchlint.fixes.placing import add_after, add_before, move, siblings
 from torchlint.libraries.pytorch import optim
 from torchlint.libraries.pytorch.autograd import BACKWARD
 from torchlint.libraries.pytorch.gradients import (
@@ -124,6 +124,17 @@ def clear_after(trace: Trace, clearing: Event, step: Event) -> Fix | None:
     return make_fix(
         "clear after the step", edits if always_with(clearing, step) else None, safe=False
     )
+
+
+def move_clip(trace: Trace, clip: Event, missed: Event) -> Fix | None:
+    """Past the `backward` or the step that it misses, unless one statement holds them both."""
+    is_early, backwards = missed.op == BACKWARD, trace.find(BACKWARD)
+    pair = siblings(trace.module, clip.node, missed.node)
+    others = steps_in(trace) if is_early else backwards
+    if pair is None or any(pair[1].contains(each.node) for each in others):
+        return None
+    edits = move(trace.module, clip.node, missed.node, after=is_early)
+    return make_fix("clip between `backward` and the step", edits, safe=False)
 
 
 def add_step(trace: Trace, clearing: Event, backward: Event) -> Fix | None:

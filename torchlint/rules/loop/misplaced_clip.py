@@ -5,8 +5,7 @@ from torchlint.domain.values import NONE, as_number
 from torchlint.facts.order import held_by, round_with
 from torchlint.facts.trace import Trace
 from torchlint.facts.training.gradients import missed_by_clip
-from torchlint.fixes.build import make_fix
-from torchlint.fixes.placing import move
+from torchlint.fixes.training import move_clip
 from torchlint.libraries.pytorch.autograd import BACKWARD
 from torchlint.libraries.pytorch.gradients import CLIPS, SCALE
 from torchlint.rules.finding import Finding, Step
@@ -62,12 +61,11 @@ def misplaced_clip(clip: Event, trace: Trace) -> Iterator[Finding]:
     is_early = missed.op == BACKWARD
     when = "before `backward` computes them" if is_early else "after the step has used them"
     is_scaled = held_by(trace.find(SCALE), round_with(clip, trace.find(BACKWARD)))
-    edits = None if is_scaled else move(trace.module, clip.node, missed.node, after=is_early)
     yield Finding(
         clip.node,
         f"gradients are clipped {when}",
         clip,
         (Step(missed.node, "they are computed here" if is_early else "they are applied here"),),
-        make_fix("clip between `backward` and the step", edits, safe=False),
+        None if is_scaled else move_clip(trace, clip, missed),
         _UNSCALE_FIRST if is_scaled else None,
     )
