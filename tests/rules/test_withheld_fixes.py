@@ -187,6 +187,20 @@ for batch in DataLoader(x):
         optimizer.step()
     nn.utils.clip_grad_norm_(model.parameters(), 1.0)
 """,
+    "TL305 gradient read after the step": """
+for batch in DataLoader(x):
+    for part in batch.chunk(2):
+        model(part).sum().backward()
+    optimizer.step()
+    print(model.weight.grad.norm())
+""",
+    "TL307 graph used again": """
+for batch in DataLoader(x):
+    optimizer.zero_grad()
+    loss = model(batch.requires_grad_()).sum()
+    loss.backward(retain_graph=True)
+    print(torch.autograd.grad(loss, batch))
+""",
 }
 # Each runs to its end once it is fixed, with no finding left.
 REPAIRED = {
@@ -208,6 +222,14 @@ report()
 for epoch in range(3):
     update(model(x))
 report()
+""",
+    "TL305 optional optimizer": """
+def run(optimizer=None):
+    for batch in DataLoader(x):
+        model(batch).sum().backward()
+        if optimizer is not None:
+            optimizer.step()
+run(optimizer), run()
 """,
 }
 ACCELERATE = """

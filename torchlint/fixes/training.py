@@ -5,6 +5,7 @@ from torchlint.domain.objects import Instance
 from torchlint.domain.values import Container
 from torchlint.facts.batches import loaders_of, shuffling_samplers
 from torchlint.facts.bindings import binder_of
+from torchlint.facts.caller_inputs import runs_at
 from torchlint.facts.callers import is_in_script, is_same_for_all
 from torchlint.facts.control import always_with
 from torchlint.facts.order import (
@@ -22,7 +23,7 @@ from torchlint.fixes.build import make_fix, operand, wrap
 from torchlint.fixes.edit import Fix
 from torchlint.fixes.placing import add_after, add_before, move, siblings
 from torchlint.libraries.pytorch import optim
-from torchlint.libraries.pytorch.autograd import BACKWARD
+from torchlint.libraries.pytorch.autograd import BACKWARD, GRAD, READ_GRAD
 from torchlint.libraries.pytorch.gradients import (
     CLIPS,
     SCALE,
@@ -31,6 +32,7 @@ from torchlint.libraries.pytorch.gradients import (
     UPDATE,
 )
 from torchlint.syntax import ir
+from torchlint.syntax.ancestry import ancestors
 from torchlint.syntax.names import root_name
 
 
@@ -89,14 +91,29 @@ def add_update(trace: Trace, step: Event, region: Region) -> Fix | None:
     return make_fix(f"add `{code}`", add_after(trace.module, step.node, code), safe=is_proven)
 
 
+def _is_tested_after(module: ir.Module, written: ir.Node, anchor: ir.Node) -> bool:
+    """As by `if optimizer is not None:`, around the step alone."""
+    around = (each for each in ancestors(module, written) if isinstance(each, ir.If))
+    tests = (each.test for each in around if not each.contains(anchor))
+    return any(each.text == written.text for each in ir.walk(*tests))
+
+
+def _is_gradient_read_after(trace: Trace, step: Event) -> bool:
+    """Once it is cleared, `grad` is None."""
+    events, runs = trace.find(READ_GRAD, BACKWARD), runs_at(trace, step.node)
+    following = (first_after(events, each, each.region.entry) for each in runs)
+    return any(each and each.op == READ_GRAD for each in following)
+
+
 def add_zero_grad(trace: Trace, step: Event, anchor: Event) -> Fix | None:
     module, written = trace.module, optimizer_node(step)
     if written is None or step.node.source is not module.source:
         return None
     code = f"{operand(written)}.zero_grad()"
     binder = binder_of(module, root_name(written) or written)
-    if anchor is step or (binder and binder.start > anchor.node.start):
-        edits = add_after(module, step.node, code)
+    is_bound_later = binder and binder.start > anchor.node.start
+    if anchor is step or is_bound_later or _is_tested_after(module, written, anchor.node):
+        edits = None if _is_gradient_read_after(trace, step) else add_after(module, step.node, code)
     else:
         edits = add_before(module, anchor.node, code)
     return make_fix(f"add `{code}`", edits, safe=False)
@@ -141,7 +158,7 @@ def add_step(trace: Trace, clearing: Event, backward: Event) -> Fix | None:
     written, region = optimizer_node(clearing), backward.region
     if written is None or region is not clearing.region or backward.guard != clearing.guard:
         return None
-    later = first_after(trace.find(BACKWARD, optim.ZERO_GRAD, *CLIPS), backward, region)
+    later = first_after(trace.find(BACKWARD, GRAD, optim.ZERO_GRAD, *CLIPS), backward, region)
     if backward.index < clearing.index or (later and later.op != optim.ZERO_GRAD):
         return None
     needs_closure = isinstance(clearing.receiver, Instance) and clearing.receiver.is_a(
