@@ -201,6 +201,12 @@ for batch in DataLoader(x):
     loss.backward(retain_graph=True)
     print(torch.autograd.grad(loss, batch))
 """,
+    "TL314 list is a variable": """
+list = open("train.txt").readlines()
+weights = model.parameters()
+print(sum(each.numel() for each in weights))
+torch.optim.SGD(weights)
+""",
 }
 # Each runs to its end once it is fixed, with no finding left.
 REPAIRED = {

@@ -19,6 +19,7 @@ from torchlint.facts.training.updates import (
     optimizer_node,
     steps_in,
 )
+from torchlint.facts.variables import is_builtin
 from torchlint.fixes.build import make_fix, operand, wrap
 from torchlint.fixes.edit import Fix
 from torchlint.fixes.placing import add_after, add_before, move, siblings
@@ -41,6 +42,8 @@ def make_list(trace: Trace, iterator: Container) -> Fix | None:
     if not isinstance(node, (ir.Call, ir.Comprehension)) or node.source is not trace.module.source:
         return None
     if any(each.receiver is iterator for each in trace.find("next")):
+        return None
+    if not is_builtin(trace.module, node, "list"):
         return None
     is_enclosed = isinstance(node, ir.Comprehension) and node.text.startswith("(")
     edits = wrap(node, "list", "") if is_enclosed else wrap(node, "list(", ")")
