@@ -207,6 +207,18 @@ weights = model.parameters()
 print(sum(each.numel() for each in weights))
 torch.optim.SGD(weights)
 """,
+    "TL333 model that holds an activation": """
+best = 100.0
+for epoch in range(9):
+    loss = model(x).sum()
+    loss.backward()
+    optimizer.step()
+    model.output = model(x)
+    if loss.item() < best:
+        best = loss.item()
+        kept = model
+print(kept)
+""",
 }
 # Each runs to its end once it is fixed, with no finding left.
 REPAIRED = {
@@ -236,6 +248,17 @@ def run(optimizer=None):
         if optimizer is not None:
             optimizer.step()
 run(optimizer), run()
+""",
+    "TL333 loss beside the weights": """
+best = 100.0
+for epoch in range(9):
+    loss = model(x).sum()
+    loss.backward()
+    optimizer.step()
+    if loss.item() < best:
+        best = loss.item()
+        kept = {"model": model.state_dict(), "loss": loss}
+print(kept)
 """,
 }
 ACCELERATE = """

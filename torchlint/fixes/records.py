@@ -2,7 +2,8 @@
 
 from torchlint.domain.events import Event, Loop
 from torchlint.domain.tensors import Array, Tensor
-from torchlint.domain.values import number_kind
+from torchlint.domain.values import Value, number_kind
+from torchlint.facts.absence import reachable
 from torchlint.facts.bindings import reads_of, target_of
 from torchlint.facts.callers import may_be_caught
 from torchlint.facts.order import function_of
@@ -28,7 +29,12 @@ def divide_by_batches(division: Event, loop: Loop) -> Fix | None:
     return None
 
 
-def keep_deep_copy(trace: Trace, written: ir.Node) -> Fix | None:
+def keep_deep_copy(trace: Trace, kept: Value, written: ir.Node, taken: Event | None) -> Fix | None:
+    """`deepcopy` refuses a tensor with a graph, so of a checkpoint it takes the weights alone."""
+    if taken and isinstance(written, ir.DictDisplay) and written.contains(taken.node):
+        written = taken.node
+    elif any(isinstance(each, Tensor) and each.is_leaf is False for each in reachable([kept])):
+        return None
     is_local = written.source is trace.module.source
     spelling = spell(trace.module, written, "copy.deepcopy") if is_local else None
     if spelling is None:

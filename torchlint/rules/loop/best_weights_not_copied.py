@@ -65,4 +65,5 @@ def best_weights_not_copied(keeping: Event, trace: Trace) -> Iterator[Finding]:
     shares = "shares its tensors with the model" if taken else f"is `{written.text}` itself"
     message = f"`{keeping.node.text}` {shares}, so it changes as training goes on"
     remedy = None if taken else f"keep `copy.deepcopy({written.text})`"
-    yield Finding(written, message, keeping, fix=keep_deep_copy(trace, written), remedy=remedy)
+    fix = keep_deep_copy(trace, keeping["value"], written, taken)
+    yield Finding(written, message, keeping, fix=fix, remedy=remedy)
