@@ -260,6 +260,20 @@ for epoch in range(9):
         kept = {"model": model.state_dict(), "loss": loss}
 print(kept)
 """,
+    "TL230 state under a second name": """
+state = x
+for step in range(50):
+    output = model(state)
+    state = output
+    output.sum().backward()
+""",
+    "TL230 state in an attribute": """
+model.state = x
+for step in range(50):
+    output = model(model.state)
+    model.state = output
+    output.sum().backward()
+""",
 }
 ACCELERATE = """
 from accelerate import Accelerator

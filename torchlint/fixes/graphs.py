@@ -1,6 +1,6 @@
 """Fixes that keep a graph whole, or cut it in the right place."""
 
-from torchlint.domain.events import Event
+from torchlint.domain.events import Event, Region
 from torchlint.domain.objects import Instance
 from torchlint.domain.tensors import Tensor, presumed
 from torchlint.domain.values import Const, Value, items_of, number_kind
@@ -9,7 +9,7 @@ from torchlint.facts.autograd.data_attribute import (
     is_changed_later,
     is_only_read,
 )
-from torchlint.facts.bindings import target_of
+from torchlint.facts.bindings import reads_of, target_of
 from torchlint.facts.caller_inputs import is_known_tensor, keeps_type, runs_at
 from torchlint.facts.callers import is_same_for_all
 from torchlint.facts.exports import TO_NUMPY, Export, exports, is_reduction
@@ -32,6 +32,8 @@ from torchlint.fixes.placing import add_after
 from torchlint.libraries.pytorch.autograd import BACKWARD, GRAD, SET_REQUIRES_GRAD
 from torchlint.libraries.pytorch.functions import APPLY
 from torchlint.syntax import ir
+from torchlint.syntax.ancestry import statement_of
+from torchlint.syntax.names import root_name
 
 
 def reattach(trace: Trace, cut: Event) -> Fix | None:
@@ -98,13 +100,26 @@ def _stack(trace: Trace, call: ir.Call, listed: ir.Node) -> Fix | None:
 
 def detach_state(trace: Trace, backward: Event, state: Value) -> Fix | None:
     """Cut what each iteration hands to the next, once its own backward pass is done."""
-    for each in trace.assignments(state):
-        is_beside = each.region is backward.region and each.index < backward.index
-        if is_beside and isinstance(each.node, ir.Name) and isinstance(state, Tensor):
-            name = each.node.name
-            edits = add_after(trace.module, backward.node, f"{name} = {name}.detach()")
-            return make_fix(f"detach `{name}` after each backward pass", edits, safe=False)
-    return None
+    targets = [
+        each.node
+        for each in trace.assignments(state)
+        if each.region is backward.region and each.index < backward.index
+        if root_name(each.node)
+    ]
+    carried = [each for each in targets if _is_read_before_set(trace, each, backward.region)]
+    choices = carried or [each for each in targets if isinstance(each, ir.Name)]
+    if not isinstance(state, Tensor) or len({each.text for each in choices}) != 1:
+        return None
+    name = choices[0].text
+    edits = add_after(trace.module, backward.node, f"{name} = {name}.detach()")
+    return make_fix(f"detach `{name}` after each backward pass", edits, safe=False)
+
+
+def _is_read_before_set(trace: Trace, target: ir.Node, region: Region) -> bool:
+    """Whether a pass reads what the last one has left under this name."""
+    found = statement_of(trace.module, target)
+    reads = (each for each in reads_of(trace.module, target) if region.node.contains(each))
+    return any(found and each.text == target.text and each.start < found[0].end for each in reads)
 
 
 def detach_export(trace: Trace, export: Export) -> Fix | None:
