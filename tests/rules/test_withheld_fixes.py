@@ -219,6 +219,12 @@ for epoch in range(9):
         kept = model
 print(kept)
 """,
+    "TL210 two ranks": "torch.tensor([model(x).sum(), model(x).sum().view(1)]).sum().backward()",
+    "TL211 also used as a number": """
+penalty = model.weight.norm().item()
+(model(x).sum() + penalty).backward()
+print(round(penalty, 2))
+""",
 }
 # Each runs to its end once it is fixed, with no finding left.
 REPAIRED = {
@@ -273,6 +279,11 @@ for step in range(50):
     output = model(model.state)
     model.state = output
     output.sum().backward()
+""",
+    "TL213 graph not retained": """
+output = model(x.requires_grad_()).tanh().sum()
+(slope,) = torch.autograd.grad(output, x, retain_graph=False)
+(model(x).sum() + slope.norm()).backward()
 """,
 }
 ACCELERATE = """

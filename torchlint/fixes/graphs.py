@@ -1,5 +1,7 @@
 """Fixes that keep a graph whole, or cut it in the right place."""
 
+from collections.abc import Sequence
+
 from torchlint.domain.events import Event, Region
 from torchlint.domain.objects import Instance
 from torchlint.domain.tensors import Tensor, presumed
@@ -32,8 +34,8 @@ from torchlint.fixes.placing import add_after
 from torchlint.libraries.pytorch.autograd import BACKWARD, GRAD, SET_REQUIRES_GRAD
 from torchlint.libraries.pytorch.functions import APPLY
 from torchlint.syntax import ir
-from torchlint.syntax.ancestry import statement_of
-from torchlint.syntax.names import root_name
+from torchlint.syntax.ancestry import ancestors, statement_of
+from torchlint.syntax.names import names_in, root_name
 
 
 def reattach(trace: Trace, cut: Event) -> Fix | None:
@@ -47,7 +49,9 @@ def reattach(trace: Trace, cut: Event) -> Fix | None:
         case ir.Call() if cut.op == GRAD:
             given = cut.given.get("create_graph")
             edits = replace(given, "True") if given else add_argument(node, "create_graph=True")
-            return make_fix("pass `create_graph=True`", edits, safe=False)
+            retains = cut.given.get("retain_graph")
+            kept_too = replace(retains, "True") if retains and retains.text == "False" else ()
+            return make_fix("pass `create_graph=True`", edits, kept_too, safe=False)
         case ir.Attribute(value=kept, name="data" as name):
             pass
         case ir.Call(callee=ir.Attribute(value=kept, name="item" | "detach" as name), arguments=[]):
@@ -59,10 +63,16 @@ def reattach(trace: Trace, cut: Event) -> Fix | None:
             if {"dtype", "device"} & cut.given.keys():
                 return None
             if listed := items_of(cut.receiver):
-                return _stack(trace, node, kept) if all(map(presumed, listed.values)) else None
+                return _stack(trace, node, kept) if _can_stack(listed.values) else None
         case _:
             return None
     target = target_of(module, node)
+    if (
+        target
+        and name == "item"
+        and any(_needs_number(module, e) for e in reads_of(module, target))
+    ):
+        return None
     if target and target.text == kept.text:
         return make_fix(f"remove `{name}`", delete_statement(module, node), safe=False)
     return make_fix(f"remove `{name}`", replace_expression(module, node, kept.text), safe=False)
@@ -83,6 +93,23 @@ def _is_needed(trace: Trace, cut: Event) -> bool:
         return True
     passes = {each.node for each in trace.find(BACKWARD) if is_from_cut(each.receiver)}
     return len(passes) > 1 or any(is_from_cut(each.tensor) for each in exports(trace))
+
+
+def _needs_number(module: ir.Module, read: ir.Node) -> bool:
+    """Whether it is stored or passed on, as to `round` or a log. Printing takes a tensor too."""
+    match ancestors(module, read):
+        case [ir.Argument(), ir.Call(callee=callee) as call, *_]:
+            is_torch = (names_in(module).called(call) or "").startswith("torch.")
+            return not is_torch and getattr(callee, "name", "") not in ("print", "format", "float")
+        case [ir.Pair(), *_]:
+            return True
+    return False
+
+
+def _can_stack(values: Sequence[Value]) -> bool:
+    """`torch.tensor` takes single numbers of any rank, and `stack` needs one shape."""
+    likes = [presumed(each) for each in values]
+    return all(likes) and len({each.shape.rank for each in likes if each} - {None}) < 2
 
 
 def _has_rsample(cut: Event) -> bool:
