@@ -225,6 +225,30 @@ penalty = model.weight.norm().item()
 (model(x).sum() + penalty).backward()
 print(round(penalty, 2))
 """,
+    "TL220 gradient of the leaf is read": """
+x.requires_grad_()
+x += torch.randn(4, 2)
+model(x).sum().backward()
+print(x.grad.sign())
+""",
+    "TL220 leaf of an optimizer": """
+optimizer = torch.optim.SGD([x.requires_grad_()])
+x.sum().backward()
+optimizer.step()
+x *= 0.9
+""",
+    "TL221 change for the caller": """
+def shift(t):
+    t += 1
+y = model(x).exp()
+shift(y)
+y.sum().backward()
+""",
+    "TL221 chained change": """
+y = model(x).exp()
+y.clamp_(0, 1).mul_(2)
+y.sum().backward()
+""",
 }
 # Each runs to its end once it is fixed, with no finding left.
 REPAIRED = {

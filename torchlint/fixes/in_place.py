@@ -4,12 +4,14 @@ import textwrap
 
 from torchlint.domain.events import Event
 from torchlint.facts.autograd.leaves import applies_gradient
-from torchlint.facts.bindings import binds, is_local, reads_of
+from torchlint.facts.bindings import binder_of, binds, is_local, reads_of
 from torchlint.facts.callers import is_in_script, is_same_for_all
 from torchlint.facts.graph import carries_graph
 from torchlint.facts.order import in_same_run
 from torchlint.facts.provenance import origin, subject_node
 from torchlint.facts.trace import MUTATION, Trace
+from torchlint.facts.training.updates import identities, steps_in
+from torchlint.facts.variables import rebinding_is_seen
 from torchlint.fixes.build import (
     Edits,
     indent_of,
@@ -24,8 +26,8 @@ from torchlint.fixes.imports import spell
 from torchlint.fixes.placing import dedented
 from torchlint.libraries.pytorch.autograd import BACKWARD
 from torchlint.syntax import ir
-from torchlint.syntax.ancestry import statement_of
-from torchlint.syntax.names import root_name
+from torchlint.syntax.ancestry import ancestors, statement_of
+from torchlint.syntax.names import names_in, root_name
 
 
 def is_rebindable(change: Event) -> bool:
@@ -36,11 +38,39 @@ def is_rebindable(change: Event) -> bool:
     return change.grad_enabled is not False
 
 
-def out_of_place(change: Event) -> Edits | None:
+def _is_needed_as_leaf(trace: Trace, change: Event, target: ir.Node) -> bool:
+    """A computed tensor gets no `grad`, and an optimizer would keep the old one."""
+    if change.mutates is None or not change.mutates.is_leaf:
+        return False
+    users = (ancestors(trace.module, each)[0] for each in reads_of(trace.module, target))
+    return any(isinstance(each, ir.Attribute) and each.name == "grad" for each in users) or any(
+        change.mutates.identity in identities(each) for each in steps_in(trace)
+    )
+
+
+def _is_read_later(module: ir.Module, changed: ir.Node, call: ir.Node) -> bool:
+    """Whether code would miss the change, since the result goes to another name or to none."""
+    found = statement_of(module, call)
+    if found is None or isinstance(found[0], ir.Return) or binds(found[0], changed.text):
+        return False
+    reads = (each for each in reads_of(module, changed) if each.text == changed.text)
+    return any(
+        each.start > call.end and binder_of(module, each) is binder_of(module, changed)
+        for each in reads
+    )
+
+
+def out_of_place(trace: Trace, change: Event) -> Edits | None:
     """`x += y` as `x = x + y`."""
     node = change.node
     if not isinstance(node, ir.AugmentedAssign) or not root_name(node.target):
         return None
+    if _is_needed_as_leaf(trace, change, node.target):
+        return None
+    if isinstance(node.target, ir.Name) and node.source is trace.module.source:
+        is_declared = node.target.name in names_in(trace.module).scope_at(node).declared
+        if not is_declared and not rebinding_is_seen(trace.module, node.target, node):
+            return None  # the change is meant for whoever else holds the tensor
     target, value = node.target.text, operand(node.value, node.operator)
     text = f"{target} = {target} {node.operator} {value}"
     return replace(node, text) if is_rebindable(change) else None
@@ -49,7 +79,7 @@ def out_of_place(change: Event) -> Edits | None:
 def change_a_copy(trace: Trace, change: Event, node: ir.Node) -> Fix | None:
     """`node` is the operation, or the constructor of its layer."""
     if not isinstance(node, ir.Call):
-        return make_fix("make a new tensor", out_of_place(change), safe=False)
+        return make_fix("make a new tensor", out_of_place(trace, change), safe=False)
     flags = [
         each.value
         for each in node.arguments
@@ -64,7 +94,8 @@ def change_a_copy(trace: Trace, change: Event, node: ir.Node) -> Fix | None:
         return None
     renamed, changed = rename_attribute(callee, change.name), callee.value
     if not change.dropped:
-        return make_fix(f"use `{change.name}`", renamed, safe=False)
+        is_missed = _is_read_later(trace.module, changed, node)
+        return None if is_missed else make_fix(f"use `{change.name}`", renamed, safe=False)
     is_variable = isinstance(changed, ir.Name) and is_local(trace.module, changed)
     if is_variable and change.given.get("input") is changed:
         assigned = insert(node, node.start, f"{changed.text} = ")

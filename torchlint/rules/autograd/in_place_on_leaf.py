@@ -58,5 +58,5 @@ def in_place_on_leaf(event: Event, trace: Trace) -> Iterator[Finding]:
         if is_weight_update(event, target):
             yield Finding(event.node, message, event, fix=without_grad(event, trace))
         else:
-            fix = make_fix("make a new tensor", out_of_place(event), safe=False)
+            fix = make_fix("make a new tensor", out_of_place(trace, event), safe=False)
             yield Finding(event.node, message, event, fix=fix, remedy=_NEW_TENSOR)
