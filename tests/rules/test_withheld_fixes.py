@@ -249,6 +249,7 @@ y = model(x).exp()
 y.clamp_(0, 1).mul_(2)
 y.sum().backward()
 """,
+    "TL401 tuple spelt out": "output, _ = model((x, None))",
 }
 # Each runs to its end once it is fixed, with no finding left.
 REPAIRED = {
@@ -309,6 +310,10 @@ output = model(x.requires_grad_()).tanh().sum()
 (slope,) = torch.autograd.grad(output, x, retain_graph=False)
 (model(x).sum() + slope.norm()).backward()
 """,
+    "TL401 for one_hot": "F.one_hot(model(x).max(1), 2)",
+    "TL401 for an embedding": "nn.Embedding(2, 3)(model(x).max(1))",
+    "TL401 for gather": "x.gather(1, model(x).topk(1))",
+    "TL401 for labels": "F.cross_entropy(model(x), x.max(1))",
 }
 ACCELERATE = """
 from accelerate import Accelerator

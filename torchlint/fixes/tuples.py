@@ -44,8 +44,10 @@ def take_element(
     if len(items.values) == 1 and _is_stray(trace, items, all_uses):
         return build.make_fix("remove the comma", drop_comma(trace, items), safe=is_proven)
     if items.fields == VALUES_AND_INDICES:
-        field = "indices" if use.event.name in ("eq", "ne") else "values"
+        field = "indices" if _wants_indices(use) else "values"
         return build.make_fix(f"take `.{field}`", build.append(use.node, f".{field}"), safe=False)
+    if isinstance(use.node, ir.Display):
+        return None  # a tuple that is spelt out is meant for another callee
     siblings = [each for each in all_uses if each.value is items]
     index = _meant(use, items)
     if index is None:  # a loss elsewhere may tell which one is the prediction
@@ -54,6 +56,13 @@ def take_element(
     if edits := _unpack(trace, use, items, index, all_uses):
         return build.make_fix("unpack the tuple", edits, safe=is_proven)
     return _take(use.node, index, safe=is_proven)
+
+
+def _wants_indices(use: Misplaced) -> bool:
+    event = use.event
+    slots = {name for name, node in event.given.items() if node is use.node}
+    is_label = "target" in slots and event.op in (scores.CROSS_ENTROPY, scores.NLL)
+    return is_label or "index" in slots or event.name in ("eq", "ne", "one_hot", "embedding")
 
 
 def drop_comma(trace: Trace, items: Items) -> build.Edits | None:
