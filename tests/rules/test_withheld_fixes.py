@@ -250,6 +250,24 @@ y.clamp_(0, 1).mul_(2)
 y.sum().backward()
 """,
     "TL401 tuple spelt out": "output, _ = model((x, None))",
+    "TL435 held by an optimizer": """
+optimizer.step()
+model.weight = torch.ones(2, 2)
+""",
+    "TL434 set by another method": """
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.scale = torch.ones(2, requires_grad=True)
+        self.layer = nn.Linear(2, 2)
+    def forward(self, x):
+        return self.layer(x * self.scale)
+    def project(self):
+        self.scale = self.scale / self.scale.norm()
+net = Net()
+torch.optim.SGD(net.parameters())
+net(x).sum().backward()
+""",
 }
 # Each runs to its end once it is fixed, with no finding left.
 REPAIRED = {
@@ -314,6 +332,11 @@ output = model(x.requires_grad_()).tanh().sum()
     "TL401 for an embedding": "nn.Embedding(2, 3)(model(x).max(1))",
     "TL401 for gather": "x.gather(1, model(x).topk(1))",
     "TL401 for labels": "F.cross_entropy(model(x), x.max(1))",
+    "TL435 frozen": """
+model.weight.requires_grad = False
+model.weight = torch.ones(2, 2)
+assert not model.weight.requires_grad
+""",
 }
 ACCELERATE = """
 from accelerate import Accelerator

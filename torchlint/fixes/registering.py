@@ -2,15 +2,18 @@
 
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Tensor, is_integral
-from torchlint.domain.values import Const, Container, Value, as_text, kind_of, pairs
-from torchlint.facts.bindings import reads_of
+from torchlint.domain.values import FALSE, Const, Container, Value, as_text, kind_of, pairs
+from torchlint.facts.bindings import binds, reads_of
 from torchlint.facts.modules.instances import as_module
 from torchlint.facts.order import during
 from torchlint.facts.provenance import origin
-from torchlint.facts.trace import Trace
+from torchlint.facts.trace import Trace, identity
+from torchlint.facts.training.updates import identities, steps_in
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
+from torchlint.fixes.freezing import FLAG
 from torchlint.fixes.imports import spell
+from torchlint.libraries.pytorch.autograd import SET_REQUIRES_GRAD
 from torchlint.libraries.pytorch.nn.module import MODULE
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
@@ -80,6 +83,21 @@ def _needs_plain(trace: Trace, store: Event) -> bool:
     )
 
 
+def _is_computed_anew(module: ir.Module, target: ir.Node) -> bool:
+    """As by `self.w = self.w / 2`, in a method of the class that the run may not have reached."""
+    cls = next((each for each in ancestors(module, target) if isinstance(each, ir.Class)), None)
+    statements = (each for each in ir.walk(cls) if isinstance(each, ir.Assign)) if cls else ()
+    return any(isinstance(e.value, ir.Binary) and binds(e, target.text) for e in statements)
+
+
+def _is_frozen(trace: Trace, old: Value, store: Event) -> bool:
+    if not isinstance(old, Tensor) or not old.is_parameter:
+        return False
+    earlier = during(trace.find(SET_REQUIRES_GRAD), 0, store.index)
+    flags = [each[FLAG] for each in earlier if identity(each.receiver) is old.identity]
+    return flags[-1] == FALSE if flags else old.requires_grad is False
+
+
 def wrap_in_parameter(trace: Trace, event: Event) -> Fix | None:
     """Not for integers, or where a plain tensor is assigned to the same attribute elsewhere."""
     target, owner = event.node, event["owner"]
@@ -94,12 +112,19 @@ def wrap_in_parameter(trace: Trace, event: Event) -> Fix | None:
         and not new.is_parameter
         for each in others
     )
+    is_replaced |= _is_computed_anew(trace.module, target)
     if is_replaced or is_integral(getattr(event["value"], "dtype", None)):
         return None
+    old = event["previous"]
+    if isinstance(old, Tensor) and any(old.identity in identities(e) for e in steps_in(trace)):
+        return None  # the optimizer would keep the old one
+    is_frozen = _is_frozen(trace, old, event)
     match ancestors(trace.module, target):
         case [ir.Assign(targets=[_], value=ir.Call() | ir.Name() as value), *_]:
             if spelling := spell(trace.module, value, "torch.nn.Parameter"):
-                edits = build.wrap(value, f"{spelling.text}(", ")")
+                edits = build.wrap(
+                    value, f"{spelling.text}(", ", requires_grad=False" * is_frozen + ")"
+                )
                 return build.make_fix("make it a `Parameter`", edits, spelling.edits, safe=False)
     return None
 
