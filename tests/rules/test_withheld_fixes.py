@@ -268,6 +268,15 @@ net = Net()
 torch.optim.SGD(net.parameters())
 net(x).sum().backward()
 """,
+    "TL520 indices used as labels": """
+top, labels = x.max(1)
+print(F.cross_entropy(x, labels), x - top)
+""",
+    "TL530 also used as a vector": """
+square = torch.rand(4, 4)
+total = square.sum(1)
+print(square / total, total * torch.ones(4))
+""",
 }
 # Each runs to its end once it is fixed, with no finding left.
 REPAIRED = {

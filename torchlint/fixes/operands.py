@@ -12,10 +12,13 @@ from torchlint.facts.caller_inputs import (
     rests_on_caller,
     runs_at,
 )
+from torchlint.facts.elements import ADD_A_DIMENSION
 from torchlint.facts.layers import node_of, shape_given, written
 from torchlint.facts.provenance import method_of
 from torchlint.facts.shapes.columns import fits, has_spare_channel
+from torchlint.facts.shapes.reductions import lost_dimension
 from torchlint.facts.trace import Trace, identity
+from torchlint.facts.uses import consumers
 from torchlint.fixes import build
 from torchlint.fixes.build import add_argument, append, make_fix, splice
 from torchlint.fixes.edit import Fix
@@ -87,7 +90,24 @@ def cast(event: Event, parameter: str, dtype: str) -> Fix | None:
     return appended(event, parameter, f".{_CASTS[dtype]}()") if dtype in _CASTS else None
 
 
-def keep_dimension(reduction: Event | None) -> Fix | None:
+def _is_used_as_it_is(trace: Trace, reduction: Event) -> bool:
+    """Whether other code indexes its result, or lines it up without the dimension."""
+    return any(
+        each.name in ("__getitem__", *ADD_A_DIMENSION)
+        or (each.op.startswith("torch.") and sum(map(_has_dimensions, each.inputs)) > 1)
+        for each in consumers(trace, reduction, ())
+        if not each.fault and not lost_dimension(each)
+    )
+
+
+def _has_dimensions(value: Value) -> bool:
+    like = presumed(value)
+    return like is not None and like.shape.rank != 0
+
+
+def keep_dimension(trace: Trace, reduction: Event | None) -> Fix | None:
+    if reduction and _is_used_as_it_is(trace, reduction):
+        return None
     node = reduction.node if reduction and "keepdim" not in reduction.given else None
     edits = add_argument(node, "keepdim=True") if isinstance(node, ir.Call) else None
     return make_fix("pass `keepdim=True`", edits, safe=False)

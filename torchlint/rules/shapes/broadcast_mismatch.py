@@ -53,7 +53,7 @@ def broadcast_mismatch(event: Event, trace: Trace) -> Iterator[Finding]:
         message = f"{name} cannot broadcast shapes {facts['left']} and {facts['right']}"
     if (sizes := facts.get("sizes")) and not differ(*sizes):
         message += f", as {amount(sizes[0])} meets {amount(sizes[1])}"
-    fix = keep_dimension(lost_dimension(event))
+    fix = keep_dimension(trace, lost_dimension(event))
     yield Finding(
         event.node,
         message,

@@ -46,7 +46,7 @@ def impossible_expansion(event: Event, trace: Trace) -> Iterator[Finding]:
     verb = "repeated by" if event.name == "repeat" else "expanded to"
     subject = quoted(event, trace, event.receiver)
     message = f"{subject} has shape {facts['shape']}, which cannot be {verb} {facts['target']}"
-    fix = keep_dimension(lost_dimension(event))
+    fix = keep_dimension(trace, lost_dimension(event))
     remedy = "give a count for each dimension" if event.name == "repeat" else None
     if fix:
         remedy = "pass `keepdim=True` to the reduction"

@@ -52,4 +52,4 @@ def reduction_without_keepdim(event: Event, trace: Trace) -> Iterator[Finding]:
             f" so {operation_in(event)} lines its result up with the wrong dimensions"
         )
         steps = (Step(reduction.node, "the dimension is dropped here"),)
-        yield Finding(event.node, message, event, steps, keep_dimension(reduction))
+        yield Finding(event.node, message, event, steps, keep_dimension(trace, reduction))
