@@ -277,6 +277,26 @@ square = torch.rand(4, 4)
 total = square.sum(1)
 print(square / total, total * torch.ones(4))
 """,
+    "TL570 also the right shape": """
+def loss(target):
+    return F.cross_entropy(x, target)
+loss(torch.zeros(4).long()), loss(torch.zeros(4, 1).long())
+""",
+    "TL582 also probabilities": """
+def loss(target):
+    return F.cross_entropy(x, target)
+loss(torch.rand(4, 2)), loss(torch.zeros(4))
+""",
+    "TL580 also a model of doubles": """
+def predict(net):
+    return net(torch.from_numpy(np.ones((4, 2))))
+predict(nn.Linear(2, 2).double()), predict(model)
+""",
+    "TL523 also the first dimension": """
+def join(other):
+    return torch.cat([x, other])
+join(torch.ones(3, 2)), join(torch.ones(4, 3))
+""",
 }
 # Each runs to its end once it is fixed, with no finding left.
 REPAIRED = {

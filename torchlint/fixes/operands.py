@@ -2,7 +2,7 @@
 
 from torchlint.domain.events import Event
 from torchlint.domain.shapes import Shape
-from torchlint.domain.tensors import presumed
+from torchlint.domain.tensors import Tensor, presumed
 from torchlint.domain.values import NONE, Api, Value
 from torchlint.facts.caller_inputs import (
     always_fails,
@@ -69,10 +69,30 @@ def suffixed(event: Event, value: Value, suffix: str, *, safe: bool = False) -> 
     return make_fix(f"add `{suffix}`", edits, safe=safe)
 
 
+def _working_runs(trace: Trace, event: Event, parameter: str) -> list[Tensor]:
+    """What the same argument is where the same code does not fail."""
+    node = written(event, parameter)
+    runs = (each for each in runs_at(trace, event.node) if each.op == event.op and not each.fault)
+    likes = (presumed(each[parameter]) for each in runs if written(each, parameter) is node)
+    return [each for each in likes if each]
+
+
+def also_works(trace: Trace, event: Event) -> bool:
+    """Whether another run of the same code gives a result whose sizes are known."""
+    results = (presumed(each.result) for each in runs_at(trace, event.node) if not each.fault)
+    return any(each and each.shape.rank for each in results)
+
+
 def appended(event: Event, parameter: str, suffix: str) -> Fix | None:
     node = written(event, parameter)
     edits = build.append(node, suffix) if node else None
     return build.make_fix(f"add `{suffix}` to the {parameter}", edits, safe=False)
+
+
+def reshaped(trace: Trace, event: Event, parameter: str, suffix: str) -> Fix | None:
+    """Not where another caller passes the right shape already."""
+    is_shared = any(each.shape.rank for each in _working_runs(trace, event, parameter))
+    return None if is_shared else appended(event, parameter, suffix)
 
 
 def column_fix(event: Event) -> Fix | None:
@@ -86,8 +106,12 @@ def column_fix(event: Event) -> Fix | None:
     return None
 
 
-def cast(event: Event, parameter: str, dtype: str) -> Fix | None:
-    return appended(event, parameter, f".{_CASTS[dtype]}()") if dtype in _CASTS else None
+def cast(trace: Trace, event: Event, parameter: str, dtype: str) -> Fix | None:
+    """Not where another caller needs another dtype."""
+    others = {each.dtype for each in _working_runs(trace, event, parameter)} - {None, dtype}
+    if others or dtype not in _CASTS:
+        return None
+    return appended(event, parameter, f".{_CASTS[dtype]}()")
 
 
 def _is_used_as_it_is(trace: Trace, reduction: Event) -> bool:

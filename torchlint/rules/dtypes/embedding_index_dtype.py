@@ -44,5 +44,5 @@ def embedding_index_dtype(event: Event, trace: Trace) -> Iterator[Finding]:
         f"{title(event, trace)} takes int64 or int32 indices but gets {dtype_of(event['input'])}",
         event,
         typed(event, "input"),
-        cast(event, "input", "int64"),
+        cast(trace, event, "input", "int64"),
     )

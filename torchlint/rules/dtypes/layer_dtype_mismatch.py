@@ -57,6 +57,6 @@ def layer_dtype_mismatch(event: Event, trace: Trace) -> Iterator[Finding]:
         f"{title(event, trace)} has {facts['expected']} weights but gets {role}{facts['got']}",
         event,
         (*built(event, trace), *steps),
-        cast(event, parameter, facts["expected"]) if is_whole else None,
+        cast(trace, event, parameter, facts["expected"]) if is_whole else None,
         "make the state with the dtype of the weights" if role else None,
     )

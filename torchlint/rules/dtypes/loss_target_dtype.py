@@ -54,6 +54,6 @@ def loss_target_dtype(event: Event, trace: Trace) -> Iterator[Finding]:
         f"{title(event, trace)} takes {expected} {what} but gets {dtype_of(event[parameter])}",
         event,
         typed(event, parameter),
-        cast(event, parameter, expected),
+        cast(trace, event, parameter, expected),
         f"make the {what} {expected}",
     )

@@ -5,6 +5,7 @@ from torchlint.domain.shapes import Shape, differ
 from torchlint.facts.trace import Trace
 from torchlint.fixes.build import add_argument, make_fix
 from torchlint.fixes.edit import Fix
+from torchlint.fixes.operands import also_works
 from torchlint.libraries.pytorch.ops.joining import NO_JOIN, WRONG_SPLIT
 from torchlint.rules.finding import Finding
 from torchlint.rules.operands import operation_in, origins
@@ -62,7 +63,7 @@ def join_mismatch(event: Event, trace: Trace) -> Iterator[Finding]:
     left, right = facts["left"], facts["right"]
     where = "" if dim is None else f" along dimension {dim}"
     message = f"{name} cannot join shapes {left.shape} and {right.shape}{where}"
-    fix = _name_dimension(event, left.shape, right.shape)
+    fix = None if also_works(trace, event) else _name_dimension(event, left.shape, right.shape)
     remedy = "give all parts the same shape" if event.name == "stack" else None
     yield Finding(event.node, message, event, origins(event, left, right), fix, remedy)
 

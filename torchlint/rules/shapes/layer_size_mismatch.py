@@ -7,7 +7,7 @@ from torchlint.facts.layers import construction, shape_given, title, written
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
-from torchlint.fixes.operands import appended
+from torchlint.fixes.operands import appended, reshaped
 from torchlint.libraries.pytorch.nn.checks import LAYER_SIZE
 from torchlint.rules.finding import Finding
 from torchlint.rules.operands import amount, built, shaped
@@ -70,7 +70,7 @@ def layer_size_mismatch(event: Event, trace: Trace) -> Iterator[Finding]:
     if facts["setting"] == "in_features" and same(product(shape.dims[1:]), expected):
         fix = appended(event, parameter, ".flatten(1)")
     elif event.name == "conv1d" and shape.size(-1) == expected:
-        fix = appended(event, parameter, ".transpose(-1, -2)")
+        fix = reshaped(trace, event, parameter, ".transpose(-1, -2)")
     elif not is_misplaced and (facts["setting"] != "in_features" or len(shape.dims) < 4):
         fix = _resize(event, trace)
     yield Finding(written(event, parameter) or event.node, message, event, steps, fix)

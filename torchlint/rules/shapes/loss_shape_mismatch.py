@@ -6,7 +6,7 @@ from torchlint.facts.layers import shape_given, title
 from torchlint.facts.scores import are_swapped
 from torchlint.facts.shapes.columns import fits
 from torchlint.facts.trace import Trace
-from torchlint.fixes.operands import appended, column_fix
+from torchlint.fixes.operands import column_fix, reshaped
 from torchlint.libraries.pytorch.nn.losses import CLASS_LOSSES, CLASS_WEIGHTS, LOSS_SHAPE
 from torchlint.rules.finding import Finding
 from torchlint.rules.operands import shaped
@@ -71,7 +71,7 @@ def loss_shape_mismatch(event: Event, trace: Trace) -> Iterator[Finding]:
     elif (made.rank or 0) > 2 and fits(Shape(made.dims[:-1]), target):
         message += ": it reads the classes from dimension 1, and not from the last"
         has_movedim = (trace.torch_version or (2,)) >= (1, 7)
-        fix = appended(event, "input", ".movedim(-1, 1)") if has_movedim else None
+        fix = reshaped(trace, event, "input", ".movedim(-1, 1)") if has_movedim else None
         remedy = "move the classes of the input to dimension 1"
     elif made.rank == 1:
         message += ": it needs a score for each class, as (batch, classes)"
@@ -79,6 +79,6 @@ def loss_shape_mismatch(event: Event, trace: Trace) -> Iterator[Finding]:
     else:
         message += f", where class indices must have the shape {expected}"
         if target.size(1) == 1 and fits(expected, target.spliced(1, 2)):
-            fix = appended(event, "target", ".squeeze(1)")
+            fix = reshaped(trace, event, "target", ".squeeze(1)")
     steps = (*shaped(event, "input"), *shaped(event, "target"))
     yield Finding(event.node, message, event, steps, fix, remedy)
