@@ -297,6 +297,16 @@ def join(other):
     return torch.cat([x, other])
 join(torch.ones(3, 2)), join(torch.ones(4, 3))
 """,
+    "TL116 graph needed": """
+y = model(x)
+y.detach()
+y.sum().backward()
+""",
+    "TL116 indexed as it was": """
+y = torch.rand(3, 1)
+y.squeeze(1)
+print(y[:, 0])
+""",
 }
 # Each runs to its end once it is fixed, with no finding left.
 REPAIRED = {

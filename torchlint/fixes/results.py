@@ -3,10 +3,13 @@
 from torchlint.domain.events import Event
 from torchlint.domain.shapes import differ
 from torchlint.domain.tensors import Tensor
+from torchlint.facts.order import during
+from torchlint.facts.provenance import upstream
 from torchlint.facts.trace import Trace, identity
 from torchlint.facts.variables import rebinding_is_seen
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
+from torchlint.libraries.pytorch.autograd import BACKWARD, DETACH
 from torchlint.libraries.pytorch.nn.module import is_module
 from torchlint.syntax import ir
 
@@ -47,10 +50,14 @@ def can_rebind(event: Event, trace: Trace) -> bool:
 
 
 def _is_needed_as_it_is(event: Event, trace: Trace) -> bool:
-    """Whether later code works with the old shape or dtype, and might not with the new one."""
+    """Whether later code works with the old shape, dtype or graph, and might not without."""
     old, new = event.receiver, event.result
     if not isinstance(old, Tensor) or not isinstance(new, Tensor):
         return False
+    if event.op == DETACH:
+        passes = during(trace.find(BACKWARD), event.stop, event.region.entry.stop)
+        sources = (each for later in passes[:1] for each in upstream(later.receiver))
+        return old.identity in map(identity, sources)
     ranks, dtypes = {old.shape.rank, new.shape.rank} - {None}, {old.dtype, new.dtype} - {None}
     is_reshaped = len(ranks) > 1 or any(map(differ, old.shape.dims, new.shape.dims))
     if not is_reshaped and len(dtypes) < 2:
@@ -58,5 +65,8 @@ def _is_needed_as_it_is(event: Event, trace: Trace) -> bool:
     later = trace.events[event.stop : event.region.entry.stop]
     uses = [each for each in later if old.identity in map(identity, each.inputs)]
     return not any(each.fault for each in uses) and any(
-        each.layer or (each.op.startswith("torch.") and len(each.inputs) > 1) for each in uses
+        each.layer
+        or (is_reshaped and each.name == "__getitem__")
+        or (each.op.startswith("torch.") and len(each.inputs) > 1)
+        for each in uses
     )
