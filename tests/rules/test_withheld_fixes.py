@@ -307,6 +307,14 @@ y = torch.rand(3, 1)
 y.squeeze(1)
 print(y[:, 0])
 """,
+    "TL403 also casts": """
+scores = x.half().softmax(1, dtype=torch.float32)
+F.cross_entropy(scores, x.argmax(1), torch.ones(2))
+""",
+    "TL204 read again": """
+model.requires_grad = False
+print(model.requires_grad)
+""",
 }
 # Each runs to its end once it is fixed, with no finding left.
 REPAIRED = {

@@ -42,7 +42,7 @@ def _takes_indices(trace: Trace, call: ir.Node) -> bool:
 def remove_activation(trace: Trace, activation: Event, loss: Event) -> Fix | None:
     if written_at(activation).source is not trace.module.source:
         return None
-    if not feeds_only(trace, activation, (loss.op,)):
+    if "dtype" in activation.given or not feeds_only(trace, activation, (loss.op,)):
         return None
     return build.make_fix(f"remove the {activation.name}", _removal(trace, activation), safe=False)
 

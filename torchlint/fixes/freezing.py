@@ -4,7 +4,7 @@ from torchlint.domain import guards
 from torchlint.domain.events import UNKNOWN_CALL, Event
 from torchlint.domain.values import Cell
 from torchlint.facts.autograd.toggles import Toggle, call_using
-from torchlint.facts.bindings import is_local
+from torchlint.facts.bindings import is_local, reads_of
 from torchlint.facts.control import written_in
 from torchlint.facts.order import region_around
 from torchlint.facts.provenance import subject_node
@@ -68,6 +68,8 @@ def call_requires_grad(trace: Trace, node: ir.Attribute) -> Fix | None:
     statement = found[0] if found else None
     if not isinstance(statement, ir.Assign) or statement.targets != [node] or not statement.value:
         return None
+    if any(each.text == node.text for each in reads_of(trace.module, node)):
+        return None  # without the assignment, a module has no such attribute
     receiver = node.text.removesuffix(node.name)
     edits = replace(statement, f"{receiver}{FLAG}_({statement.value.text})")
     return make_fix(f"call `{FLAG}_()`", edits, safe=False)
