@@ -315,6 +315,11 @@ F.cross_entropy(scores, x.argmax(1), torch.ones(2))
 model.requires_grad = False
 print(model.requires_grad)
 """,
+    "TL951 moved model": """
+net = torch.load("net.pt").to("cpu")
+net.eval()
+""",
+    "TL951 called model": 'print(torch.load("net.pt")(x))',
 }
 # Each runs to its end once it is fixed, with no finding left.
 REPAIRED = {

@@ -5,7 +5,13 @@ from torchlint.domain.objects import Instance
 from torchlint.facts.callers import is_same_for_all, may_be_caught
 from torchlint.facts.control import always_with
 from torchlint.facts.data.prefixes import INNER_MODULES, prefix_of
-from torchlint.facts.data.saved_files import saves_under, taken_by
+from torchlint.facts.data.saved_files import (
+    loaded_by,
+    may_hold_objects,
+    saves_under,
+    taken_by,
+    uses_as_module,
+)
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
@@ -49,6 +55,15 @@ def read_the_file(trace: Trace, event: Event, node: ir.Node | None) -> Fix | Non
         return None
     is_proven = is_always and bool(saved)
     return build.make_fix("read the file with `torch.load`", spelling.edits, edits, safe=is_proven)
+
+
+def restrict_to_weights(trace: Trace, load: ir.Call) -> Fix | None:
+    """Never safe: the environment and patches of `torch.load` change only the default."""
+    models = (loaded_by(value) for _, value in uses_as_module(trace, moves=False))
+    if may_hold_objects(trace, load) or any(each and each.node is load for each in models):
+        return None
+    edits = build.add_argument(load, "weights_only=True")
+    return build.make_fix("pass `weights_only=True`", edits, safe=False)
 
 
 def reach_inner_module(trace: Trace, event: Event, prefix: str) -> Fix | None:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from torchlint.facts.data.saved_files import is_own_file, may_hold_objects
+from torchlint.facts.data.saved_files import is_own_file
 from torchlint.facts.trace import Trace
 from torchlint.facts.versions.arguments import is_absent
 from torchlint.facts.versions.uses import Use, survey
-from torchlint.fixes import build
+from torchlint.fixes.checkpoints import restrict_to_weights
 from torchlint.fixes.imports import is_unused
 from torchlint.fixes.versions.names import migration, named_part
 from torchlint.libraries.pytorch.target import Version
@@ -59,10 +59,6 @@ def loads_without_weights_only(trace: Trace, fact: str) -> Iterator[Finding]:
             continue
         if is_own_file(trace, use.call):
             continue
-        fix = None
         can_restrict = use.version >= HAS_WEIGHTS_ONLY and is_absent(use, "pickle_module")
-        if can_restrict and not may_hold_objects(trace, use.call):
-            # Never safe: the environment and patches of `torch.load` change only the default.
-            edits = build.add_argument(use.call, "weights_only=True")
-            fix = build.make_fix("pass `weights_only=True`", edits, safe=False)
+        fix = restrict_to_weights(trace, use.call) if can_restrict else None
         yield Finding(use.call, f"`torch.load` without `weights_only` {fact}", fix=fix)
