@@ -320,6 +320,7 @@ net = torch.load("net.pt").to("cpu")
 net.eval()
 """,
     "TL951 called model": 'print(torch.load("net.pt")(x))',
+    "TL136 part of two names": "torch.optim.lr_scheduler.LinearLR(optimizer, factor=0.5)",
 }
 # Each runs to its end once it is fixed, with no finding left.
 REPAIRED = {

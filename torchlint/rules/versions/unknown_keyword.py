@@ -104,7 +104,7 @@ def _explain(use: Use, call: ir.Call, entry: Entry, keyword: str) -> Finding | N
     names = {name for each in entry.overloads(use.version) for name in each.names}
     if meant := nearest(keyword, (name for name in names if not argument_for(use, name))):
         message += f"; did you mean `{meant}`?"
-        if argument:
+        if argument and sum(keyword in name.split("_") for name in names) < 2:
             edits = build.rename_keyword(argument, meant)
             fix = build.make_fix(f"rename to `{meant}`", edits, safe=False)
     return Finding(node, message, fix=fix)
