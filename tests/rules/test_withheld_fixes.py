@@ -390,6 +390,16 @@ model.weight.requires_grad = False
 model.weight = torch.ones(2, 2)
 assert not model.weight.requires_grad
 """,
+    "TL310 validation and then a test": DROPOUT
+    + """
+for epoch in range(3):
+    update(model(x))
+    with torch.no_grad():
+        print((model(x).argmax(1) == 0).sum().item())
+    with torch.no_grad():
+        print((model(-x).argmax(1) == 0).sum().item())
+        assert not model.training
+""",
 }
 ACCELERATE = """
 from accelerate import Accelerator

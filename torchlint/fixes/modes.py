@@ -11,11 +11,11 @@ from torchlint.facts.training.forwards import EVAL, Forward, forwards_in, is_in_
 from torchlint.fixes import build
 from torchlint.fixes.build import make_fix
 from torchlint.fixes.edit import Fix
-from torchlint.fixes.placing import add_after, add_before, may_jump_out
+from torchlint.fixes.placing import add_after, add_before, may_jump_out, siblings
 from torchlint.libraries.pytorch.autograd import BACKWARD
 from torchlint.libraries.pytorch.nn.module import modules
 from torchlint.syntax import ir
-from torchlint.syntax.ancestry import ancestors, statement_of
+from torchlint.syntax.ancestry import ancestors, block_in, statement_of
 
 
 def _surroundings(trace: Trace, forward: Forward, other: list[Event]) -> list[ir.Node]:
@@ -51,6 +51,25 @@ def _has_part_in_eval_mode(trace: Trace, model: Value) -> bool:
     return any(each.receiver is part for each in trace.find(EVAL) for part in parts)
 
 
+def _last_evaluation(trace: Trace, forward: Forward, first: ir.Node) -> ir.Node:
+    """The last statement of the block to run the model before it trains again."""
+    last, backwards = first, trace.find(BACKWARD)
+    for each in forwards_in(trace):
+        if each.model is not forward.model or each.first.index < forward.stop:
+            continue
+        if each.trains or during(backwards, forward.stop, each.stop):
+            break
+        pair = siblings(trace.module, first, each.node)
+        if pair is None or pair[0] is not first or pair[1].start < last.end:
+            continue
+        block = block_in(ancestors(trace.module, first)[0], first) or []
+        passed = block[block.index(first) : block.index(pair[1]) + 1]
+        if any(map(may_jump_out, passed)) or any(pair[1].contains(e.node) for e in backwards):
+            break
+        last = pair[1]
+    return last
+
+
 def eval_around(trace: Trace, forward: Forward) -> Fix | None:
     """Switch just before the evaluation, and back after it if any training follows."""
     module, name, backwards = trace.module, forward.name, trace.find(BACKWARD)
@@ -67,7 +86,8 @@ def eval_around(trace: Trace, forward: Forward) -> Fix | None:
         return None
     title, edits = f"add `{name}.eval()`", [add_before(module, places[-1], f"{name}.eval()")]
     if switches_back:
-        edits.append(add_after(module, places[-1], f"{name}.train()"))
+        last = _last_evaluation(trace, forward, places[-1])
+        edits.append(add_after(module, last, f"{name}.train()"))
         title += f", and `{name}.train()` afterwards"
     return make_fix(title, *edits, safe=False)
 
