@@ -321,6 +321,15 @@ net.eval()
 """,
     "TL951 called model": 'print(torch.load("net.pt")(x))',
     "TL136 part of two names": "torch.optim.lr_scheduler.LinearLR(optimizer, factor=0.5)",
+    "TL313 optimizer named later": """
+scaler = torch.amp.GradScaler("cpu")
+for batch in DataLoader(x):
+    scaler.scale(model(batch).sum()).backward()
+    nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+    chosen = optimizer
+    scaler.step(chosen)
+    scaler.update()
+""",
 }
 # Each runs to its end once it is fixed, with no finding left.
 REPAIRED = {

@@ -77,6 +77,9 @@ def add_unscale(trace: Trace, clip: Event) -> Fix | None:
     scaler, optimizer = step.given.get("self"), step.given.get("optimizer")
     if not (scaler and optimizer and step.region is clip.region and always_with(clip, step)):
         return None
+    binder = binder_of(trace.module, root_name(optimizer) or optimizer)
+    if binder and binder.start > clip.node.start:
+        return None
     code = f"{operand(scaler)}.unscale_({optimizer.text})"
     return make_fix(f"add `{code}`", add_before(trace.module, clip.node, code), safe=False)
 
