@@ -330,6 +330,17 @@ for batch in DataLoader(x):
     scaler.step(chosen)
     scaler.update()
 """,
+    "TL567 state for the old layout": """
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.rnn, self.head = nn.GRU(6, 4), nn.Linear(4, 2)
+    def forward(self, x):
+        output, _ = self.rnn(x, torch.zeros(1, x.size(1), 4))
+        return self.head(output[:, -1])
+for batch in DataLoader(torch.zeros(8, 5, 6), batch_size=4):
+    Net()(batch)
+""",
 }
 # Each runs to its end once it is fixed, with no finding left.
 REPAIRED = {

@@ -2,10 +2,11 @@
 
 from torchlint.domain.events import Event
 from torchlint.domain.objects import Instance
-from torchlint.domain.tensors import Tensor
+from torchlint.domain.shapes import same
+from torchlint.domain.tensors import Tensor, presumed
 from torchlint.domain.values import NONE, Value, items_of
 from torchlint.facts.callers import has_one_caller, is_same_for_all
-from torchlint.facts.layers import construction
+from torchlint.facts.layers import construction, shape_given
 from torchlint.facts.modules.classes import LOSS_BASE, constructor_arguments, is_plainly_data
 from torchlint.facts.modules.instances import as_module
 from torchlint.facts.trace import Trace
@@ -19,7 +20,20 @@ from torchlint.syntax.names import names_in
 _PLAIN = ("ReLU", "LeakyReLU", "GELU", "SiLU", "ELU", "Sigmoid", "Tanh", "Softplus", "Flatten")
 
 
+def _has_state_for_old_layout(run: Event) -> bool:
+    """Whether its first state has a row for each item of dimension 1, and so would not fit."""
+    given, state = shape_given(run, "input"), run.args.get("hx", NONE)
+    parts = items_of(state)
+    like = presumed(parts.values[0] if parts and parts.values else state)
+    if like is None or like.shape.rank != 3 or given.rank != 3:
+        return False
+    rows, (first, second, _) = like.shape.dims[1], given.dims
+    return same(rows, second) and not same(rows, first)
+
+
 def set_batch_first(run: Event, trace: Trace) -> Fix | None:
+    if "hx" in run.given and _has_state_for_old_layout(run):
+        return None
     made = construction(run.layer, trace)
     if made and "batch_first" not in made.args:  # a stack has the layout of its layer
         made = construction(made.args.get("encoder_layer") or made.args.get("decoder_layer"), trace)
