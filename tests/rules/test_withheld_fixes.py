@@ -420,6 +420,19 @@ for epoch in range(3):
         print((model(-x).argmax(1) == 0).sum().item())
         assert not model.training
 """,
+    "TL310 helper that also runs in eval mode": DROPOUT
+    + """
+@torch.no_grad()
+def report():
+    print((model(x).argmax(1) == 0).sum().item())
+for epoch in range(3):
+    model.eval()
+    report()
+    assert not model.training
+    model.train()
+    update(model(x))
+report()
+""",
 }
 ACCELERATE = """
 from accelerate import Accelerator

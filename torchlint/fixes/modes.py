@@ -1,13 +1,19 @@
 """Edits that set a model's mode where it is run."""
 
 from torchlint.domain.events import Event
-from torchlint.domain.values import Cell, Value
+from torchlint.domain.values import FALSE, Cell, Value
 from torchlint.facts.bindings import binds
 from torchlint.facts.modules.dropout import ATTENTION
 from torchlint.facts.modules.instances import Method
 from torchlint.facts.order import during, rounds_around, span_of
 from torchlint.facts.trace import Trace
-from torchlint.facts.training.forwards import EVAL, Forward, forwards_in, is_in_training_loop
+from torchlint.facts.training.forwards import (
+    EVAL,
+    Forward,
+    forwards_in,
+    is_in_training_loop,
+    mode_of,
+)
 from torchlint.fixes import build
 from torchlint.fixes.build import make_fix
 from torchlint.fixes.edit import Fix
@@ -74,13 +80,15 @@ def eval_around(trace: Trace, forward: Forward) -> Fix | None:
     """Switch just before the evaluation, and back after it if any training follows."""
     module, name, backwards = trace.module, forward.name, trace.find(BACKWARD)
     places = _surroundings(trace, forward, backwards)
+    runs = _runs_of(trace, forward)
+    unswitched = [each for each in runs if any(mode_of(e) != FALSE for e in each.moded)]
     switches_back = any(
         during(backwards, each.stop, each.region.entry.stop) or is_in_training_loop(trace, each)
-        for each in _runs_of(trace, forward)
+        for each in unswitched
     )
     if switches_back:
-        if _has_part_in_eval_mode(trace, forward.model):
-            return None  # `train()` would switch that part too
+        if len(unswitched) < len(runs) or _has_part_in_eval_mode(trace, forward.model):
+            return None  # `train()` would undo the `eval()` of another caller, or of that part
         places = [each for each in places if not may_jump_out(each)]
     if not places:
         return None
