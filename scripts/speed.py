@@ -28,6 +28,17 @@ for path in pathlib.Path(sys.argv[1]).rglob("*.py"):
     except libcst.ParserSyntaxError:
         pass
 """
+# The first file only loads the code. Start-up varies by more than a small program costs.
+PAST_START_UP = """
+import sys, time
+from torchlint.cli.main import main
+from torchlint.engine.runtime import collect_by_hand
+collect_by_hand()
+for file in sys.argv[1:]:
+    start = time.process_time()
+    assert main(["--no-cache", "--jobs=1", "--quiet", file]) < 2
+print(time.process_time() - start)
+"""
 TORCHLINT = [sys.executable, "-m", "torchlint", "--output-format=concise"]
 ALONE = [*TORCHLINT, "--no-cache", "--jobs=1"]
 
@@ -83,21 +94,24 @@ def compare_growth(project: Path) -> None:
 
 
 def compare_program_sizes(runs: int) -> None:
-    """Start-up would hide the growth, so the time for an empty program is taken off."""
+    def written(folder: Path, kind: str, count: int) -> str:
+        first, part = PROGRAMS[kind]
+        folder.mkdir()
+        (folder / "sizes.yaml").write_text("".join(f"k{n}: 4\n" for n in range(count)))
+        script, parts = folder / "main.py", (part.format(n=n) for n in range(count))
+        script.write_text(f"import torch, yaml\nfrom torch import nn\n{first}{''.join(parts)}")
+        return str(script)
 
     def seconds(kind: str, count: int) -> float:
-        first, part = PROGRAMS[kind]
         with tempfile.TemporaryDirectory() as scratch:
-            Path(scratch, "sizes.yaml").write_text("".join(f"k{n}: 4\n" for n in range(count)))
-            script, parts = Path(scratch, "main.py"), (part.format(n=n) for n in range(count))
-            script.write_text(f"import torch, yaml\nfrom torch import nn\n{first}{''.join(parts)}")
-            return min(measure([*ALONE, str(script)]).cpu for _ in range(runs))
+            files = [written(Path(scratch, str(each)), kind, each) for each in (1, count)]
+            command = [sys.executable, "-c", PAST_START_UP, *files]
+            return min(float(subprocess.check_output(command).split()[-1]) for _ in range(runs))
 
     print("Ten times the parts of a program (cpu time past start-up)")
     for kind, count in {"loops": 30, "layers": 500, "settings": 200}.items():
-        empty, few, many = (seconds(kind, each) for each in (0, count, 10 * count))
-        ratio = (many - empty) / (few - empty)
-        print(f"  {f'{10 * count} {kind}':24} {many - empty:7.2f} s {ratio:7.2f} times")
+        few, many = seconds(kind, count), seconds(kind, 10 * count)
+        print(f"  {f'{10 * count} {kind}':24} {many:7.2f} s {many / few:7.2f} times")
 
 
 def compare_jobs_and_cache(corpus: Path) -> None:

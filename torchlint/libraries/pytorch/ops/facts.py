@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from torchlint.domain.library import LIBRARY, Call, Row, Transfer
+from torchlint.domain.objects import Instance
 from torchlint.domain.shapes import Shape, as_dim, dim_value, product, unknown_dim
 from torchlint.domain.slots import AT_LEAST, PRESUMED
 from torchlint.domain.tensors import Tensor, current, is_floating, is_integral, presumed
@@ -154,6 +155,12 @@ def _item(call: Call) -> Value:
 @LIBRARY.row("torch.is_tensor", "value")
 def _is_tensor(call: Call) -> Value:
     return call.invoke("isinstance", call["value"], Api("torch.Tensor"))
+
+
+@LIBRARY.row("torch.overrides.is_tensor_like", "value")
+def _is_tensor_like(call: Call) -> Value:
+    """Any object with a `__torch_function__` counts too."""
+    return call.unknown("bool") if isinstance(call["value"], Instance) else _is_tensor(call)
 
 
 tensor_row("__len__", "input:tensor")(lambda call: size_along(tensor(call), 0))
