@@ -208,3 +208,10 @@ def test_show_settings_says_where_each_came_from(torchlint):
     listed = json.loads(torchlint("--show-settings", "--torch-version", "2.4", form="json").out)
     assert {"name": "torch-version", "value": "2.4", "origin": "command line"} in listed
     assert set(KEYS) - {row["name"] for row in listed} == {"extend-exclude"}
+
+
+def test_a_report_never_replaces_code(torchlint):
+    torchlint.write("a.py")
+    result = torchlint("--output-file", "a.py")
+    assert result.status == 2 and "a.py" in result.err
+    assert torchlint.read("a.py") == BUGGY

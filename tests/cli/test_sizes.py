@@ -125,3 +125,17 @@ def test_an_installed_package_is_read_and_never_imported(torchlint, way):
     ]
     assert "site-packages" in torchlint("--show-settings", *flags, "train.py").out
     assert not (torchlint.folder / "imported").exists()
+
+
+@pytest.mark.parametrize("call", ["Nte()", "Net(widht=3)", "Net"])
+def test_a_call_that_builds_no_model_is_refused(torchlint, call):
+    torchlint.write("model.py", f"{MODEL}other = Net()\n")
+    result = torchlint("--summary", "--model", call, "model.py")
+    assert result.status == 2 and f"`{call}` builds no module" in result.err
+
+
+def test_a_missing_optimizer_is_named_as_the_reason(torchlint):
+    torchlint.write("model.py", MODEL)
+    result = torchlint("--summary", "--model", "Net()", "--input", "2,4", "model.py", form="json")
+    (model,) = json.loads(result.out)
+    assert [each.partition(":")[0] for each in model["unknown"]] == ["the optimizer"]

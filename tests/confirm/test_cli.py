@@ -195,3 +195,16 @@ def test_no_configuration_can_start_a_run(torchlint):
     result = torchlint()
     assert result.status == 2
     assert "confirm" in result.err
+
+
+@pytest.mark.parametrize("how", [["--confirm"], ["--confirm-with", f"{PYTHON} a.py --width 7"]])
+def test_a_finding_of_a_listed_run_is_confirmed(torchlint, how):
+    torchlint.write(
+        "a.py",
+        "import argparse, torch\nparser = argparse.ArgumentParser()\n"
+        "parser.add_argument('--width', type=int, default=8)\n"
+        "torch.nn.Linear(parser.parse_args().width, 2)(torch.zeros(4, 8))\n",
+    )
+    torchlint.write("torchlint.toml", 'runs = ["a.py --width 7"]\n')
+    result = torchlint(*how, "--fail-on-confirmed")
+    assert result.status == 1 and "[confirmed" in result.out

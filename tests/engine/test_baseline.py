@@ -12,14 +12,13 @@ NAME = "torchlint-baseline.json"
 def test_only_new_findings_fail_and_moved_lines_are_not_new(torchlint, monkeypatch):
     torchlint.write("sub/a.py")
     torchlint.write("b.ipynb", notebook(HEAD, BUG))
-    torchlint.write("old.py", "print 'x'\n")
     assert torchlint("--write-baseline").status == 0
     assert json.loads(torchlint.read(NAME))["version"] == 1
     torchlint.write("sub/a.py", f"{HEAD}\r\n\r\nif x is not None:\r\n    {BUG}")
     torchlint.write("b.ipynb", notebook("", HEAD, "pass\n" + BUG))
     result = torchlint()
-    assert result.status == 0 and "hides 3 known findings" in result.err
-    assert len(torchlint("--no-baseline").found) == 3
+    assert result.status == 0 and "hides 2 known findings" in result.err
+    assert len(torchlint("--no-baseline").found) == 2
     torchlint.write("sub/a.py", HEAD + "x.mean().backward(retain_variables=True)\n" + BUG)
     monkeypatch.chdir("sub")
     assert torchlint("--select", "TL130").found == ["a.py:3:19 TL130"]
@@ -41,6 +40,17 @@ def test_a_failed_analysis_costs_the_baseline_nothing(torchlint, monkeypatch):
     monkeypatch.setattr(analysis, "trace_of", lambda *arguments: 1 / 0)
     assert torchlint("--write-baseline", "--no-cache").status == 2
     assert torchlint.read(NAME) == recorded and "TL130" in recorded
+
+
+@pytest.mark.parametrize("damage", [b"print 'x'\n", b"s = '\xe9'\n"])
+def test_unchecked_code_is_not_recorded_and_loses_no_entry(torchlint, damage):
+    torchlint.write("a.py")
+    torchlint("--write-baseline")
+    recorded = torchlint.read(NAME)
+    torchlint.write("a.py", BUGGY.encode() + damage)
+    assert "is not recorded" in torchlint("--write-baseline").err
+    assert torchlint.read(NAME) == recorded
+    assert torchlint().status == 1
 
 
 def test_a_copy_of_a_known_line_is_new(torchlint):

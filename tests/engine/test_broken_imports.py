@@ -1,6 +1,11 @@
+import json
+
 import pytest
 
 from tests.command import BUGGY, FIXED
+from torchlint.engine.outcome import Job
+from torchlint.engine.perform import perform
+from torchlint.engine.settings import Settings
 
 BROKEN = "import torch\ndef build(:\n"
 
@@ -53,7 +58,9 @@ def test_one_that_the_user_has_accepted_is_named_and_fails_nothing(torchlint, co
     if config:
         torchlint.write("torchlint.toml", config)
     else:
-        torchlint("--write-baseline")
+        (error,) = perform(Job(torchlint.folder / "model.py", Settings())).diagnostics
+        stored = {"version": 1, "files": {"model.py": [error.fingerprint]}}
+        torchlint.write("torchlint-baseline.json", json.dumps(stored))
     result = torchlint("a.py", form="full")
     assert result.status == 0 and "model.py: it is imported, and not checked" in result.err
     assert result.out == "Checked 1 file: no errors and no warnings. Skipped model.py.\n"

@@ -147,3 +147,81 @@ def test_a_script_sets_the_defaults_for_what_it_imports(torchlint, setter, made,
     assert [each[-5:] for each in torchlint("parts.py").found] == [code]
     torchlint.write("train.py", f"import torch, parts\ntorch.set_default_{setter}\nparts.f()\n")
     assert not torchlint("parts.py").found
+
+
+def net(width):
+    return f"import torch\nnet = torch.nn.Linear({width}, 2)\n"
+
+
+USE = "import torch\nfrom model import net\nnet(torch.zeros(4, 8))\n"
+
+
+@pytest.mark.parametrize(
+    ("change", "taken"),
+    [
+        ("sys.path.insert(0, 'a')", "a"),
+        ("sys.path.insert(0, 'a'); sys.path.insert(0, 'b')", "b"),
+        ("sys.path.append('a')", "."),
+        ("import model; sys.path.insert(0, 'a')", None),
+        ("import set_paths", "b"),
+    ],
+)
+def test_an_import_takes_the_file_that_python_does(torchlint, change, taken):
+    folders = (".", "a", "b")
+    torchlint.write("set_paths.py", "import sys\nsys.path.insert(0, 'b')\n")
+    use = USE if taken else "import torch\nmodel.net(torch.zeros(4, 8))\n"
+    torchlint.write("train.py", f"import sys\n{change}\n{use}")
+    for wrong in folders:
+        for each in folders:
+            torchlint.write(f"{each}/model.py", net(9 if each == wrong else 8))
+        assert bool(torchlint("train.py").found) == (wrong == (taken or "."))
+
+
+@pytest.mark.parametrize(
+    "change", ["sys.path.append('../lib')", "sys.path.extend(['../lib'])", "addsitedir('../lib')"]
+)
+def test_a_folder_on_the_path_is_followed(torchlint, change):
+    torchlint.write("lib/model.py", net(9))
+    torchlint.write("run/train.py", f"import sys\nfrom site import addsitedir\n{change}\n{USE}")
+    assert torchlint("run").found == ["run/train.py:6:5 TL560"]
+
+
+READS_OPTION = """\
+import argparse, torch, yaml
+parser = argparse.ArgumentParser()
+parser.add_argument("--config", default="good.yaml")
+width = yaml.safe_load(open(parser.parse_args().config))["width"]
+torch.nn.Linear(width, 2)(torch.zeros(4, 8))
+"""
+COMPOSES = """\
+import hydra, torch
+@hydra.main(config_path="conf", config_name="main")
+def main(settings):
+    torch.nn.Linear(settings.model.width, 2)(torch.zeros(4, 8))
+main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("train.py --config bad.yaml", None),
+        ("train.py --conf=bad.yaml", None),
+        ("train.py --confg bad.yaml", "no one option in sight is called `--confg`"),
+        ("train.py --config gone.yaml", "there is no file `gone.yaml`"),
+        ("compose.py model=bad", None),
+        ("compose.py model=gone", "there is no file `model/gone.yaml`"),
+        ("compose.py -m model=good,bad", "a sweep is several runs"),
+    ],
+)
+def test_a_run_is_followed_or_says_why_not(torchlint, line, cause):
+    torchlint.write("train.py", READS_OPTION)
+    torchlint.write("compose.py", COMPOSES)
+    torchlint.write("conf/main.yaml", "defaults:\n  - model: good\n")
+    for folder in (".", "conf/model"):
+        torchlint.write(f"{folder}/good.yaml", "width: 8\n")
+        torchlint.write(f"{folder}/bad.yaml", "width: 7\n")
+    torchlint.write("torchlint.toml", f'runs = ["{line}"]\n')
+    for result in (torchlint(), torchlint()):  # the second comes from the cache
+        assert len(result.found) == (cause is None)
+        assert cause in result.err if cause else "not followed" not in result.err

@@ -46,6 +46,7 @@ def test_every_layout_is_found_and_fixed_alike(torchlint, layout, encoding):
         "pip install torch",
         "cd /content",
         "%%bash\nls -l (",
+        "%%some_language\nSELECT * FROM rows",
         "# a comment first\n%%writefile other.py\n" + BUG,
         "%time for i in range(3): pass",
         "%timeit",
@@ -62,6 +63,7 @@ def test_ipython_syntax_is_understood(torchlint, cell):
     ("magic", "place"),
     [
         ("%%time\n", "2:18"),
+        ("%%some_profiler\n", "2:18"),
         ("%%capture --no-stderr out\n", "2:18"),
         ("%%time\n  ", "2:20"),
         (">>> if x is not None:\n...     ", "2:26"),

@@ -136,7 +136,7 @@ def _sizes(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="SHAPE",
-        help="an argument for the models that nothing calls, as in 8,3,224,224 or 8,512:int64",
+        help="an argument to call each model with, as in 8,3,224,224 or 8,512:int64",
     )
     add("--memory", type=_memory, metavar="SIZE", help="find the largest batch for, say, 24GiB")
 

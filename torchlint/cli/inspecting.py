@@ -7,6 +7,7 @@ from pathlib import Path
 
 from torchlint.cli import presenting
 from torchlint.engine.inspection import Inspection, distinct, inspect
+from torchlint.engine.settings import UsageError
 from torchlint.engine.workspace import Workspace
 from torchlint.report import sizes
 from torchlint.report.text import Palette
@@ -19,21 +20,25 @@ def show_sizes(
     files: Sequence[Path], workspace: Workspace, options: Namespace, data: bytes | None
 ) -> bool:
     """Whether every file could be read."""
-    whole, is_whole = Inspection(), True
+    whole, is_whole, is_built = Inspection(), True, False
     for file in files:
         try:
             source = from_bytes(file, read_bytes(file) if data is None else data)
-            found = inspect(
-                _with_model(source, options.model), workspace.settings_for(file), options.input
-            )
+            longer = _with_model(source, options.model)
+            found = inspect(longer, workspace.settings_for(file), options.input)
         except SourceError as error:
             presenting.complain(f"{file} was not read: {error}")
             is_whole = False
             continue
         for name in sorted(found.exhausted):
             presenting.complain(f"{file}: the budget for {name} ran out", "warning")
+        last_line = longer.text.rstrip("\n").rfind("\n")
+        namings = (each.node for each in found.models if each.node.source.path == file)
+        is_built |= any(each.start > last_line for each in namings)
         whole.values += found.values
         whole.models += found.models
+    if options.model and is_whole and not is_built:
+        raise UsageError(f"--model: `{options.model}` builds no module in these files")
     values, as_json = distinct(whole.values), options.output_format == "json"
     paint = Palette() if options.output_file else Palette.of(sys.stdout)
     if options.summary and as_json:

@@ -20,7 +20,7 @@ from torchlint.engine.patterns import Pattern
 from torchlint.engine.run import run_jobs
 from torchlint.engine.runtime import collect_by_hand
 from torchlint.engine.settings import Selection, UsageError
-from torchlint.engine.workspace import Workspace, absolute
+from torchlint.engine.workspace import SUFFIXES, Workspace, absolute
 from torchlint.report.text import Palette, printable, shown_path
 from torchlint.syntax.reading import read_stream
 from torchlint.syntax.source import SourceError
@@ -98,6 +98,8 @@ def _check(options: Namespace) -> int:
         elif not discovery.errors:
             _show_settings(files[0] if files else absolute("-"), workspace, options)
         return FAILURE if discovery.errors else CLEAN
+    if (report := options.output_file) and report.exists() and report.suffix in SUFFIXES:
+        raise UsageError(f"{report}: the report would replace this code; name another file")
     data = _standard_input() if reads_stdin(options) else None
     if options.show_values or options.summary:
         from torchlint.cli.inspecting import show_sizes  # loads the model

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TextIO
 
 from torchlint.engine.baseline import DEFAULT_NAME, Baseline, read_baseline
-from torchlint.engine.diagnostic import ANALYSIS_FAILED, NOT_CHECKED, Diagnostic
+from torchlint.engine.diagnostic import NOT_CHECKED, Diagnostic
 from torchlint.engine.outcome import Outcome
 from torchlint.engine.saving import save
 from torchlint.engine.settings import UsageError
@@ -124,7 +124,9 @@ def _show_aside(diagnostics: Sequence[Diagnostic]) -> None:
 
 def write_baselines(outcomes: Sequence[Outcome], workspace: Workspace) -> None:
     """Replace the entries of the files that were checked, and keep those of the others."""
-    _show_aside([each for each in _diagnostics(outcomes) if each.code == ANALYSIS_FAILED])
+    _show_aside(unchecked := [e for e in _diagnostics(outcomes) if e.code in NOT_CHECKED])
+    if unchecked:
+        complain("code that cannot be checked is not recorded: mend it, or exclude it", "warning")
     here = Path.cwd()
     common = Path(os.path.commonpath([each.path.parent for each in outcomes] or [here]))
     default = (here if common.is_relative_to(here) else common) / DEFAULT_NAME

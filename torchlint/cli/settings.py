@@ -58,7 +58,10 @@ def _settings(file: Path, workspace: Workspace, options: Namespace) -> Iterator[
     chosen = _FLAG if options.config or options.isolated else "the nearest"
     yield Setting("configuration", written if config.file else None, chosen)
     own = config.selection
-    yield from layers("select", list((own and own.select) or ()), options.select)
+    if (own and own.select is not None) or options.select is not None:
+        yield from layers("select", list((own and own.select) or ()), options.select)
+    else:
+        yield Setting("select", "every rule that is not opt-in", _DEFAULT)
     yield from layers(
         "extend-select", list(own.extend_select if own else ()), options.extend_select
     )

@@ -129,6 +129,7 @@ def snippet(subject: Subject, route: Route, edits: Sequence[Edit] = ()) -> Snipp
         origin=str(origin),
         starts=[str(each) for each in dict.fromkeys(starts)],
         main=name(main),
+        arguments=list(subject.project.arguments) if route.trace is subject.trace else [],
         entry=route.entry,
         facts=_facts(route, texts, name),
         options=choices_under(guard, Reason.OPTION),

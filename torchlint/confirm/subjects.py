@@ -1,13 +1,14 @@
 """Get back from a reported finding to what the analysis knew about it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from torchlint.confirm.child.plan import EVENT, FLAGGED, STEP
 from torchlint.domain.events import Event
 from torchlint.domain.guards import implies
+from torchlint.engine.analysis import project_for
 from torchlint.engine.catalog import catalog
 from torchlint.engine.diagnostic import Diagnostic
 from torchlint.engine.examination import traced
@@ -91,10 +92,9 @@ def subjects_in(
     wanted = {
         (each.code, each.location.offset_in(source), each.message): each for each in diagnostics
     }
-    # A snippet gets no command line, so what only a line of `runs` shows is left alone.
-    launches = {each.script: each for each in job.settings.launches if not each.arguments}
-    for launch in (launches.pop(job.path, Launch(job.path)), *launches.values()):
-        project = Project(job.settings.roots, packages=job.settings.packages)
+    launches = job.settings.launches or (Launch(job.path),)
+    for launch in sorted(launches, key=lambda each: each.script != job.path):
+        project = project_for(launch, replace(job.settings, cache=None))
         is_own = launch.script == job.path
         module = (parse(source) if is_own else project.load(launch.script)) if wanted else None
         if module is None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from torchlint.engine.diagnostic import ANALYSIS_FAILED, Diagnostic
+from torchlint.engine.diagnostic import NOT_CHECKED, Diagnostic
 from torchlint.engine.settings import UsageError
 from torchlint.syntax.encoding import decode
 from torchlint.syntax.reading import read_bytes
@@ -31,8 +31,8 @@ class Baseline:
         return tuple(self.files.get(self._key(file), ()))
 
     def record(self, file: Path, diagnostics: Sequence[Diagnostic]) -> int:
-        """How many findings the file now has. One whose analysis failed loses none."""
-        found = Counter(each.fingerprint for each in diagnostics if each.code != ANALYSIS_FAILED)
+        """How many findings the file now has. One that was not checked in full loses none."""
+        found = Counter(each.fingerprint for each in diagnostics if each.code not in NOT_CHECKED)
         if found.total() < len(diagnostics):
             found |= Counter(self.known_in(file))
         self.files[self._key(file)] = sorted(found.elements())

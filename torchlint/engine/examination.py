@@ -1,6 +1,7 @@
 """Analyse one run of one file. It serves that file, and each that the run reaches."""
 
 import os
+import shlex
 import traceback
 import zlib
 from dataclasses import dataclass, field, replace
@@ -32,6 +33,7 @@ from torchlint.libraries.tables import library
 from torchlint.project.consulted import Stamp, digest_of, stamp_of
 from torchlint.project.imports import uses_only
 from torchlint.project.loader import Project
+from torchlint.project.locating import Added
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Rule
 from torchlint.syntax import ir
@@ -65,7 +67,7 @@ def traced(
         return Trace(module, version, files={module.source: module})
     trace = analysis.trace_of(module, project, version)
     trace.release_of = partial(_release_in_use, module.source.path, project)
-    others = replace(project, arguments=(), added=(), broken={}, unread_settings={})
+    others = replace(project, arguments=(), added=Added(), broken={}, unread_settings={})
     trace.trace_writers = lambda: [
         trace.adopt(analysis.trace_of(each, others, version))
         for each in filter(None, map(others.load, launch.writers))
@@ -110,6 +112,11 @@ def examined(
         Notice(str(path), f"its settings are taken for unknown: {cause}")
         for path, cause in project.unread_settings.items()
     ]
+    line = shlex.join((source.path.name, *launch.arguments))
+    made.notices += (
+        Notice(str(source.path), f"the run `{line}` is not followed in full: {cause}")
+        for cause in dict.fromkeys(project.unfollowed)
+    )
     made.seen, made.consulted = _seen(trace, settings), _consulted(project)
     others = (path for path, digest in project.consulted.items() if digest and path.suffix != ".py")
     made.stamps = {str(path): stamp_of(path) for path in (*project.loaded, *others)}

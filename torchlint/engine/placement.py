@@ -12,6 +12,7 @@ from torchlint.facts.trace import Trace, forget_events
 from torchlint.fixes.edit import Fix
 from torchlint.libraries.summaries import is_summary
 from torchlint.project.loader import Project
+from torchlint.project.locating import Added
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Rule, Severity
 from torchlint.syntax import ir
@@ -74,7 +75,7 @@ class _Placer:
         """Whether the imported file has this finding whoever calls it."""
         module = self.trace.files[finding.node.source]
         if module not in self.alone:
-            project = replace(self.project, arguments=(), added=())
+            project = replace(self.project, arguments=(), added=Added())
             self.alone[module] = self.trace.adopt(
                 trace_of(module, project, self.trace.torch_version)
             )

@@ -301,9 +301,13 @@ def _with_parts(instance: Instance) -> list[Instance]:
     return list(found)
 
 
-def _may_swap(method: ir.Function, name: str, part: Instance) -> bool:
-    """Whether a method that sets an attribute may put an object of another class there."""
-    return name in method.stored_attributes and part.class_name not in method.mentions
+def _builds_a_sibling(run: Run, method: ir.Function, part: Value) -> bool:
+    """Whether it names another class from the package of a library's object, and not its own."""
+    if not (isinstance(part, Instance) and isinstance(part.cls, Api)):
+        return False
+    package, _, own = part.cls.name.rpartition(".")
+    siblings = {name for name in method.mentions if f"{package}.{name}" in run.library.bases}
+    return bool(siblings) and own not in siblings
 
 
 def _forget_what_it_changes(run: Run, instance: Instance, method: ir.Function) -> None:
@@ -315,8 +319,7 @@ def _forget_what_it_changes(run: Run, instance: Instance, method: ir.Function) -
         }
     for name in sorted(stored):
         havoc.forget(run, [old := instance.slots[name]])
-        is_stock = isinstance(old, Instance) and isinstance(old.cls, Api)
-        if isinstance(old, Instance) and is_stock and _may_swap(method, name, old):
+        if name in method.stored_attributes and _builds_a_sibling(run, method, old):
             instance.slots[name] = replacement(old, name)
         else:
             instance.slots[name] = names.unknown_unless_object(old, name)

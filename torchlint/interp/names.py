@@ -14,6 +14,7 @@ from torchlint.domain.values import MISSING, NONE, Api, Const, Reason, Symbol, V
 from torchlint.interp import statements
 from torchlint.interp.state import CHARACTERS_OF_ONE_IMPORT, Frame, Run
 from torchlint.libraries import summaries
+from torchlint.project.locating import Added
 from torchlint.syntax import ir
 
 _BUILTINS = frozenset(dir(builtins))
@@ -156,7 +157,18 @@ def import_modules(frame: Frame, node: ir.Import) -> bool:
     for alias in node.aliases:
         dotted = alias.name if alias.rename else alias.name.partition(".")[0]
         bind(frame, alias.rename or dotted, _deferred_import(frame, dotted, 0))
+        if alias.name.rpartition(".")[2] not in frame.scope.module.mentions:
+            _run_if_it_adds_paths(frame, alias.name)
     return True
+
+
+def _run_if_it_adds_paths(frame: Frame, dotted: str) -> None:
+    """A file that is imported and never used may be there to extend `sys.path`."""
+    run, parts = frame.run, dotted.split(".")
+    if parts[0] not in run.library.packages and parts[0] not in sys.stdlib_module_names:
+        for path in list(run.project.along(parts, 0, frame.scope.module.source.path))[-1:]:
+            if run.project.holds_text(path, "sys.path"):
+                scope_of(run, module_at(run, path))
 
 
 def import_names(frame: Frame, node: ir.ImportFrom) -> bool:
@@ -185,6 +197,7 @@ def is_missing(frame: Frame, statement: ir.Node) -> bool:
 
 def _deferred_import(frame: Frame, dotted: str, level: int, name: str | None = None) -> Value:
     run, importer = frame.run, frame.scope.module.source.path
+    added = run.project.added  # as it is now, whenever the name is first used
 
     def resolve() -> Value:
         parts = dotted.split(".") if dotted else []
@@ -193,7 +206,7 @@ def _deferred_import(frame: Frame, dotted: str, level: int, name: str | None = N
             folder = folders[min(level, len(folders)) - 1]
             module: Value = module_at(run, run.project.package_file(folder))
         else:
-            module = _top_level(run, parts.pop(0), importer)
+            module = _top_level(run, parts.pop(0), importer, added)
         for part in parts:
             module = _submodule(run, module, part) or _member_of(run, module, part)
         return _member_of(run, module, name) if name else module
@@ -236,13 +249,13 @@ def from_source(run: Run, name: Api) -> Value:
     return run.sources[name]
 
 
-def _top_level(run: Run, name: str, importer: Path) -> Value:
+def _top_level(run: Run, name: str, importer: Path, added: Added | None = None) -> Value:
     if run.project.is_installed(importer) or name in run.library.packages:
         homes = (each / "__init__.py" for each in importer.parents if each.name == name)
         home = next(homes, None) if run.library.follows(f"{name}.models") else None
         return module_at(run, home) if home and home.is_file() else run.library.resolve(name)
     is_outside = name in sys.stdlib_module_names
-    path = None if is_outside else run.project.locate(name, importer)
+    path = None if is_outside else run.project.locate(name, importer, added)
     return module_at(run, path) if path else run.library.resolve(name)
 
 

@@ -73,6 +73,7 @@ class Project(Locator):
     loaded: set[Path] = field(default_factory=set)
     broken: dict[Path, tuple[Source, SourceError]] = field(default_factory=dict)
     unread_settings: dict[Path, str] = field(default_factory=dict)  # each with the cause
+    unfollowed: list[str] = field(default_factory=list)  # what `arguments` ask for in vain
     _decorated: dict[Path, dict[str, list[Path]]] = field(default_factory=dict)
 
     def load(self, path: Path) -> ir.Module | None:
@@ -108,6 +109,12 @@ class Project(Locator):
             return None
         home = self.packages / package / "__init__.py"
         return home if self._exists(home) and package in built_on_torch(self.packages) else None
+
+    def holds_text(self, path: Path, words: str) -> bool:
+        text = text_of(path)
+        if text.digest:
+            self.consulted[path] = text.digest
+        return words in text.content
 
     def may_define(self, path: Path, name: str) -> bool:
         """Whether a star import of a file can bring a name. Reading is cheaper than parsing."""

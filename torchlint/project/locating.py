@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path, PurePath
+from typing import NamedTuple
 
 from torchlint.project.consulted import Consulted, digest_of
 
@@ -33,30 +34,41 @@ def root_above(folder: Path) -> Path | None:
     return next((p for p in parents if _is_root(p)), None)
 
 
+class Added(NamedTuple):
+    """The folders that a program has put on `sys.path`, before and after the usual ones."""
+
+    first: tuple[Path, ...] = ()
+    last: tuple[Path, ...] = ()
+
+
 @dataclass
 class Locator:
     roots: tuple[Path, ...] = ()  # configured source roots, searched after the file's own folder
-    added: tuple[Path, ...] = ()  # the folders that the program has put on `sys.path`
+    added: Added = field(default_factory=Added)
     consulted: Consulted = field(default_factory=dict)  # everything that the findings depend on
     _search_paths: dict[Path, list[Path]] = field(default_factory=dict)
-    _located: dict[tuple[str, Path, tuple[Path, ...]], Path | None] = field(default_factory=dict)
+    _located: dict[tuple[str, Path, Added], Path | None] = field(default_factory=dict)
 
-    def locate(self, name: str, importer: Path) -> Path | None:
+    def locate(self, name: str, importer: Path, added: Added | None = None) -> Path | None:
         """The file or namespace folder of a top-level module, as a script would find it."""
-        if (key := (name, importer, self.added)) not in self._located:
-            self._located[key] = self._search(name, importer)
+        if (key := (name, importer, added or self.added)) not in self._located:
+            self._located[key] = self._search(*key)
         return self._located[key]
 
-    def add_folder(self, folder: PurePath, script: Path) -> None:
+    def add_folder(self, folder: PurePath, script: Path, *, is_first: bool) -> None:
         """A relative one may be meant from the script's own folder, or from one above."""
         for each in (Path(os.path.normpath(root / folder)) for root in self.search_path(script)):
             if os.path.isdir(each):
-                self.added = tuple(dict.fromkeys((*self.added, each)))
+                first, last = self.added
+                if each not in (first[:1] if is_first else last):
+                    self.added = (
+                        Added((each, *first), last) if is_first else Added(first, (*last, each))
+                    )
                 return
             self.consulted.setdefault(each, digest_of(each))
 
-    def _search(self, name: str, importer: Path) -> Path | None:
-        candidates = [*self.search_path(importer), *self.added]
+    def _search(self, name: str, importer: Path, added: Added) -> Path | None:
+        candidates = [*added.first, *self.search_path(importer), *added.last]
         for root in candidates:
             if root.name == name and self._exists(root / "__init__.py"):
                 continue  # a package's own name means the package, not a namesake inside it

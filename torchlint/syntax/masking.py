@@ -27,6 +27,10 @@ _PROMPT = re.compile(r">>>|\.\.\.(?= +\S)")  # IPython strips these from pasted 
 _INDENTATION = re.compile(r"[ \t\f]*")
 _CELL_MAGIC = re.compile(r"(?:[ \t]*(?:#[^\n]*)?\n)*[ \t]*%%(\w+)")
 _PYTHON_CELL_MAGICS = {"time", "timeit", "capture", "prun", "memit", "debug", "px", "ipytest"}
+_OTHER_CELL_MAGICS = frozenset(
+    """bash sh shell script sx system cmd powershell writefile file python python2 python3 pypy
+    cython perl ruby js javascript html svg latex markdown sql bigquery R cu cuda""".split()
+)
 
 
 def blank(code: str) -> str:
@@ -35,6 +39,12 @@ def blank(code: str) -> str:
 
 def is_foreign_cell(code: str) -> bool:
     """Whether a cell magic hands the cell to something other than the notebook's Python."""
+    magic = _CELL_MAGIC.match(code)
+    return magic is not None and magic[1] in _OTHER_CELL_MAGICS
+
+
+def may_be_foreign_cell(code: str) -> bool:
+    """Whether its cell magic is not known. Many of those run the cell as it is, and watch it."""
     magic = _CELL_MAGIC.match(code)
     return magic is not None and magic[1] not in _PYTHON_CELL_MAGICS
 

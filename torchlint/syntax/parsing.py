@@ -14,7 +14,7 @@ import libcst as cst
 from torchlint.syntax import ir, limits
 from torchlint.syntax.encoding import replaced
 from torchlint.syntax.lower import lower
-from torchlint.syntax.masking import blank, is_foreign_cell, mask
+from torchlint.syntax.masking import blank, is_foreign_cell, mask, may_be_foreign_cell
 from torchlint.syntax.source import InvalidSyntax, Source, SourceError
 
 _Statement = cst.SimpleStatementLine | cst.BaseCompoundStatement
@@ -62,7 +62,8 @@ def _parse_cells(source: Source, code: str) -> tuple[str, Sequence[_Statement]]:
                 body += statements
         except SourceError as error:
             error.offset += cell.start
-            source.broken_cells.append(error)
+            if not (isinstance(error, InvalidSyntax) and may_be_foreign_cell(text)):
+                source.broken_cells.append(error)
         masks.append((cell.start, cell.end, masked))
     return replaced(code, masks), body
 

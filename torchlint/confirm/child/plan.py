@@ -66,6 +66,7 @@ class Snippet(Plan):
     origin: str | None  # the folder that holds them all; None in a kept snippet
     starts: list[str]  # other folders that the program may be meant to run in
     main: str
+    arguments: list[str]  # its command line, from the key `runs`
     entry: Entry | None  # None to run `main` as a script
     facts: dict[str, dict[str, dict[str, Fact]]]  # by file, line and name
     options: dict[str, Any]  # the command-line options that lead to the finding

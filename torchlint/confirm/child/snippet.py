@@ -50,7 +50,7 @@ def run(snippet: Snippet, scratch: str, report: Callable[[Answer], None]) -> NoR
     os.chdir(os.path.dirname(main))
     os.environ["TMPDIR"] = tempfile.tempdir = scratch
     os.environ["HF_HUB_OFFLINE"] = "1"  # else it retries the blocked network for minutes
-    sys.argv, sys.dont_write_bytecode = [main], True
+    sys.argv, sys.dont_write_bytecode = [main, *snippet["arguments"]], True
     roots = [os.path.normpath(os.path.join(project, each)) for each in snippet["roots"]]
     sys.path[:0] = roots
     _limit(snippet, session)

@@ -121,6 +121,10 @@ def _sized(trace: Trace, model: Instance, naming: Event) -> Model:
         memory,
     )
     made.unknown += [f"the parameters: {doubt}"] if doubt else []
+    if not doubt and not is_settled:
+        made.unknown.append("the gradients: it is not known which parameters are frozen")
+    elif is_settled and memory["optimizer"] is None:
+        made.unknown.append("the optimizer: none of a known kind gets the parameters")
     if kept is None:
         made.unknown.append(
             "the activations: nothing calls the model with autograd on; give --input"

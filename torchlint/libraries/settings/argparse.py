@@ -108,13 +108,33 @@ def _options(parser: Cell) -> dict[str, Value]:
     return {key.removeprefix(_OPTION): value for key, value in slots if key.startswith(_OPTION)}
 
 
-def _from_command_line(call: Call, option: Value) -> Value | None:
+def _flags_of(call: Call, option: Value) -> list[str]:
+    added = option.origin if isinstance(option, Symbol) else None
+    written = call.iterate(added["flags"]).values if added else ()
+    return list(filter(None, map(as_text, written)))
+
+
+def _command_line(call: Call) -> list[str]:
+    """The words from the key `runs`, with each abbreviated flag spelt out."""
+    project, words = call.host.project, list[str]()
+    options = _options(call.owner).values() if project.arguments else ()
+    flags = {flag for each in options for flag in _flags_of(call, each)}
+    for word in project.arguments:
+        flag, equals, text = word.partition("=")
+        meant = [flag] if flag in flags else [each for each in flags if each.startswith(flag)]
+        is_flag = flag.startswith("--") and flag != "--"
+        if is_flag and len(meant) != 1 and call.event.name == "parse_args":
+            project.unfollowed.append(f"no one option in sight is called `{flag}`")
+        words.append(meant[0] + equals + text if is_flag and len(meant) == 1 else word)
+    return words
+
+
+def _from_command_line(call: Call, option: Value, words: list[str]) -> Value | None:
     """What the key `runs` gives an option, if anything."""
-    words = call.host.project.arguments
     added = option.origin if isinstance(option, Symbol) and words else None
     if not added or not isinstance(option, Symbol):
         return None
-    flags = [text for each in call.iterate(added["flags"]).values if (text := as_text(each))]
+    flags = _flags_of(call, option)
     if flags and not flags[0].startswith("-"):
         is_first = not words[0].startswith("-") and option is _first_positional(call)
         text = words[0] if is_first else None
@@ -131,9 +151,7 @@ def _from_command_line(call: Call, option: Value) -> Value | None:
 
 def _first_positional(call: Call) -> Value | None:
     for option in _options(call.owner).values():
-        added = option.origin if isinstance(option, Symbol) else None
-        flags = map(as_text, call.iterate(added["flags"]).values) if added else ()
-        if not (next(iter(flags), None) or "-").startswith("-"):
+        if not next(iter(_flags_of(call, option)), "-").startswith("-"):
             return option
     return None
 
@@ -148,9 +166,10 @@ def _parse(call: Call) -> Value:
     given = {(each or "").lstrip("-").partition("=")[0].replace("-", "_") for each in words}
     is_open = (listed and listed.exact and None in words) or not call.is_none("namespace")
     is_open = is_open or (bool(words) and _OWN_ACTION in call.owner.slots)
+    line = _command_line(call) if call.is_none("args") else []
     for name, option in _options(call.owner).items():
         namespace.slots[name] = _without_default(option) if is_open or name in given else option
-        if call.is_none("args") and (chosen := _from_command_line(call, option)):
+        if chosen := _from_command_line(call, option, line):
             namespace.slots[name] = chosen
     return namespace
 

@@ -1,6 +1,6 @@
 """Opening a settings file, and the loaders of YAML, JSON and TOML."""
 
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from torchlint.domain.library import LIBRARY, Call, Transfer
 from torchlint.domain.objects import Instance
@@ -15,10 +15,14 @@ UNFOUND = "<unfound>"  # a key of `Event.args`, where a loader's file is not kno
 _FILE = "<file>"
 
 
+def _path_of(value: Value) -> PurePath | None:
+    held = value.slots.get(OPENED, value) if isinstance(value, (Symbol, Instance)) else value
+    return path_named(held)
+
+
 def file_named(call: Call, value: Value) -> Path | None:
     """The file that a path, an open file or the text of one stands for."""
-    held = value.slots.get(OPENED, value) if isinstance(value, (Symbol, Instance)) else value
-    path = path_named(held)
+    path = _path_of(value)
     return call.host.project.find_file(path, call.host.script) if path else None
 
 
@@ -26,6 +30,9 @@ def read_settings(call: Call, source: Value, dialect: str) -> Setting | None:
     file = file_named(call, source)
     if file is None:
         call.event.args[UNFOUND] = source
+        project, path = call.host.project, _path_of(source)
+        if path and any(Path(each.rpartition("=")[2]) == path for each in project.arguments):
+            project.unfollowed.append(f"there is no file `{path}`")
     return call.host.project.settings(file, dialect) if file else None
 
 

@@ -24,7 +24,7 @@ from torchlint.domain.values import (
 from torchlint.libraries.settings.command_line import USUAL_RECORD
 from torchlint.libraries.settings.omegaconf import as_config
 from torchlint.libraries.stdlib.exact import entry
-from torchlint.project.settings.hydra import compose
+from torchlint.project.settings.hydra import compose, unfollowed
 from torchlint.project.settings.parsing import OMEGACONF
 
 INSTANTIATE = "hydra.utils.instantiate"
@@ -71,9 +71,10 @@ def _composed(call: Call, folder: Value, name: Value, words: list[str]) -> Value
         return _from_store(call, stored, overrides)
     if not chosen["path"] or not chosen["name"]:
         return call.unknown()
-    tree = compose(
-        Path(chosen["path"]), chosen["name"], overrides, lambda p: project.settings(p, OMEGACONF)
-    )
+    folder_path = Path(chosen["path"])
+    if project.arguments:
+        project.unfollowed += unfollowed(folder_path, overrides)
+    tree = compose(folder_path, chosen["name"], overrides, lambda p: project.settings(p, OMEGACONF))
     return as_config(call, tree)
 
 

@@ -51,11 +51,14 @@ def _working_folder(kind: str, name: object) -> Transfer:
     return transfer
 
 
-@LIBRARY.row("sys.path.append", "path")
+@LIBRARY.row("sys.path.append site.addsitedir", "path")
 @LIBRARY.row("sys.path.insert", "index, path")
-def _add_folder(call: Call) -> Value:
-    if folder := path_named(call["path"]):
-        call.host.project.add_folder(folder, call.host.script)
+@LIBRARY.row("sys.path.extend", "paths")
+def _add_folders(call: Call) -> Value:
+    listed = call.iterate(call["paths"]).values if "paths" in call.event.args else [call["path"]]
+    is_first = call.event.args.get("index") == Const(0)
+    for folder in filter(None, map(path_named, listed)):
+        call.host.project.add_folder(folder, call.host.script, is_first=is_first)
     return NONE
 
 

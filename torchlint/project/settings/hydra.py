@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -29,6 +29,19 @@ def compose(folder: Path, name: str, overrides: Sequence[str], load: Loader) -> 
     whole = with_overrides(whole, changes)
     whole = replace(whole, value={k: v for k, v in whole.entries.items() if k != "hydra"})
     return opened(whole) if composer.is_partial else whole
+
+
+def unfollowed(folder: Path, overrides: Sequence[str]) -> Iterator[str]:
+    """Why some overrides cannot be composed."""
+    if not {"-m", "--multirun"}.isdisjoint(overrides):
+        yield "a sweep is several runs; list each by itself"
+        return
+    for word in overrides:
+        key, _, option = word.partition("=")
+        group = folder / key.lstrip("+").partition("@")[0]
+        is_choice = re.fullmatch(r"[\w/-]+", option) and option != "null" and group.is_dir()
+        if is_choice and not (group / f"{option}.yaml").is_file():
+            yield f"there is no file `{group.name}/{option}.yaml`"
 
 
 def with_overrides(tree: Setting, words: Sequence[str]) -> Setting:
