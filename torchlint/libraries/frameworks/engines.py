@@ -3,6 +3,7 @@
 Each of their calls becomes the event of the torch call that it stands for.
 """
 
+from torchlint.domain.join import members
 from torchlint.domain.library import LIBRARY, Call, Host
 from torchlint.domain.objects import Arguments, Bound, Class, Instance, Passed
 from torchlint.domain.tensors import Array, Device, Tensor, presumed
@@ -178,7 +179,8 @@ def _runs_backward(host: Host, symbol: Symbol, arguments: Arguments) -> Value:
     """In `x.backward(loss)`, an `x` that was not computed from tensors is no tensor."""
     given = [each.value for each in arguments.positional]
     sources = symbol.origin.inputs if symbol.origin else ()
-    is_computed = any(map(presumed, (symbol, *sources))) or symbol.merged
+    is_joined_data = symbol.merged and Instance not in map(type, members(symbol))
+    is_computed = any(map(presumed, (symbol, *sources))) or is_joined_data
     if given and isinstance(given[0], Array):  # a transform that is undone
         return symbol
     gets_losses = given and (items_of(given[0]) or needs_grad(given[0])) and not presumed(symbol)
