@@ -14,6 +14,7 @@ from torchlint.facts.variables import is_builtin
 from torchlint.fixes.build import make_fix, replace, wrap
 from torchlint.fixes.edit import Fix
 from torchlint.fixes.imports import spell
+from torchlint.fixes.readers import needs_integer
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
 
@@ -46,6 +47,8 @@ def keep_deep_copy(trace: Trace, kept: Value, written: ir.Node, taken: Event | N
 def start_at_infinity(trace: Trace, setting: Event, keeps_least: bool) -> Fix | None:
     statement = next(iter(ancestors(trace.module, setting.node)), None)
     if not isinstance(statement, ir.Assign) or statement.targets != [setting.node]:
+        return None
+    if any(needs_integer(trace.module, each) for each in reads_of(trace.module, setting.node)):
         return None
     text = 'float("inf")' if keeps_least else 'float("-inf")'
     edits = replace(statement.value, text) if statement.value else None
