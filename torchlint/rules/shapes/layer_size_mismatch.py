@@ -86,6 +86,8 @@ def _resize(event: Event, trace: Trace) -> Fix | None:
         return None
     if not all(isinstance(each, (ir.Literal, ir.Binary)) for each in ir.walk(node)):
         return None
+    if made and as_int(made[setting]) != event.fault.facts["expected"]:
+        return None  # the weight has been replaced since
     shares = (as_int(made.args[each]) for each in _SHARES if made and each in made.args)
     if any(not each or got % each for each in shares):
         return None
