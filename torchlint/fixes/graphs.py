@@ -15,6 +15,7 @@ from torchlint.facts.bindings import reads_of, target_of
 from torchlint.facts.caller_inputs import is_known_tensor, keeps_type, runs_at
 from torchlint.facts.callers import is_same_for_all
 from torchlint.facts.exports import TO_NUMPY, Export, exports, is_reduction
+from torchlint.facts.graph import sources
 from torchlint.facts.provenance import origin, upstream
 from torchlint.facts.trace import MUTATION, Trace
 from torchlint.fixes import build
@@ -92,7 +93,21 @@ def _is_needed(trace: Trace, cut: Event) -> bool:
     if any(each.mutates and origin(each.mutates) is cut for each in trace.find(MUTATION)):
         return True
     passes = {each.node for each in trace.find(BACKWARD) if is_from_cut(each.receiver)}
-    return len(passes) > 1 or any(is_from_cut(each.tensor) for each in exports(trace))
+    if len(passes) > 1 or _outlives_a_pass(trace, cut):
+        return True
+    return any(is_from_cut(each.tensor) for each in exports(trace))
+
+
+def _outlives_a_pass(trace: Trace, cut: Event) -> bool:
+    """Whether two runs of `backward` get to one result of the cut, as to a carried state."""
+    reached: set[Event] = set()
+    for backward in trace.find(BACKWARD):
+        made = map(origin, sources([backward.receiver]))
+        cuts = {each for each in made if each and each.node is cut.node}
+        if not reached.isdisjoint(cuts):
+            return True
+        reached |= cuts
+    return False
 
 
 def _needs_number(module: ir.Module, read: ir.Node) -> bool:
