@@ -16,6 +16,7 @@ from torchlint.facts.order import (
 )
 from torchlint.facts.trace import Trace
 from torchlint.facts.training.updates import (
+    identities,
     optimizer_node,
     steps_in,
 )
@@ -111,6 +112,16 @@ def _is_gradient_read_after(trace: Trace, step: Event) -> bool:
     return any(each and each.op == READ_GRAD for each in following)
 
 
+def _last_on_same_gradients(trace: Trace, step: Event) -> Event | None:
+    """Other optimizers may hold the same parameters. None if their steps are not beside it."""
+    scope = round_with(step, trace.find(BACKWARD))
+    backward = first_after(trace.find(BACKWARD), step, scope)
+    later = during(steps_in(trace), step.stop, backward.index if backward else scope.stop)
+    sharing = [e for e in later if e.node is not step.node and identities(e) & identities(step)]
+    last = sharing[-1] if sharing else step
+    return last if last.region is step.region and always_with(step, last) else None
+
+
 def add_zero_grad(trace: Trace, step: Event, anchor: Event) -> Fix | None:
     module, written = trace.module, optimizer_node(step)
     if written is None or step.node.source is not module.source:
@@ -119,7 +130,9 @@ def add_zero_grad(trace: Trace, step: Event, anchor: Event) -> Fix | None:
     binder = binder_of(module, root_name(written) or written)
     is_bound_later = binder and binder.start > anchor.node.start
     if anchor is step or is_bound_later or _is_tested_after(module, written, anchor.node):
-        edits = None if _is_gradient_read_after(trace, step) else add_after(module, step.node, code)
+        last = _last_on_same_gradients(trace, step)
+        is_free = last and not _is_gradient_read_after(trace, last)
+        edits = add_after(module, last.node, code) if last and is_free else None
     else:
         edits = add_before(module, anchor.node, code)
     return make_fix(f"add `{code}`", edits, safe=False)
@@ -141,9 +154,19 @@ def step_after(trace: Trace, step: Event, backward: Event) -> Fix | None:
     return make_fix("step after `backward`", edits, safe=False)
 
 
+def delay_only_step(trace: Trace, step: Event, backward: Event) -> Fix | None:
+    """Where an iteration has one step and one `backward`, and they are the wrong way round."""
+    region = step.region
+    is_only = list(held_by(trace.find(BACKWARD), region)) == [backward]
+    if not is_only or backward.region is not region or len(held_by(steps_in(trace), region)) > 1:
+        return None
+    return step_after(trace, step, backward)
+
+
 def clear_after(trace: Trace, clearing: Event, step: Event) -> Fix | None:
     """Clearing more often than the step runs would still throw batches away."""
-    edits = move(trace.module, clearing.node, step.node, after=True)
+    last = _last_on_same_gradients(trace, step)
+    edits = move(trace.module, clearing.node, last.node, after=True) if last else None
     return make_fix(
         "clear after the step", edits if always_with(clearing, step) else None, safe=False
     )

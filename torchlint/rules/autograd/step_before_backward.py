@@ -6,6 +6,7 @@ from torchlint.facts.control import written_in
 from torchlint.facts.order import region_around
 from torchlint.facts.trace import Trace
 from torchlint.facts.training.updates import backward_passes, cells_held
+from torchlint.fixes.training import delay_only_step
 from torchlint.rules.autograd.wording import named, owner_of
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, file_rule
@@ -64,4 +65,5 @@ def _finding(trace: Trace, backward: Event, step: Event, use: Event) -> Finding:
         Step(written_in(use, region), "the forward pass keeps them here"),
         Step(written_in(step, region), "the step overwrites them"),
     )
-    return Finding(written_in(backward, region), message, backward, steps)
+    fix = delay_only_step(trace, step, backward)
+    return Finding(written_in(backward, region), message, backward, steps, fix)
