@@ -1,12 +1,16 @@
 """Fixes that set `requires_grad` in the right way and at the right time."""
 
+from collections.abc import Iterable
+
 from torchlint.domain import guards
 from torchlint.domain.events import UNKNOWN_CALL, Event
-from torchlint.domain.values import Cell
+from torchlint.domain.join import members
+from torchlint.domain.values import FALSE, Cell
 from torchlint.facts.autograd.toggles import Toggle, call_using
 from torchlint.facts.bindings import is_local, reads_of
 from torchlint.facts.control import written_in
-from torchlint.facts.order import region_around
+from torchlint.facts.graph import cells_of, graph_behind
+from torchlint.facts.order import in_order, region_around
 from torchlint.facts.provenance import subject_node
 from torchlint.facts.trace import Trace
 from torchlint.fixes.build import (
@@ -19,7 +23,7 @@ from torchlint.fixes.build import (
 from torchlint.fixes.edit import Fix
 from torchlint.fixes.placing import add_before, dedented, may_move, siblings
 from torchlint.libraries.pytorch.autograd import BACKWARD
-from torchlint.libraries.pytorch.nn.module import MODULE_CALL
+from torchlint.libraries.pytorch.nn.module import MODULE_CALL, is_module, parameters
 from torchlint.libraries.pytorch.optim import STEP
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import statement_of
@@ -61,6 +65,26 @@ def move_toggle(trace: Trace, toggle: Toggle, use: Event, backward: Event) -> Fi
     )
     edits = delete_statement(module, pair[0]), insert(module, pair[1], text)
     return make_fix(title, *edits, safe=False)
+
+
+def freezing_too_much(trace: Trace, settings: Iterable[Event]) -> set[ir.Node]:
+    """Those assignments that, once they work, leave some `backward` with nothing to train."""
+    frozen: dict[Cell, ir.Node] = {}
+    found: set[ir.Node] = set()
+    for event in in_order(settings, trace.find(BACKWARD)):
+        if event.op == BACKWARD:
+            graph = graph_behind(event)
+            if graph.leaves and not graph.unknowns and graph.leaves.keys() <= frozen.keys():
+                found.update(frozen[each] for each in graph.leaves)
+            continue
+        for owner in members(event["owner"]):
+            held = parameters(owner) if isinstance(owner, Cell) and is_module(owner) else [owner]
+            for cell in cells_of(held):
+                if event["value"] == FALSE:
+                    frozen[cell] = event.node
+                else:
+                    frozen.pop(cell, None)
+    return found
 
 
 def call_requires_grad(trace: Trace, node: ir.Attribute) -> Fix | None:

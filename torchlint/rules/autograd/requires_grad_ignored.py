@@ -1,6 +1,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from torchlint.domain.events import ASSIGN, Event
 from torchlint.domain.join import members
@@ -9,7 +10,7 @@ from torchlint.domain.values import Const
 from torchlint.facts.autograd.toggles import is_also_set_properly, sets_unread_flag
 from torchlint.facts.trace import Trace
 from torchlint.fixes.build import make_fix, rename_attribute
-from torchlint.fixes.freezing import FLAG, call_requires_grad
+from torchlint.fixes.freezing import FLAG, call_requires_grad, freezing_too_much
 from torchlint.libraries.pytorch.nn.module import is_module
 from torchlint.rules.finding import Finding
 from torchlint.rules.quoting import quoted
@@ -53,11 +54,14 @@ def requires_grad_ignored(trace: Trace) -> Iterator[Finding]:
     for event in trace.find(ASSIGN):
         if isinstance(event.node, ir.Attribute) and _SPELLINGS.fullmatch(event.node.name):
             places[event.node].append(event)
+    settings = [each for events in places.values() for each in events]
+    fatal = freezing_too_much(trace, settings) if settings else set()
     for node, events in places.items():
         are_modules = all(is_module(each["owner"]) for each in events)  # as a model's children are
         for event in events:
             if are_modules or not event.speculative:
-                yield from _check(trace, event, node)
+                for finding in _check(trace, event, node):
+                    yield replace(finding, fix=None) if node in fatal else finding
 
 
 def _check(trace: Trace, event: Event, node: ir.Attribute) -> Iterator[Finding]:
