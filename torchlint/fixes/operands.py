@@ -22,6 +22,7 @@ from torchlint.facts.uses import consumers
 from torchlint.fixes import build
 from torchlint.fixes.build import add_argument, append, make_fix, splice
 from torchlint.fixes.edit import Fix
+from torchlint.fixes.readers import parent_of, places_of
 from torchlint.syntax import ir
 
 _CASTS = {"float32": "float", "float64": "double", "float16": "half", "int64": "long"}
@@ -40,6 +41,21 @@ def gets_positions(event: Event, trace: Trace) -> bool:
     """Whether some run of the subscript has an index that is no mask."""
     indices = (each["index"] for each in runs_at(trace, event.node) if "index" in each.args)
     return any(getattr(presumed(each), "dtype", None) not in ("uint8", "bool") for each in indices)
+
+
+def invert_mask(trace: Trace, event: Event, node: ir.Binary) -> Fix | None:
+    """`1 - mask` as bools, or as numbers where it is subtracted again. No dtype serves for both."""
+    module = trace.module
+    users = [(each, parent_of(module, each)) for each in places_of(module, node)]
+    is_number = any(getattr(user, "operator", "") == "-" for _, user in users) or any(
+        each.name in ("sub", "neg") for each in consumers(trace, event, ())
+    )
+    if not is_number:
+        edits = build.replace_expression(module, node, f"~{build.operand(node.right)}")
+        return make_fix("invert with `~`", edits, safe=False)
+    if any(isinstance(user, ir.Subscript) and user.index is each for each, user in users):
+        return None
+    return make_fix("convert with `.long()`", append(node.right, ".long()"), safe=False)
 
 
 def is_written_to(event: Event, value: Value) -> bool:

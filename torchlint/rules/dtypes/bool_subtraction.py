@@ -3,15 +3,14 @@ from collections.abc import Iterator
 from torchlint.domain.events import Event
 from torchlint.domain.values import Const
 from torchlint.facts.trace import Trace
-from torchlint.fixes.build import append, make_fix, operand, replace_expression
-from torchlint.fixes.operands import is_always_refused
+from torchlint.fixes.build import append, make_fix
+from torchlint.fixes.operands import invert_mask, is_always_refused
 from torchlint.libraries.pytorch.ops.elementwise import BOOL_ARITHMETIC
 from torchlint.rules.finding import Finding
 from torchlint.rules.operands import origins, quoted
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import DTYPE_ERROR
 from torchlint.syntax import ir
-from torchlint.syntax.ancestry import ancestors
 
 _AS_NUMBERS = "convert it with `.float()` or `.long()`; for masks, write `~a` or `a & ~b`"
 
@@ -63,12 +62,8 @@ def bool_subtraction(event: Event, trace: Trace) -> Iterator[Finding]:
         if event.receiver != Const(1):
             is_safe = is_always_refused(event, trace, mask)
             fix = make_fix("convert with `.float()`", append(node.right, ".float()"), safe=is_safe)
-        elif getattr(next(iter(ancestors(trace.module, node)), None), "operator", "") == "-":
-            # What is subtracted next must be no bool either.
-            fix = make_fix("convert with `.long()`", append(node.right, ".long()"), safe=False)
         else:
-            edits = replace_expression(trace.module, node, f"~{operand(node.right)}")
-            fix = make_fix("invert with `~`", edits, safe=False)
+            fix = invert_mask(trace, event, node)
     yield Finding(
         node, message, event, origins(event, mask, fact="dtype"), fix, None if fix else _AS_NUMBERS
     )
