@@ -3,6 +3,7 @@
 import textwrap
 
 from torchlint.domain.events import Event
+from torchlint.domain.tensors import Tensor
 from torchlint.facts.autograd.leaves import applies_gradient
 from torchlint.facts.bindings import binder_of, binds, is_local, reads_of
 from torchlint.facts.callers import is_in_script, is_same_for_all
@@ -36,6 +37,18 @@ def is_rebindable(change: Event) -> bool:
     if target is None or target.is_parameter or target.base:
         return False
     return change.grad_enabled is not False
+
+
+def must_keep_input(trace: Trace, event: Event) -> bool:
+    """Whether a function, or the layer made here, gets a tensor that autograd needs unchanged."""
+    runs = (each for each in trace.events if (each.layer or each).node is event.node)
+    given = [each.receiver for each in runs if each.grad_enabled is not False]
+    tensors = [each for each in given if isinstance(each, Tensor)]
+    if any(whole.is_leaf and whole.requires_grad for whole in (e.base or e for e in tensors)):
+        return True
+    others = (each for each in trace.events if (each.layer or each).node is not event.node)
+    saved = {tensor.storage for each in others for tensor in each.saves}
+    return any(each.storage in saved for each in tensors)
 
 
 def _is_needed_as_leaf(trace: Trace, change: Event, target: ir.Node) -> bool:

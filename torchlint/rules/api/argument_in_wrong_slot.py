@@ -4,6 +4,7 @@ from torchlint.domain.events import Event
 from torchlint.domain.values import Const, Symbol, Value, as_number, kind_of
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
+from torchlint.fixes.in_place import must_keep_input
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
 from torchlint.rules.symptom import may_raise, shows
@@ -93,10 +94,13 @@ def argument_in_wrong_slot(event: Event, trace: Trace) -> Iterator[Finding]:
         yield Finding(argument, message, event, fix=fix, remedy="remove the second size")
     elif gives_away(value) or is_named_so:
         edits = build.make_keyword(call, argument, meant)
+        fix = build.make_fix(f"pass it as `{meant}`", edits, safe=False)
+        if fix and meant == "inplace" and must_keep_input(trace, event):
+            fix = build.make_fix("drop it", build.remove_argument(call, argument), safe=False)
         yield Finding(
             argument,
             f"`{written.text}` sets `{slot}` of `{event.name}`, not `{meant}`",
             event,
-            fix=build.make_fix(f"pass it as `{meant}`", edits, safe=False),
+            fix=fix,
             remedy=f"pass it as `{meant}=`",
         )
