@@ -341,9 +341,102 @@ class Net(nn.Module):
 for batch in DataLoader(torch.zeros(8, 5, 6), batch_size=4):
     Net()(batch)
 """,
+    "TL204 all that is trained": """
+model.requires_grad = False
+model(x).sum().backward()
+""",
+    "TL204 each parameter": """
+for p in model.parameters():
+    p.require_grad = False
+model(x).sum().backward()
+""",
+    "TL204 each part": """
+net = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))
+for c in net.children():
+    c.requires_grad = False
+net(x).sum().backward()
+""",
+    "TL302 whole number in a template": """
+best = 0
+for i in range(5):
+    print("%d" % best)
+    loss = F.mse_loss(model(x), x).item()
+    if loss < best:
+        best = loss
+""",
+    "TL302 rounded": """
+best = 0
+for i in range(5):
+    print(f"{best:d}", round(best))
+    loss = F.mse_loss(model(x), x).item()
+    if loss < best:
+        best = loss
+""",
+    "TL560 data of the weight replaced": """
+l = nn.Linear(3, 2)
+l.weight.data = torch.randn(2, 5)
+l(x)
+""",
+    "TL212 carried state": """
+h = torch.zeros(4, 2)
+head = nn.Linear(2, 1)
+for b in DataLoader(x):
+    h = model(h + b).tanh().detach()
+    optimizer.zero_grad()
+    head(h).sum().backward()
+    optimizer.step()
+""",
+    "TL210 carried state": """
+h = torch.zeros(4, 2)
+for i in range(5):
+    h = model(h + x).tanh()
+    h = h.detach()
+    optimizer.zero_grad()
+    h.sum().backward()
+    optimizer.step()
+""",
+    "TL542 subtracted and an index": "keep = 1 - (x > 0)\nprint(x[keep], keep - 1)",
 }
 # Each runs to its end once it is fixed, with no finding left.
 REPAIRED = {
+    "TL542 subtracted through a variable": """
+m = x > 0
+k = 1 - m
+print(k - 1)
+""",
+    "TL542 subtracted in a callee": """
+def f(k):
+    return k - 1
+print(f(1 - (x > 0)))
+""",
+    "TL111 leaf": """
+act = nn.LeakyReLU(True)
+act(x.requires_grad_()).sum().backward()
+""",
+    "TL111 saved result": """
+nn.Sequential(model, nn.ReLU(), nn.Dropout(True))(x).sum().backward()
+""",
+    "TL222 only step": """
+for batch in DataLoader(x):
+    loss = model(model(batch)).sum()
+    optimizer.step()
+    loss.backward()
+""",
+    "TL204 thawed before its own pass": """
+maker = nn.Linear(2, 2)
+model.requires_grad = False
+model(maker(x)).sum().backward()
+model.requires_grad = True
+model(x).sum().backward()
+""",
+    "TL302 whole number beside it": """
+best = 0
+for epoch in range(5):
+    print("%d: %.2f" % (epoch, best))
+    loss = F.mse_loss(model(x), x).item()
+    if loss < best:
+        best = loss
+""",
     "TL310 continue in the block": DROPOUT
     + """
 for epoch in range(3):
@@ -503,3 +596,16 @@ def test_update_of_a_weight_is_the_same_as_by_an_optimizer(tmp_path):
     by_hand = start + "for each in model.parameters():\n    each -= 0.1 * each.grad\n" + end
     after = fixed(tmp_path / "train.py", by_hand, ["TL220"], unsafe=False)
     assert printed(after) == printed(start + "optimizer.step()\n" + end)
+
+
+def test_gradients_are_cleared_after_the_last_optimizer_that_shares_them(tmp_path):
+    text = """
+other = torch.optim.Adam(model.parameters())
+for batch in DataLoader(x):
+    for part in batch.chunk(2):
+        model(part).sum().backward()
+    optimizer.step()
+    other.step()
+"""
+    after = fixed(tmp_path / "train.py", SET_UP + text, ["TL305"])
+    assert after.index("zero_grad") > after.index("other.step")
