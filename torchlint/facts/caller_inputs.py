@@ -10,8 +10,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from torchlint.domain.events import ASSIGN, TEST, UNUSED, Event
-from torchlint.domain.tensors import Tensor
-from torchlint.domain.values import Value
+from torchlint.domain.join import members
+from torchlint.domain.tensors import Tensor, is_floating
+from torchlint.domain.values import Symbol, Value, kind_of
 from torchlint.facts.trace import Trace, once
 from torchlint.facts.variables import home_of, is_builtin, mentions_of, setter_of
 from torchlint.libraries.pytorch.nn.losses import CLASS_LOSSES, POINTWISE_LOSSES
@@ -42,6 +43,30 @@ def _runs(trace: Trace) -> dict[ir.Node, list[Event]]:
 def runs_at(trace: Trace, node: ir.Node) -> list[Event]:
     """Each time that an expression was computed. Of a module's call, what its layers did."""
     return _runs(trace).get(node, [])
+
+
+def values_at(trace: Trace, node: ir.Node) -> Iterator[Value]:
+    """All that an argument or an operand was seen to be, for every caller in sight."""
+    for event in trace.events:
+        if event.passed and event.node.source is node.source and event.node.contains(node):
+            for value, written in (*event.passed.positional, *event.passed.keywords.values()):
+                if written is node:
+                    yield from members(value)
+
+
+def is_like_tensor(value: Value) -> bool:
+    return isinstance(value, (Tensor, Symbol)) and not kind_of(value)
+
+
+def may_be_tensor(trace: Trace, node: ir.Node) -> bool:
+    """Whether no caller in sight puts a number, an array, a list or the like there."""
+    return all(map(is_like_tensor, values_at(trace, node)))
+
+
+def may_be_floats(trace: Trace, node: ir.Node) -> bool:
+    """Whether no caller in sight puts anything there but a floating-point tensor."""
+    dtypes = (getattr(each, "dtype", None) for each in values_at(trace, node))
+    return may_be_tensor(trace, node) and all(not each or is_floating(each) for each in dtypes)
 
 
 def always_fails(trace: Trace, event: Event) -> bool:

@@ -1,13 +1,12 @@
 """Repairs that put a tensor or a module on a device, and how they spell that device."""
 
-from collections.abc import Iterator
-
 from torchlint.domain.events import ASSIGN, Event, Region
 from torchlint.domain.join import members
 from torchlint.domain.objects import Class, Instance
 from torchlint.domain.tensors import Device, Place, Tensor, presumed
-from torchlint.domain.values import Cell, Const, Symbol, Value, kind_of
+from torchlint.domain.values import Cell, Const, Symbol, Value
 from torchlint.facts.bindings import binds
+from torchlint.facts.caller_inputs import is_like_tensor, may_be_tensor, values_at
 from torchlint.facts.callers import is_in_script, is_same_for_all
 from torchlint.facts.control import always_with, calls_around
 from torchlint.facts.devices.mismatches import Mismatch, written_as
@@ -19,11 +18,12 @@ from torchlint.facts.trace import Trace, identity
 from torchlint.facts.variables import is_builtin
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
+from torchlint.fixes.readers import is_deleted, is_stored_into, needs_tensor, places_of
 from torchlint.libraries.pytorch.devices import is_device
 from torchlint.libraries.pytorch.doubts import is_confirmed
 from torchlint.libraries.pytorch.legacy import CONSTRUCTOR
 from torchlint.libraries.pytorch.nn.module import MODULE, STAND_IN, is_module, parameters
-from torchlint.libraries.pytorch.placement import ON_DEVICE
+from torchlint.libraries.pytorch.placement import DEVICE_MISMATCH, ON_DEVICE
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
 from torchlint.syntax.names import Scope, names_in, root_name
@@ -32,26 +32,8 @@ from torchlint.syntax.names import Scope, names_in, root_name
 _TIED_TO_CPU = frozenset({"generator", "out", "pin_memory"})
 
 
-def _values_at(trace: Trace, node: ir.Node) -> Iterator[Value]:
-    """All that an argument or an operand was seen to be, for every caller in sight."""
-    for event in trace.events:
-        if event.passed and event.node.source is node.source and event.node.contains(node):
-            for value, written in (*event.passed.positional, *event.passed.keywords.values()):
-                if written is node:
-                    yield from members(value)
-
-
-def _is_like_tensor(value: Value) -> bool:
-    return isinstance(value, (Tensor, Symbol)) and not kind_of(value)
-
-
-def may_be_tensor(trace: Trace, node: ir.Node) -> bool:
-    """Whether no caller in sight puts a number, an array, a list or the like there."""
-    return all(map(_is_like_tensor, _values_at(trace, node)))
-
-
 def is_always_tensor(trace: Trace, site: Event, node: ir.Node) -> bool:
-    return is_same_for_all(trace, site, node) and all(map(is_confirmed, _values_at(trace, node)))
+    return is_same_for_all(trace, site, node) and all(map(is_confirmed, values_at(trace, node)))
 
 
 def _device_of(trace: Trace, node: ir.Node | None) -> str | None:
@@ -140,14 +122,39 @@ def move_beside(trace: Trace, node: ir.Node | None, partner: ir.Node | None) -> 
     return _moved(trace, node, _device_of(trace, partner), safe=False)
 
 
+def _also_runs_on_cpu(trace: Trace, site: Event) -> bool:
+    """Whether the same code works elsewhere with all its tensors there, as for a second model."""
+    failed = trace.find(DEVICE_MISMATCH)
+    runs = (each for each in trace.at(site.node) if each.op == site.op)
+    return any(
+        getattr(each.result, "device", None) is Place.CPU
+        and not during(failed, each.index, each.stop)
+        and always_with(each, site)
+        for each in runs
+    )
+
+
+def _is_also_left_behind(trace: Trace, site: Event, partner: ir.Node) -> bool:
+    faults = ((each, each.fault) for each in trace.at(site.node) if each.fault)
+    return any(
+        written_as(each, fault.facts["left_behind"]) is partner
+        for each, fault in faults
+        if fault.kind == DEVICE_MISMATCH
+    )
+
+
 def move_to_gpu(
     trace: Trace, site: Event, node: ir.Node, partner: ir.Node | None, module: ir.Node | None = None
 ) -> Fix | None:
     """Move an operand of `site`, which meets a `partner` or the parameters of a `module`."""
     is_alone = is_in_script(trace, site) and not _function_of(site)  # no other file runs it
-    if device := _chosen_device(trace, site):
+    if "out" in site.given:
+        return None
+    if not _also_runs_on_cpu(trace, site) and (device := _chosen_device(trace, site)):
         earlier = during(trace.find(*TENSOR_MOVES, *MODULE_MOVES), 0, site.index)
         is_sure = is_alone and all(always_with(site, each) for each in earlier)
+    elif partner and _is_also_left_behind(trace, site, partner):
+        return None  # each would be moved to where the other was
     elif partner and (device := _device_of(trace, partner)):
         is_sure = is_always_tensor(trace, site, partner)
     else:
@@ -197,7 +204,8 @@ def _tensor_parameter(trace: Trace, region: Region, made: Event) -> str | None:
         given = (each for run in runs for each in members(run.parameters.get(name, value)))
         if (
             is_on_device
-            and all(map(_is_like_tensor, given))
+            and not (region.function and is_deleted(region.function.node, name))
+            and all(map(is_like_tensor, given))
             and _is_used_as_tensor(trace, region, value)
         ):
             return name
@@ -252,9 +260,13 @@ def copy_to_cpu(trace: Trace, export: Export) -> Fix | None:
     node, event = export.node or _appended_as(trace, export), export.event
     if node is None or not may_be_tensor(trace, node):
         return None
+    results = places_of(trace.module, event.node) if node is export.node else []
+    if event.op == TO_NUMPY and any(is_stored_into(trace.module, each) for each in results):
+        return None  # the write would go to the copy
+    stays_tensor = any(needs_tensor(trace.module, each) for each in results)
     suffix = ".cpu()" if export.tensor.requires_grad is False else ".detach().cpu()"
     # NumPy's reductions would call the tensor's own method, which refuses their keywords.
-    suffix += ".numpy()" * (node is export.node and event.op != TO_NUMPY)
+    suffix += ".numpy()" * (node is export.node and event.op != TO_NUMPY and not stays_tensor)
     # In a run on the CPU, some of NumPy's functions give a tensor for a tensor.
     is_sure = event.op == TO_NUMPY and is_always_tensor(trace, event, node)
     return build.make_fix(f"add `{suffix}`", build.append(node, suffix), safe=is_sure)

@@ -2,7 +2,9 @@
 
 from torchlint.domain.events import Event
 from torchlint.domain.values import as_number
-from torchlint.facts.provenance import subject_node
+from torchlint.facts.caller_inputs import may_be_floats, values_at
+from torchlint.facts.precision import zeros_and_ones
+from torchlint.facts.provenance import produced_by, subject_node
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.fixes.build import make_fix, operand, replace_expression
@@ -47,7 +49,16 @@ def limit_of_dtype(trace: Trace, event: Event, parameter: str) -> Fix | None:
         spell(trace.module, node, "torch.finfo"),
         "min" if (as_number(event[parameter]) or 0) < 0 else "max",
     )
-    if spelling is None or not event.node.contains(node):
+    if spelling is None or not event.node.contains(node) or not may_be_floats(trace, tensor):
         return None
     edits = build.replace(node, f"{spelling.text}({tensor.text}.dtype).{end}")
     return build.make_fix("use the limit of the tensor's dtype", spelling.edits, edits, safe=False)
+
+
+def mask_as_bools(trace: Trace, node: ir.Node) -> Fix | None:
+    """`True` means "attend", so an upper triangle, which marks the future, must not become that."""
+    for mask in values_at(trace, node):
+        is_bool = getattr(mask, "dtype", None) == "bool"
+        if not is_bool and (not zeros_and_ones(mask) or produced_by(mask, ("torch.triu",))):
+            return None
+    return make_fix("convert it to bool", build.append(node, ".bool()"), safe=False)

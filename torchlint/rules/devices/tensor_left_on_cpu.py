@@ -92,7 +92,7 @@ def _finding(trace: Trace, found: Mismatch, entered: tuple[Event, ir.Node] | Non
     fix, remedy = None, None
     if found.is_written or event.name == "__getitem__":
         remedy = _IS_WRITTEN if found.is_written else _IS_INDEXED
-        fix = move_beside(trace, partner, node)
+        fix = None if "out" in event.given else move_beside(trace, partner, node)
     elif node and not is_changed_inside(trace, site, found):
         fix = move_to_gpu(trace, site, node, partner, module)
     message = f"{quoted(node, 'a tensor')} is on the CPU, but {other} is on {found.place}"

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Tensor
-from torchlint.facts.caller_inputs import keeps_dtype
+from torchlint.facts.caller_inputs import keeps_dtype, may_be_floats
 from torchlint.facts.callers import is_same_for_all
 from torchlint.facts.layers import source_of
 from torchlint.facts.provenance import subject_node
@@ -47,7 +47,7 @@ def bfloat16_to_numpy(event: Event, trace: Trace) -> Iterator[Finding]:
     if isinstance(tensor, Tensor) and tensor.dtype == "bfloat16":
         source = source_of(tensor, lambda each: each.dtype)
         story = (Step(source.node, "it is bfloat16 from here on"),) if source else ()
-        edits = build.append(node, ".float()") if node else None
+        edits = build.append(node, ".float()") if node and may_be_floats(trace, node) else None
         is_safe = bool(node and is_same_for_all(trace, event, node) and keeps_dtype(trace, node))
         fix = build.make_fix("convert it to float32", edits, safe=is_safe)
         yield Finding(

@@ -2,6 +2,8 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.tensors import Device
+from torchlint.domain.values import kind_of
+from torchlint.facts.caller_inputs import values_at
 from torchlint.facts.callers import is_same_for_all
 from torchlint.facts.precision import start_of_text
 from torchlint.facts.trace import Trace
@@ -53,9 +55,9 @@ def device_as_device_type(event: Event, trace: Trace) -> Iterator[Finding]:
         (trace.torch_version or _TAKES_INDEX) < _TAKES_INDEX,
     )
     if isinstance(given, Device) and node:
-        fix = build.make_fix(
-            "pass its type", build.append(node, ".type"), safe=is_same_for_all(trace, event, node)
-        )
+        gets_text = any(kind_of(each) == "str" for each in values_at(trace, node))
+        edits = None if gets_text else build.append(node, ".type")
+        fix = build.make_fix("pass its type", edits, safe=is_same_for_all(trace, event, node))
         yield Finding(
             node, f"{name} is a `torch.device`, but `device_type` takes a text", event, fix=fix
         )

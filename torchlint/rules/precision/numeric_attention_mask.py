@@ -6,7 +6,7 @@ from torchlint.domain.values import FALSE
 from torchlint.facts.layers import written
 from torchlint.facts.precision import zeros_and_ones
 from torchlint.facts.trace import Trace
-from torchlint.fixes import build
+from torchlint.fixes.numerics import mask_as_bools
 from torchlint.libraries.pytorch.nn.attention import ATTENDING
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
@@ -58,12 +58,6 @@ def numeric_attention_mask(event: Event, trace: Trace) -> Iterator[Finding]:
                 f"`{parameter}` holds zeros and ones as floats, which are added to the scores and "
                 "hide nothing"
             )
-            edits = build.append(node, ".bool()") if node and not event.layer else None
+            fix = mask_as_bools(trace, node) if node and not event.layer else None
             story = (Step(made.node, "the mask is made here"),)
-            yield Finding(
-                node or event.node,
-                message,
-                event,
-                story,
-                build.make_fix("convert it to bool", edits, safe=False),
-            )
+            yield Finding(node or event.node, message, event, story, fix)

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from torchlint.domain.events import Event
+from torchlint.facts.caller_inputs import may_be_tensor
 from torchlint.facts.layers import source_of, written
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
@@ -44,10 +45,11 @@ def packed_lengths_on_gpu(event: Event, trace: Trace) -> Iterator[Finding]:
     if trace.torch_version and trace.torch_version < (1, 7):
         return
     node, moved = written(event, "lengths"), source_of(event["lengths"], lambda each: each.device)
+    edits = build.append(node, ".cpu()") if node and may_be_tensor(trace, node) else None
     yield Finding(
         node or event.node,
         "`pack_padded_sequence` takes its lengths on the CPU, but they are on the GPU",
         event,
         (Step(moved.node, "they get there here"),) if moved else (),
-        build.make_fix("add `.cpu()`", build.append(node, ".cpu()") if node else None, safe=False),
+        build.make_fix("add `.cpu()`", edits, safe=False),
     )
