@@ -65,7 +65,7 @@ def collective_on_some_ranks(trace: Trace) -> Iterator[Finding]:
                 f"only {who(rank)} gets past this test",
             ),
         )
-        fix = call_inner_module(event) if meeting.reason == BROADCASTS_BUFFERS else None
+        fix = call_inner_module(trace, event) if meeting.reason == BROADCASTS_BUFFERS else None
         remedy = "call the wrapped model, `.module`, on a single rank" if fix else None
         yield Finding(event.node, f"{message} ({where(turn.node)})", event, story, fix, remedy)
     for jump, rank, meeting in one_sided_jumps(trace):

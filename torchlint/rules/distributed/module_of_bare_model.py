@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from torchlint.domain.events import UNSET_ATTRIBUTE, Event
 from torchlint.facts.distributed.wrapping import wrapping_beside
 from torchlint.facts.trace import Trace
-from torchlint.fixes import build
+from torchlint.fixes.distributed import unwrap_if_wrapped
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.quoting import quoted, where
 from torchlint.rules.rule import Severity, rule
@@ -51,10 +51,5 @@ def module_of_bare_model(event: Event, trace: Trace) -> Iterator[Finding]:
             f"{quoted(node.value, 'the model')} has no `module` on a run that skips the wrapping "
             f"at {where(wrapping.node)}"
         )
-        edits = (
-            build.replace(node, f'getattr({node.value.text}, "module", {node.value.text})')
-            if isinstance(node.value, (ir.Name, ir.Attribute))
-            else None
-        )
-        fix = build.make_fix("unwrap it only if it is wrapped", edits, safe=False)
+        fix = unwrap_if_wrapped(trace, event, wrapping)
         yield Finding(node, message, event, (Step(wrapping.node, "it is wrapped only here"),), fix)

@@ -69,6 +69,5 @@ def training_bypasses_wrapper(event: Event, trace: Trace) -> Iterator[Finding]:
             Step(wrapping.node, "the model is wrapped here"),
             Step(event.node, "this pass stays on its own rank"),
         )
-        yield Finding(
-            node, message, call, story, call_wrapper(call, wrapping) if node is call.node else None
-        )
+        fix = call_wrapper(trace, call, wrapping) if node is call.node else None
+        yield Finding(node, message, call, story, fix)

@@ -86,7 +86,7 @@ def unused_parameters_in_wrapper(event: Event, trace: Trace) -> Iterator[Finding
         )
         edits = (
             build.add_argument(event.node, "find_unused_parameters=True")
-            if isinstance(event.node, ir.Call)
+            if isinstance(event.node, ir.Call) and "find_unused_parameters" not in event.given
             else None
         )
         yield Finding(
