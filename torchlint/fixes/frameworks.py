@@ -1,13 +1,89 @@
 """Repairs of code that uses Lightning or Transformers. Each changes results, so none is safe."""
 
-from torchlint.domain.events import Event
-from torchlint.domain.objects import Instance
-from torchlint.facts.provenance import origin
-from torchlint.facts.trace import Trace
+import difflib
+from collections.abc import Iterable
+
+from torchlint.domain.events import ASSIGN, Event, Region
+from torchlint.domain.objects import Instance, mapping_of
+from torchlint.domain.tensors import presumed
+from torchlint.domain.values import TRUE, Const, Value, as_text, pairs
+from torchlint.facts.frameworks.lightning import loss_variable
+from torchlint.facts.frameworks.transformers import shifted_labels
+from torchlint.facts.graph import likely_carries_graph
+from torchlint.facts.order import function_of, held_by, held_within
+from torchlint.facts.provenance import origin, upstream
+from torchlint.facts.trace import Trace, identity
+from torchlint.facts.variables import is_builtin, rebinding_is_seen
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
+from torchlint.fixes.readers import is_deleted
+from torchlint.libraries.frameworks.lightning import FIT, LOG, LOG_DICT
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors, block_in
+
+
+def _has_rival(trace: Trace, step: Region, loss: Value) -> bool:
+    """Whether another variable holds a number with a graph that does not go into this one."""
+    terms = set(map(identity, upstream(loss)))
+    values = (each["value"] for each in held_by(trace.find(ASSIGN), step) if each.region is step)
+    others = (presumed(each) for each in values if identity(each) not in terms)
+    return any(each and each.shape.rank == 0 and likely_carries_graph(each) for each in others)
+
+
+def return_loss(trace: Trace, function: ir.Function, step: Region) -> Fix | None:
+    """The variable must still hold one number with a graph when the step ends."""
+    name, last = loss_variable(trace, step), function.body[-1]
+    if name is None or is_deleted(function, name):
+        return None
+    loss = [each for each in trace.assignments_to(name) if each.region is step][-1]["value"]
+    like = presumed(loss)
+    if not likely_carries_graph(loss) or (like and any(each != 1 for each in like.shape.dims)):
+        return None
+    if _has_rival(trace, step, loss):
+        return None
+    code = f"return {name}"
+    if isinstance(last, ir.Return):
+        edits = build.replace(last, code)
+    else:
+        edits = build.insert_after(trace.module, last, code)
+    return build.make_fix(f"return `{name}`", edits, safe=False)
+
+
+def _keys_logged(events: Iterable[Event]) -> set[str]:
+    keys: list[Value] = []
+    for each in events:
+        if each.op == LOG:
+            keys.append(each["name"])
+        elif logged := mapping_of(each["dictionary"]):
+            keys += (key for key, _ in pairs(logged))
+    return set(filter(None, map(as_text, keys)))
+
+
+def monitor_closest(trace: Trace, fit: Event, key: Const) -> Fix | None:
+    """Of the keys that this fit logs, unless the same text is right for another."""
+    logs = trace.find(LOG, LOG_DICT)
+    own = sorted(_keys_logged(held_within(logs, fit)))
+    close = difflib.get_close_matches(str(key.value), own, n=1)
+    if not close or not isinstance(key.node, ir.Literal):
+        return None
+    for other in trace.find(FIT):
+        if key.value in _keys_logged(held_within(logs, other)):
+            return None
+    return build.make_fix(
+        f"monitor `{close[0]}`", build.replace(key.node, f'"{close[0]}"'), safe=False
+    )
+
+
+def load_on_class(trace: Trace, event: Event, call: ir.Call) -> Fix | None:
+    owner = call.callee.value if isinstance(call.callee, ir.Attribute) else call.callee
+    if not isinstance(owner, (ir.Name, ir.Attribute)) or not is_builtin(trace.module, call, "type"):
+        return None
+    is_seen = not isinstance(owner, ir.Name) or rebinding_is_seen(trace.module, owner, call)
+    if event.dropped and not is_seen:
+        return None
+    rebinding = f"{owner.text} = " if event.dropped else ""
+    edits = build.replace(owner, f"{rebinding}type({owner.text})")
+    return build.make_fix("call it on the class", edits, safe=False)
 
 
 def step_each_batch(trace: Trace, scheduler: Instance) -> Fix | None:
@@ -53,21 +129,44 @@ def _tokens_written(call: Event) -> ir.Node | None:
     return argument.value if argument.keyword in (None, "input_ids") and not argument.star else None
 
 
-def label_with_inputs(call: Event) -> Fix | None:
+def label_with_inputs(trace: Trace, call: Event) -> Fix | None:
+    """Not where another caller passes other labels, or none."""
+    runs = {each for each in trace.at(call.node) if each.op == call.op}
+    if not runs <= set(shifted_labels(trace)):
+        return None
     tokens = _tokens_written(call)
     labels = call.node.keyword("labels") if isinstance(call.node, ir.Call) else None
     edits = build.replace(labels.value, tokens.text) if labels and tokens else None
     return build.make_fix("label with the inputs", edits, safe=False)
 
 
-def pass_mask(call: Event) -> Fix | None:
+def _names_encoding(trace: Trace, holder: ir.Node, call: Event, tokenizing: Event) -> bool:
+    """Whether it is the tokenizer's own result, and not some holder of the tokens alone."""
+    encoding = tokenizing.result
+    names = {each.node.text for each in trace.assignments(encoding)}
+    names.update(name for name, each in function_of(call).parameters.items() if each is encoding)
+    return holder.text in names or holder.contains(tokenizing.node)
+
+
+def pass_mask(trace: Trace, call: Event, tokenizing: Event) -> Fix | None:
     tokens = _tokens_written(call)
-    if not (
-        tokens
-        and isinstance(call.node, ir.Call)
-        and isinstance(tokens, (ir.Subscript, ir.Attribute))
+    if not isinstance(call.node, ir.Call) or not isinstance(tokens, (ir.Subscript, ir.Attribute)):
+        return None
+    asked = tokenizing.passed.keywords.get("return_attention_mask") if tokenizing.passed else None
+    if (asked and asked.value != TRUE) or not _names_encoding(
+        trace, tokens.value, call, tokenizing
     ):
         return None
-    mask = tokens.text.replace("input_ids", "attention_mask")
-    edits = build.add_argument(call.node, f"attention_mask={mask}") if mask != tokens.text else None
+    before, key, after = tokens.text.rpartition("input_ids")
+    if not key or len(before) < len(tokens.value.text):
+        return None
+    edits = build.add_argument(call.node, f"attention_mask={before}attention_mask{after}")
     return build.make_fix("pass the mask", edits, safe=False)
+
+
+def rename_if_free(trace: Trace, argument: ir.Node, name: str) -> build.Edits | None:
+    """A keyword that is there twice does not compile."""
+    match argument, ancestors(trace.module, argument)[:1]:
+        case ir.Argument(), [ir.Call() as call] if not call.keyword(name):
+            return build.rename_keyword(argument, name)
+    return None

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from torchlint.domain.events import Event
 from torchlint.domain.objects import Instance
 from torchlint.facts.trace import Trace
-from torchlint.fixes import build
+from torchlint.fixes.frameworks import load_on_class
 from torchlint.libraries.frameworks.lightning import LOAD_CHECKPOINT
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, rule
@@ -85,11 +85,5 @@ def checkpoint_on_instance(event: Event, trace: Trace) -> Iterator[Finding]:
         return
     if trace.release_of("lightning") < _REFUSED_SINCE and not event.dropped:
         return
-    owner = call.callee.value if isinstance(call.callee, ir.Attribute) else call.callee
-    rebinding = f"{owner.text} = " if event.dropped else ""
-    is_plain = isinstance(owner, (ir.Name, ir.Attribute))
-    edits = build.replace(owner, f"{rebinding}type({owner.text})") if is_plain else None
     message = f"`load_from_checkpoint` is called on an instance of `{module.class_name}`"
-    yield Finding(
-        call, message, event, fix=build.make_fix("call it on the class", edits, safe=False)
-    )
+    yield Finding(call, message, event, fix=load_on_class(trace, event, call))

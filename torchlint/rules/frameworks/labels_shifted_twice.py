@@ -44,4 +44,4 @@ def labels_shifted_twice(trace: Trace) -> Iterator[Finding]:
         message = (
             "`labels` are already one token ahead of the inputs, and the model shifts them again"
         )
-        yield Finding(call.node, message, call, fix=label_with_inputs(call))
+        yield Finding(call.node, message, call, fix=label_with_inputs(trace, call))

@@ -34,7 +34,9 @@ def misdirected_monitor(trace: Trace) -> Iterator[Finding]:
     best = L.pytorch.callbacks.ModelCheckpoint(monitor="val_acc", mode="max")
     ```
     """
-    for event, (key, watcher), wanted in misdirected_monitors(trace):
+    found = list(misdirected_monitors(trace))
+    modes = {event: wanted for event, _, wanted in found}
+    for event, (key, watcher), wanted in found:
         call, written, text = event.node, event.given.get("mode"), f'"{wanted}"'
         if isinstance(written, ir.Literal):
             edits = build.replace(written, text)
@@ -45,6 +47,8 @@ def misdirected_monitor(trace: Trace) -> Iterator[Finding]:
                 if is_plain and isinstance(call, ir.Call)
                 else None
             )
+        if any(modes.get(each) != wanted for each in trace.at(call) if each.op == event.op):
+            edits = None  # the same call also watches a metric that goes the other way
         sought = "lowest" if wanted == "max" else "highest"
         message = f"`{watcher.class_name}` looks for the {sought} `{key.value}`"
         fix = build.make_fix(f"watch for the {wanted}imum", edits, safe=False)

@@ -41,4 +41,4 @@ def padding_without_mask(trace: Trace) -> Iterator[Finding]:
     for call, padding in unmasked_batches(trace):
         steps = (Step(padding.node, "the texts are padded here"),)
         message = "these tokens are padded, but the model gets no `attention_mask`"
-        yield Finding(call.node, message, call, steps, pass_mask(call))
+        yield Finding(call.node, message, call, steps, pass_mask(trace, call, padding))

@@ -8,12 +8,12 @@ from torchlint.facts.frameworks.versions import (
 )
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
+from torchlint.fixes.frameworks import rename_if_free
 from torchlint.libraries.frameworks.versions import RENAMED
 from torchlint.rules.finding import Finding
 from torchlint.rules.quoting import name_of
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises, raises_later
-from torchlint.syntax import ir
 
 
 @file_rule(
@@ -45,11 +45,7 @@ def removed_from_framework(trace: Trace) -> Iterator[Finding]:
     """
     for argument, change in removed_keywords(trace):
         new = RENAMED.get((change.owner, change.name))
-        edits = (
-            build.rename_keyword(argument, new)
-            if new and isinstance(argument, ir.Argument)
-            else None
-        )
+        edits = rename_if_free(trace, argument, new) if new else None
         message = f"`{change.owner.rpartition('.')[2]}` no longer takes `{change.name}`"
         fix = build.make_fix(f"pass it as `{new}`", edits, safe=False)
         remedy = f"pass it as `{new}`" if new else None

@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
-from torchlint.facts.frameworks.lightning import loss_variable, steps_without_loss
+from torchlint.facts.frameworks.lightning import steps_without_loss
 from torchlint.facts.trace import Trace
-from torchlint.fixes import build
+from torchlint.fixes.frameworks import return_loss
 from torchlint.rules.finding import Finding
 from torchlint.rules.quoting import name_of
 from torchlint.rules.rule import Severity, file_rule
@@ -69,8 +69,5 @@ def step_without_loss(trace: Trace) -> Iterator[Finding]:
     ```
     """
     for event, function, region in steps_without_loss(trace):
-        name, last = loss_variable(trace, region), function.body[-1]
-        edits = build.insert_after(trace.module, last, f"return {name}") if name else None
-        fix = build.make_fix(f"return `{name}`", edits, safe=False)
         message = "`training_step` returns no loss, so every step is skipped"
-        yield Finding(name_of(function), message, event, fix=fix)
+        yield Finding(name_of(function), message, event, fix=return_loss(trace, function, region))

@@ -1,13 +1,11 @@
-import difflib
 from collections.abc import Iterator
 
 from torchlint.facts.frameworks.lightning import plateaus_without_monitor, unlogged_monitors
 from torchlint.facts.trace import Trace
-from torchlint.fixes import build
+from torchlint.fixes.frameworks import monitor_closest
 from torchlint.rules.finding import Finding
 from torchlint.rules.rule import Severity, file_rule
 from torchlint.rules.symptom import raises_later
-from torchlint.syntax import ir
 
 _MOST_LISTED = 5
 
@@ -79,13 +77,7 @@ def unlogged_monitor(trace: Trace) -> Iterator[Finding]:
         others = ", ".join(f"`{each}`" for each in sorted(logged)[:_MOST_LISTED])
         message = f"`{watcher.class_name}` monitors `{key.value}`, which is never logged"
         message += f"; the module logs {others}" if others else ""
-        close = difflib.get_close_matches(str(key.value), logged, n=1)
-        node = key.node or watcher.node
-        edits = (
-            build.replace(node, f'"{close[0]}"') if close and isinstance(node, ir.Literal) else None
-        )
-        fix = build.make_fix(f"monitor `{''.join(close)}`", edits, safe=False)
-        yield Finding(node, message, fit, fix=fix)
+        yield Finding(key.node or watcher.node, message, fit, fix=monitor_closest(trace, fit, key))
     for setup, scheduler in plateaus_without_monitor(trace):
         yield Finding(
             scheduler.node,
