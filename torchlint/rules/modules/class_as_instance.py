@@ -78,7 +78,9 @@ def _refused_arguments(trace: Trace) -> Iterator[Finding]:
         first = next(iter(trace.inside(region)), None)
         match module.node:
             case ir.Call(arguments=[ir.Argument(keyword=None, star="")]) as call if takes_nothing:
-                if first and not first.speculative and guards.is_free(region.guard):
+                is_by_library = any(e.index < region.start < e.stop for e in trace.at(call))
+                is_sure = first and not first.speculative and guards.is_free(region.guard)
+                if is_sure and not is_by_library:
                     message = f"`{module.class_name}` is a class, and its constructor takes nothing"
                     yield Finding(call, message, first)
 
