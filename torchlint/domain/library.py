@@ -304,6 +304,8 @@ class Library:
     on_escape: list[Callable[[Host, Cell], None]] = field(default_factory=list)
     # Likewise, where that code is a function of the project's that mentions this name.
     on_mention: dict[str, Callable[[Host, Cell], None]] = field(default_factory=dict)
+    # The slots of `Store.ambient` that a context manager of unknown kind may set, as they are then.
+    in_unknown_context: dict[str, Value] = field(default_factory=dict)
     # Run before a function that nobody calls is entered, with the values of its parameters.
     on_entry: list[Callable[[Host, Function, list[Value]], None]] = field(default_factory=list)
     # In a run that sizes a model, each may say more exactly what a row has given.

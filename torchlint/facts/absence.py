@@ -73,7 +73,16 @@ def _reached_by(call: Event) -> set[int]:
 @lru_cache(maxsize=1024)
 def attributes_in(code: ir.Node) -> frozenset[str]:
     """The attributes that some code names, whether or not a run gets there."""
-    return frozenset(each.name for each in ir.walk(code) if isinstance(each, ir.Attribute))
+    return frozenset(filter(None, map(_attribute_named, ir.walk(code))))
+
+
+def _attribute_named(node: ir.Node) -> str | None:
+    if type(node) is ir.Attribute:
+        return node.name
+    match node:
+        case ir.Call(callee=ir.Name(name="getattr"), arguments=[_, ir.Argument(value=name), *_]):
+            return name.value if isinstance(name, ir.Literal) and type(name.value) is str else None
+    return None
 
 
 def is_mentioned(trace: Trace, region: Region, name: str) -> bool:

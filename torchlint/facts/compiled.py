@@ -21,6 +21,7 @@ from torchlint.domain.values import (
     kind_of,
 )
 from torchlint.facts.absence import attributes_in
+from torchlint.facts.bindings import target_of
 from torchlint.facts.control import calls_around, may_coincide
 from torchlint.facts.order import changing_tests, during, rounds_around
 from torchlint.facts.provenance import operands_of, origin
@@ -83,12 +84,23 @@ def compiled_runs(trace: Trace) -> list[Compiled]:
             e
             for e in trace.find(MODULE_CALL)
             if e.receiver is made["model"] and e.index > made.index
+            if not _is_eager(trace, made, e.node)
         )
         found += (Compiled(made, e.index, e.stop, e.guard) for e in calls if may_coincide(e, made))
         if not isinstance(made["model"], (Instance, Symbol)) or "model" not in made.given:
             regions = (each for each in trace.regions if each.function and _is_target(made, each))
-            found += (Compiled(made, each.start, each.stop, each.guard) for each in regions)
+            runs = (each for each in regions if not _is_eager(trace, made, each.node))
+            found += (Compiled(made, each.start, each.stop, each.guard) for each in runs)
     return found
+
+
+def _is_eager(trace: Trace, compiling: Event, call: ir.Node) -> bool:
+    """Whether it calls the original by its name, where the compiled result has got another."""
+    original, module = compiling.given.get("model"), trace.files.get(compiling.node.source)
+    target = target_of(module, compiling.node) if module else None
+    if not (original and target and isinstance(call, ir.Call)):
+        return False
+    return call.callee.text == original.text != target.text
 
 
 def _is_target(compiling: Event, call: Region) -> bool:
@@ -109,7 +121,8 @@ def graph_breaks(trace: Trace) -> Iterator[tuple[Compiled, ir.Node, Event, str]]
             is_test = (
                 isinstance(turn.node, (ir.If, ir.While)) and run.start < turn.start <= run.stop
             )
-            if is_test and _is_traced(trace, run, turn.guard) and (made := _data_behind(turn.test)):
+            made = is_test and _is_traced(trace, run, turn.guard) and _data_behind(turn.test)
+            if made and _is_traced(trace, run, made.guard):
                 yield (
                     run,
                     getattr(turn.node, "test", turn.node),

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from torchlint.domain.join import members
 from torchlint.domain.objects import Arguments, Function, Instance, Wrapped
 from torchlint.domain.store import GRAD_MODE
-from torchlint.domain.values import NONE, Api, Choice, Reason, Symbol, Value
+from torchlint.domain.values import MISSING, NONE, Api, Choice, Reason, Symbol, Value
 from torchlint.interp import (
     branches,
     calls,
@@ -90,20 +90,28 @@ def _send(run: Run, manager: Value, name: str, arguments: Arguments, node: ir.No
 
 
 def _within_unknown(run: Run, manager: Value, body: Body) -> Value | None:
-    """Unless it is harmless, it may switch autograd, and undo or finish its work at the end."""
+    """Unless it is harmless, it may switch modes, and undo or finish its work at the end."""
     origin = manager.origin if isinstance(manager, Symbol) else None
     callee = origin.args.get("callee") if origin else None
     if isinstance(callee, Api) and run.library.is_harmless(callee.name):
         return body(manager)
     called = origin.node.callee if origin and isinstance(origin.node, ir.Call) else None
     expects_failure = "raises" in getattr(called, "name", "").lower()  # as a test's does
-    store, mode = run.store, run.store.ambient.slots[GRAD_MODE]
-    store.write(store.ambient, GRAD_MODE, Symbol(Reason.CALL, "bool"))
+    store, library = run.store, run.library
+    is_own = isinstance(callee, Api) and callee.name.startswith(f"{library.own_package}.")
+    inside = {
+        GRAD_MODE: Symbol(Reason.CALL, "bool"),
+        **({} if is_own else library.in_unknown_context),
+    }
+    outside = {slot: store.ambient.slots.get(slot, MISSING) for slot in inside}
+    for slot, value in inside.items():
+        store.write(store.ambient, slot, value)
     run.catching += expects_failure
     entered, start = Symbol(Reason.CALL), len(run.events)
     result = body(entered)
     run.catching -= expects_failure
-    store.write(store.ambient, GRAD_MODE, mode)
+    for slot, value in outside.items():
+        store.write(store.ambient, slot, value)
     uses = [each for each in run.events[start:] if each.reached and entered in each.inputs]
     for each in [origin, *uses] if origin else uses:
         if each.passed and each.reached:

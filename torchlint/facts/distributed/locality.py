@@ -35,6 +35,7 @@ from torchlint.libraries.pytorch.gradients import CLIPS
 from torchlint.syntax import ir
 from torchlint.syntax.ancestry import ancestors
 
+_JOINS = ("join", "Join", "join_uneven_inputs")
 _CLOCKS = [Api(f"time.{name}") for name in ("time", "monotonic", "perf_counter")]
 _OF_SIZES = READS_NO_VALUES | {"requires_grad", "grad_fn", "isinstance"}
 _OF_GRADIENTS = (*CLIPS, READ_GRAD)
@@ -191,6 +192,16 @@ class Disagreement(NamedTuple):
     meeting: Meeting
 
 
+def _expects_uneven_inputs(trace: Trace, place: ir.Node) -> bool:
+    """Inside `join`, a rank that has finished answers the collectives of the others."""
+    module = trace.files.get(place.source)
+    blocks = (
+        each for each in (ancestors(module, place) if module else ()) if type(each) is ir.With
+    )
+    managers = (item.manager for each in blocks for item in each.items)
+    return any(isinstance(e, ir.Call) and getattr(e.callee, "name", "") in _JOINS for e in managers)
+
+
 def disagreements(trace: Trace) -> Iterator[Disagreement]:
     """The tests that may come out differently by rank, and decide whether one gets to a meeting."""
     job = job_of(trace)
@@ -204,6 +215,8 @@ def disagreements(trace: Trace) -> Iterator[Disagreement]:
         ):
             continue
         if not isinstance(turn.test, Const) and (meeting := _decided_by(trace, turn)):
+            if _expects_uneven_inputs(trace, turn.node):
+                continue
             source = differs_from(trace, turn.test, turn.start)
             if source or _is_counted_by_one(job, turn.test):
                 yield Disagreement(turn, source, meeting)

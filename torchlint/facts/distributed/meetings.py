@@ -249,7 +249,11 @@ def raced_loads(trace: Trace) -> Iterator[tuple[Event, Event]]:
             continue
         waits = [each.event for each in meetings_between(trace, save.index, load.index)]
         waits += unseen_calls(trace, save.stop, load.index)
-        waits += during(trace.find(f"{ACCELERATOR}.main_process_first"), save.index, load.index)
+        start = load.region.entry.start
+        waits += during(trace.find(f"{ACCELERATOR}.main_process_first"), start, load.index)
+        # The others may be waiting already, for a meeting that rank 0 comes to after its save.
+        earlier = (each.event for each in meetings_between(trace, start, save.index))
+        waits += (each for each in earlier if not job.reaches(each.guard, 0))
         waits += during(trace.find(*COLLECTIVES), save.index, load.index)
         waits += (each for each in trace.find(SPAWN) if save.index < each.stop <= load.index)
         polls = (

@@ -45,8 +45,10 @@ _ALWAYS_THERE = ("step", "epoch")
 _LENGTHS = ("steps_per_epoch", "total_steps", "T_max", "num_training_steps", "total_iters", "T_0")
 _MOST_EPOCHS = 1000
 _HIGHER = frozenset("acc accuracy auc auroc bleu dice f1 iou miou map psnr ssim r2 rouge".split())
-_LOWER = frozenset("loss error err mse mae rmse wer cer perplexity ppl fid nll".split())
-_REVERSING = frozenset({"neg", "negative", "minus", "inv", "inverse", "gap", "drop", "diff"})
+_LOWER = frozenset("loss error err mse mae rmse wer cer perplexity ppl fid nll l1 l2".split())
+_REVERSING = frozenset(
+    {"neg", "negative", "minus", "inv", "inverse", "gap", "drop", "diff", "norm"}
+)
 
 
 def steps_without_loss(trace: Trace) -> Iterator[tuple[Event, ir.Function, Region]]:
@@ -134,6 +136,8 @@ def _logged_keys(trace: Trace, fit: Event) -> set[str] | None:
     classes = (c for each in owners for c in getattr(each, "lineage", ()) if isinstance(c, Class))
     for node in set(ir.walk(*(each.node for each in classes))) - {each.node for each in ran}:
         match node:
+            case ir.Assign(targets=[ir.Subscript(value=ir.Attribute(name="callback_metrics"))]):
+                return None
             case ir.Call(callee=ir.Attribute(name="log" | "log_dict") as method) if (
                 method.value.text not in ("torch", "math", "np") and node.arguments
             ):
@@ -151,8 +155,14 @@ def unlogged_monitors(trace: Trace) -> Iterator[tuple[Event, Monitor, set[str]]]
         logged = _logged_keys(trace, fit) if monitors and not fit.speculative else None
         for each in monitors if logged is not None else ():
             key = re.sub(r"/dataloader_idx_\d+$", "", str(each.key.value))
+            if key.startswith("lr-") and any(map(_logs_rates, _callbacks(fit))):
+                continue
             if {key, _unforked(trace, key)}.isdisjoint((*(logged or ()), *_ALWAYS_THERE)):
                 yield fit, each, logged or set()
+
+
+def _logs_rates(callback: Value) -> bool:
+    return isinstance(callback, Instance) and callback.class_name == "LearningRateMonitor"
 
 
 def _unforked(trace: Trace, key: str) -> str:
@@ -167,7 +177,7 @@ def _unforked(trace: Trace, key: str) -> str:
 
 def better_when(key: str) -> str | None:
     """ "max" or "min", where the words of a metric's name agree on one."""
-    words = set(re.findall(r"f1|r2|[a-z]+", key.lower()))
+    words = set(re.findall(r"f1|r2|l[12]|[a-z]+", key.lower()))
     if not _REVERSING.isdisjoint(words):
         return None
     return "min" if words & _LOWER else "max" if words & _HIGHER else None
@@ -208,6 +218,7 @@ def schedules_in_steps(trace: Trace) -> Iterator[tuple[Event, Instance, str]]:
         s for f in trace.find(FIT) for s in _schedules(trace, f)
     ):
         is_default = interval == Const("epoch") and getattr(interval, "node", None) is None
+        is_default &= not own_member(setup["model"], "lr_scheduler_step")
         if not (isinstance(scheduler, Instance) and is_default and setup[AUTOMATIC] == TRUE):
             continue
         for name in _LENGTHS:

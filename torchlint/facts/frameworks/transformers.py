@@ -163,6 +163,7 @@ def shifted_labels(trace: Trace) -> Iterator[Event]:
         if (
             inputs
             and labels
+            and not _given(call, "shift_labels")
             and inputs[0] is labels[0]
             and (inputs[1:], labels[1:]) == ((None, -1), (1, None))
         ):
@@ -230,6 +231,7 @@ def unpacked_outputs(trace: Trace) -> Iterator[tuple[Event, ir.Display]]:
     for call in _model_calls(trace):
         is_mapping = isinstance(call.result, Symbol) and MAPPING in call.result.slots
         is_asked = call.passed and (call.passed.open or "return_dict" in call.passed.keywords)
+        is_asked = is_asked or bool(trace.assignments_to("return_dict"))  # as on its `config`
         module = trace.files.get(call.node.source)
         match ancestors(module, call.node)[:1] if module and is_mapping and not is_asked else ():
             case [ir.Assign(targets=[ir.Display() as names])]:

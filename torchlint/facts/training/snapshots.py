@@ -108,6 +108,13 @@ def _is_replaced_at_once(trace: Trace, keeping: Event) -> bool:
     )
 
 
+def _is_refilled(trace: Trace, keeping: Event) -> bool:
+    """Whether a loop then puts other values, such as copies, in place of its entries."""
+    stores = during(trace.find("operator.setitem"), keeping.stop, keeping.region.stop)
+    in_loops = (each for each in stores if each.region.loop and each.region is not keeping.region)
+    return any(each.receiver is keeping["value"] for each in in_loops)
+
+
 def _is_reassigned(trace: Trace, keeping: Event, offset: int) -> bool:
     return any(
         each["name"] == keeping["name"]
@@ -146,6 +153,8 @@ def shared_snapshot(trace: Trace, keeping: Event) -> tuple[ir.Node, Event | None
     if not _is_trained_on(trace, keeping, model, taken) or not _is_under_a_record(trace, keeping):
         return None
     if not _is_used_later(trace, keeping) or _is_replaced_at_once(trace, keeping):
+        return None
+    if _is_refilled(trace, keeping):
         return None
     written = _assigned_expression(trace, keeping)
     if written is None or not (taken or isinstance(written, (ir.Name, ir.Attribute))):

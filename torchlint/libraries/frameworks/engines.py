@@ -25,6 +25,7 @@ from torchlint.libraries.pytorch import unknowns as unknowns  # its role is refi
 from torchlint.libraries.pytorch.autograd import BACKWARD
 from torchlint.libraries.pytorch.data import held
 from torchlint.libraries.pytorch.nn import module
+from torchlint.libraries.pytorch.nn.calling import MIXED_PRECISION
 from torchlint.libraries.pytorch.operands import as_tensor
 from torchlint.libraries.pytorch.results import needs_grad
 from torchlint.libraries.pytorch.wrappers import (
@@ -41,7 +42,9 @@ ACCELERATOR, FABRIC = "accelerate.Accelerator", "lightning.Fabric"
 PREPARED = "accelerate.<prepared>"  # the wrapper that a model gets where there are several ranks
 UNWRAP = f"{ACCELERATOR}.unwrap_model"
 _SHARDS = "<shards>"  # on an `Accelerator` whose wrappers pass attributes on
+_SHARES_BUFFERS = "<shares buffers>"  # on an `Accelerator` whose options may turn that off
 _PLACEHOLDERS = [Api(f"accelerate.utils.Dummy{each}") for each in ("Optim", "Scheduler")]
+_PREPARED_OTHERWISE = ("device_placement", "move_to_device", "evaluation_mode")
 PREPARE_ONE = f"{ACCELERATOR}.<prepare>"
 ENGINE = "<engine>"  # marks an unknown value that runs `backward` for its user
 
@@ -73,11 +76,13 @@ def _placed(call: Call, value: Value) -> Value:
         value.kind = "module"
     if isinstance(value, Cell) and module.is_module(value):
         module.convert(call.host, value, {"device": place_of_trainer(call.receiver), "dtype": None})
+        call.store.write(value, MIXED_PRECISION, NONE)  # a launcher's settings may ask for it
         is_for_fabric = isinstance(call.receiver, Instance) and call.receiver.is_a(FABRIC)
         stays = (
             is_for_fabric or _SHARDS in call.owner.slots or is_parallel(value) or _is_frozen(value)
         )
-        return value if stays else call.invoke(PREPARED, value, call.receiver)
+        buffers = call.owner.slots.get(_SHARES_BUFFERS, NONE)
+        return value if stays else call.invoke(PREPARED, value, call.receiver, NONE, buffers)
     is_kept = optim.is_optimizer(value) or schedulers.is_scheduler(value)
     return value if is_kept else moving_loader(call, call.receiver, value)
 
@@ -120,11 +125,21 @@ def _unwrap(call: Call) -> Value:
     )
 
 
+def _may_keep_buffers(handlers: Value) -> bool:
+    """Whether one of them may hold `broadcast_buffers`."""
+    listed = items_of(handlers) or Items(() if handlers == NONE else (handlers,))
+    made = (getattr(each, "origin", None) for each in listed.values)
+    given = (each and each.passed for each in made)
+    return any(not each or each.open or "broadcast_buffers" in each.keywords for each in given)
+
+
 def _construct(call: Call) -> Value:
     if any(
         each.endswith(("_plugin", "_plugins", "parallelism_config")) for each in call.rest.keywords
     ):
         call.owner.slots[_SHARDS] = TRUE
+    if _may_keep_buffers(call.get("kwargs_handlers")):
+        call.owner.slots[_SHARES_BUFFERS] = call.unknown("bool")
     is_usual = call.flag("cpu") is False and call.flag("device_placement")
     configure(call, call["accelerator"] if is_usual else call.unknown(), call.unknown())
     return NONE
@@ -135,7 +150,7 @@ def _device(call: Call) -> Value:
 
 
 def _prepare(call: Call) -> Value:
-    if not call.rest.keywords.keys().isdisjoint(("device_placement", "move_to_device")):
+    if not call.rest.keywords.keys().isdisjoint(_PREPARED_OTHERWISE):
         call.escape(*call.rest.values())
         return Symbol(Reason.CALL)
     if any(map(_stands_in_for_deepspeed, call.rest.values())):
@@ -220,7 +235,9 @@ LIBRARY.add(
 )
 LIBRARY.add(f"{FABRIC}.no_backward_sync", "self", lambda c: c.invoke("contextlib.nullcontext"))
 LIBRARY.add(PREPARE_ONE, "self, value", lambda call: _placed(call, call["value"]))
-LIBRARY.add_class(PREPARED, "module, accelerator, device_ids=None", wrap, DISTRIBUTED)
+LIBRARY.add_class(
+    PREPARED, "module, accelerator, device_ids=None, broadcast_buffers=None", wrap, DISTRIBUTED
+)
 
 LIBRARY.add_class("apex.amp.scale_loss", "loss, optimizers")
 LIBRARY.add("apex.amp.scale_loss.__enter__", "self", lambda call: call.owner.slots["loss"])

@@ -33,3 +33,4 @@ for _type in ("cuda", "cpu"):
     add_switch(
         _name, "enabled=True, dtype=None, cache_enabled=None", AUTOCAST, partial(_setting, _type)
     )
+LIBRARY.in_unknown_context[AUTOCAST] = TRUE

@@ -196,3 +196,4 @@ def _forget_default_device(host: Host, function: Function, _: list[Value]) -> No
 
 
 LIBRARY.on_entry.append(_forget_default_device)
+LIBRARY.in_unknown_context.update({_DEFAULT_DEVICE: Device(None), DEFAULT_DTYPE: NONE})

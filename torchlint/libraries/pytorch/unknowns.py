@@ -151,9 +151,11 @@ def _convert_module(call: Call) -> Value:
     return call.receiver
 
 
-@LIBRARY.row(f"{MODULE}.to_empty {MODULE}.xpu {MODULE}._apply", "self")
+@LIBRARY.row(f"{MODULE}.to_empty {MODULE}.xpu", "self")
+@LIBRARY.row(f"{MODULE}._apply", "self")
 def _move_somewhere(call: Call) -> Value:
-    module.convert(call.host, call.owner, {"device": None})
+    changed = ("device", "dtype") if call.event.name == "_apply" else ("device",)
+    module.convert(call.host, call.owner, dict.fromkeys(changed))
     return call.receiver
 
 

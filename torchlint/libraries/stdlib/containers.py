@@ -315,10 +315,11 @@ def _update(call: Call, mapping: Container, passed: Arguments) -> None:
         call.store.write(mapping, CONTENT, _with_entry(mapping, key, value))
 
 
-@LIBRARY.row("dict.update dict.__ior__", "self", keeps_choices=True)
+@LIBRARY.row("dict.update", "self", keeps_choices=True)
+@LIBRARY.row("dict.__ior__", "self", keeps_choices=True)
 def _update_in_place(call: Call) -> Value:
     _update(call, _mapping(call), call.rest)
-    return call.receiver
+    return NONE if call.event.name == "update" else call.receiver
 
 
 @LIBRARY.row("dict collections.OrderedDict", "", keeps_choices=True)

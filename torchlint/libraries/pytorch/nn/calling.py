@@ -8,17 +8,30 @@ from torchlint.domain.library import LIBRARY, Call
 from torchlint.domain.objects import Arguments, Bound, Passed
 from torchlint.domain.slots import CONTENT
 from torchlint.domain.tensors import Tensor
-from torchlint.domain.values import NONE, TRUE, Api, Items, Reason, Symbol, Value
+from torchlint.domain.values import MISSING, NONE, TRUE, Api, Items, Reason, Symbol, Value
 from torchlint.libraries.pytorch.hooks import hooks_of, registering, registering_unseen
 from torchlint.libraries.pytorch.nn.module import MODULE, MODULE_CALL, TRAINING, parameters
 from torchlint.libraries.pytorch.nn.repeats import unless_repeated
+from torchlint.libraries.pytorch.results import AUTOCAST
 
 _BEFORE, _AFTER = "<hooks before>", "<hooks after>"
+MIXED_PRECISION = "<mixed precision>"  # on a module whose inputs and results may be cast
 _HOOKED = "<all modules are hooked>"  # a slot of `Store.ambient`
 
 
 @LIBRARY.row(MODULE_CALL, "self", keeps_choices=True)
 def _call(call: Call) -> Value:
+    if MIXED_PRECISION not in call.owner.slots:
+        return _forward_with_hooks(call)
+    ambient = call.store.ambient
+    outer = ambient.slots.get(AUTOCAST, MISSING)
+    call.store.write(ambient, AUTOCAST, TRUE)
+    result = _forward_with_hooks(call)
+    call.store.write(ambient, AUTOCAST, outer)
+    return result
+
+
+def _forward_with_hooks(call: Call) -> Value:
     module, slots = call.receiver, call.owner.slots
     call.event.args[TRAINING] = call.store.view(slots.get(TRAINING) or Symbol(Reason.ATTRIBUTE))
     forward = slots.get("forward") or call.host.method(module, "forward")
