@@ -6,7 +6,7 @@ import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
 _TRAILING_SPACES = re.compile(rb"(?s)(\\.)| +$")
@@ -25,8 +25,14 @@ class _Rule:
         if self.only_folders and not is_folder:
             return False
         # A pattern with a slash starts at its file's folder. One without is for names.
-        name = path.relative_to(self.folder).as_posix() if b"/" in self.glob else path.name
+        name = _below(self.folder, path) if b"/" in self.glob else path.name
         return bool(_compiled(self.glob).match(os.fsencode(name)))
+
+
+@lru_cache(maxsize=1)
+def _below(folder: Path, path: Path) -> str:
+    """One rule after another asks the same."""
+    return path.relative_to(folder).as_posix()
 
 
 @cache

@@ -1,5 +1,6 @@
 """Where the text of a file gives a variable or an attribute its value, and where it reads it."""
 
+from collections import defaultdict
 from functools import lru_cache
 
 from torchlint.syntax import ir
@@ -70,12 +71,17 @@ def reads_of(module: ir.Module, target: ir.Node) -> list[ir.Node]:
         return []
     owner = names_in(module).scope_at(target).owner(target.name)
     code = owner.node if owner and isinstance(target, ir.Name) else module
+    return list(_reads_in(code).get((type(target), target.name), ()))
+
+
+@lru_cache(maxsize=8)
+def _reads_in(code: ir.Node) -> dict[tuple[type, str], list[ir.Node]]:
+    found: dict[tuple[type, str], list[ir.Node]] = defaultdict(list)
     stores = set(stores_in(code))
-    return [
-        each
-        for each in ir.walk(code)
-        if isinstance(each, type(target)) and each.name == target.name and each not in stores
-    ]
+    for each in ir.walk(code):
+        if isinstance(each, (ir.Name, ir.Attribute)) and each not in stores:
+            found[type(each), each.name].append(each)
+    return found
 
 
 def is_looked_up(module: ir.Module, name: str) -> bool:

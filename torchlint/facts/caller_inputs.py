@@ -47,11 +47,19 @@ def runs_at(trace: Trace, node: ir.Node) -> list[Event]:
 
 def values_at(trace: Trace, node: ir.Node) -> Iterator[Value]:
     """All that an argument or an operand was seen to be, for every caller in sight."""
+    for value in _passed_at(trace).get(node, ()):
+        yield from members(value)
+
+
+@once
+def _passed_at(trace: Trace) -> dict[ir.Node, list[Value]]:
+    found = defaultdict(list)
     for event in trace.events:
-        if event.passed and event.node.source is node.source and event.node.contains(node):
+        if event.passed:
             for value, written in (*event.passed.positional, *event.passed.keywords.values()):
-                if written is node:
-                    yield from members(value)
+                if written and written.source is event.node.source and event.node.contains(written):
+                    found[written].append(value)
+    return found
 
 
 def is_like_tensor(value: Value) -> bool:
@@ -93,11 +101,18 @@ def rests_on_machine(trace: Trace, node: ir.Node) -> bool:
 
 def _behind(trace: Trace, node: ir.Node, parts: Parts = lambda _: None) -> Iterator[ir.Node | None]:
     """The code that decides an expression, with a None for each piece that is out of sight."""
-    pending, seen = [node], {node}
+    pending, seen, followed = [node], {node}, set[object]()
+    known = _known_sources(trace)
     while pending:
         yield (each := pending.pop())
         if isinstance(each, ir.Name):
-            if (inner := _sources(trace, each)) is None:
+            variable = names_in(trace.module).scope_at(each), each.name
+            if variable in followed:
+                continue
+            followed.add(variable)
+            if variable not in known:
+                known[variable] = _sources(trace, each)
+            if (inner := known[variable]) is None:
                 yield None
                 continue
         else:
@@ -172,6 +187,12 @@ def _returned(trace: Trace, call: ir.Node) -> list[ir.Node]:
                 if returns == method.body[-1:] and not (method.decorators or method.is_generator):
                     return returns[0].children()
     return []
+
+
+@once
+def _known_sources(trace: Trace) -> dict[object, list[ir.Node] | None]:
+    """By scope and name: all those mentions have the same sources."""
+    return {}
 
 
 def _sources(trace: Trace, variable: ir.Name) -> list[ir.Node] | None:

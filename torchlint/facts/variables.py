@@ -37,6 +37,7 @@ def mentions_of(module: ir.Module, variable: ir.Name) -> list[ir.Name]:
     return [each for each in _names_by_word(module)[variable.name] if home_of(module, each) is home]
 
 
+@lru_cache(maxsize=4096)
 def setter_of(module: ir.Module, mention: ir.Node) -> ir.Node | None:
     """The assignment, loop or the like that has `mention` among its targets."""
     for parent in ancestors(module, mention):

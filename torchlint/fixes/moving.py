@@ -1,5 +1,8 @@
 """Repairs that put a tensor or a module on a device, and how they spell that device."""
 
+from collections import defaultdict
+from functools import lru_cache
+
 from torchlint.domain.events import ASSIGN, Event, Region
 from torchlint.domain.join import members
 from torchlint.domain.objects import Class, Instance
@@ -70,8 +73,16 @@ def _is_rebound(trace: Trace, owner: Scope, name: str, move: Event, site: Event)
     loops = (e for e in ancestors(trace.module, site.node) if isinstance(e, (ir.For, ir.While)))
     if any(binds(each, name) and not each.contains(move.node) for each in loops):
         return True
-    between = (e for e in ir.walk(owner.node) if move.node.end <= e.start < site.node.start)
-    return any(name in _named_by(each) for each in between)
+    return any(move.node.end <= at < site.node.start for at in _namings(owner.node).get(name, ()))
+
+
+@lru_cache(maxsize=2)
+def _namings(code: ir.Node) -> dict[str, list[int]]:
+    found = defaultdict(list)
+    for each in ir.walk(code):
+        for name in _named_by(each):
+            found[name].append(each.start)
+    return found
 
 
 def _named_by(node: ir.Node) -> list[str]:
@@ -92,7 +103,9 @@ def _chosen_device(trace: Trace, site: Event) -> str | None:
         parameter = "device" if "device" in move.given else "target"
         node, device = move.given.get(parameter), move.args.get(parameter)
         name = root_name(node) if node else None
-        if not (node and name and device and _names_gpu(device) and always_with(site, move)):
+        if not (node and name and device) or node.text in spellings:
+            continue
+        if not (_names_gpu(device) and always_with(site, move)):
             continue
         is_set_later = isinstance(node, ir.Attribute) and during(
             trace.assignments_to(node.name), *sorted((move.index, site.index))

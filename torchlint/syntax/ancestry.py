@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from functools import lru_cache
-from itertools import islice
 from operator import attrgetter
 
 from torchlint.syntax import ir
@@ -25,8 +24,8 @@ def ancestors(root: ir.Node, node: ir.Node) -> list[ir.Node]:
     while paths:
         path = paths.pop()
         children = _children(path[0])
-        for child in islice(children, bisect_left(children, node.end, key=_END), None):
-            if child is node:
+        for at in range(bisect_left(children, node.end, key=_END), len(children)):
+            if (child := children[at]) is node:
                 return path
             if first_offset(child) > node.start:
                 break

@@ -21,7 +21,7 @@ from torchlint.facts.graph import (
 )
 from torchlint.facts.order import in_same_run
 from torchlint.facts.provenance import origin, upstream
-from torchlint.facts.trace import Trace
+from torchlint.facts.trace import Trace, once_for_each
 from torchlint.facts.training.updates import (
     cells_held,
     listed_parameters,
@@ -43,13 +43,16 @@ class Toggle:
 
 def toggles_around(trace: Trace, event: Event) -> list[Toggle]:
     """Those of the same run, in order."""
-    found = []
-    for each in in_same_run(trace, event, SET_REQUIRES_GRAD, f"{MODULE}.requires_grad_"):
-        target = each.receiver
-        changed = parameters(target) if isinstance(target, Cell) else [target]
-        flag = guards.decide(guards.condition(each["requires_grad"]), each.guard)
-        found += [Toggle(each, cells_of(changed), flag)] * (not each.fault)
-    return found
+    changes = in_same_run(trace, event, SET_REQUIRES_GRAD, f"{MODULE}.requires_grad_")
+    return [_toggle(each) for each in changes if not each.fault]
+
+
+@once_for_each
+def _toggle(change: Event) -> Toggle:
+    target = change.receiver
+    changed = parameters(target) if isinstance(target, Cell) else [target]
+    flag = guards.decide(guards.condition(change["requires_grad"]), change.guard)
+    return Toggle(change, cells_of(changed), flag)
 
 
 def uses_of(backward: Event, cells: set[Cell]) -> list[Event]:

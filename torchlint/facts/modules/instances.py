@@ -57,6 +57,11 @@ def constructions(trace: Trace) -> Iterator[Method]:
     return (each for each in runs_of(trace, "__init__") if each.region.node is each.module.node)
 
 
+def is_built_by_library(trace: Trace, construction: Region) -> bool:
+    """As by `load_from_checkpoint`, whose own arguments are not the constructor's."""
+    return any(e.index < construction.start < e.stop for e in trace.at(construction.node))
+
+
 @cache
 def _layer_classes() -> list[str]:
     return [name for name in LIBRARY.bases if name.startswith("torch.nn.")]

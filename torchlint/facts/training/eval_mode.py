@@ -59,9 +59,10 @@ def _switch_before_next_pass(
     for region, loop in rounds_around(forward.first)[:1]:
         if loop.unrolled or region is not loop.passes[-1]:
             return None
-        if during(trace.find(TRAIN), *span_of(loop)) or may_leave_early(loop):
+        switches = during(trace.find(EVAL), forward.stop, region.stop)
+        if not switches or during(trace.find(TRAIN), *span_of(loop)) or may_leave_early(loop):
             return None
-        for switch in during(trace.find(EVAL), forward.stop, region.stop):
+        for switch in switches:
             runs = (each for each in forwards if switch.index < each.first.index < region.stop)
             evaluates = any(
                 each.model is forward.model and not each.feeds_backward for each in runs

@@ -122,6 +122,13 @@ def get_item(call: Call) -> Value:
 
 
 def _with_entry(mapping: Container, key: Value, value: Value) -> Items:
+    held = content(mapping)
+    if held.exact and type(key) is Const and len(held.values) < _MAX_EXACT:
+        known = entries_of(mapping)
+        if key not in known:  # the usual case keeps the pairs, and what was found out about them
+            longer = Items((*held.values, Items((key, value))))
+            longer.by_key = {**known, key: value}
+            return longer
     entries = dict(pairs(mapping))
     if key not in entries and not isinstance(key, Const):  # it may be any of the present keys
         value = any_of((value, *(old for k, old in entries.items() if not isinstance(k, Const))))

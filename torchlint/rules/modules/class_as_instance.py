@@ -8,6 +8,7 @@ from torchlint.facts.modules.classes import built_from_data, is_given_data
 from torchlint.facts.modules.instances import (
     as_module,
     constructions,
+    is_built_by_library,
 )
 from torchlint.facts.objects import defines
 from torchlint.facts.trace import Trace
@@ -78,9 +79,8 @@ def _refused_arguments(trace: Trace) -> Iterator[Finding]:
         first = next(iter(trace.inside(region)), None)
         match module.node:
             case ir.Call(arguments=[ir.Argument(keyword=None, star="")]) as call if takes_nothing:
-                is_by_library = any(e.index < region.start < e.stop for e in trace.at(call))
                 is_sure = first and not first.speculative and guards.is_free(region.guard)
-                if is_sure and not is_by_library:
+                if is_sure and not is_built_by_library(trace, region):
                     message = f"`{module.class_name}` is a class, and its constructor takes nothing"
                     yield Finding(call, message, first)
 
