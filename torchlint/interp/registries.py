@@ -1,7 +1,8 @@
 """Dicts that decorators fill. Imports and definitions wait, so a missing key sets them off."""
 
 from torchlint.domain.objects import Class, Function, Wrapped
-from torchlint.domain.values import Container, Value, as_text, entries_of
+from torchlint.domain.slots import CONTENT
+from torchlint.domain.values import Container, Items, Symbol, Value, as_text, content, entries_of
 from torchlint.interp import names
 from torchlint.interp.state import Run
 from torchlint.syntax import ir
@@ -11,12 +12,17 @@ _MAX_FILES = 4
 
 def fill(run: Run, mapping: Container, key: Value) -> None:
     word, entries = as_text(key), entries_of(mapping)
-    if not word or key in entries or mapping.node is None or word in run.registered:
+    is_unknown = isinstance(key, Symbol)
+    if not (word or is_unknown) or key in entries or mapping.node is None or word in run.registered:
         return
     is_imported = mapping.node.source is not run.module.source and mapping.node.source in run.files
     if not is_imported or not all(
         isinstance(e, (Class, Function, Wrapped)) for e in entries.values()
     ):
+        return
+    if not word:  # it may name an entry that has not been set off
+        if entries and isinstance(mapping.node, ir.DictDisplay) and not mapping.node.pairs:
+            run.store.write(mapping, CONTENT, Items(content(mapping).values, exact=False))
         return
     run.registered.add(word)
     start = run.project.package_of(mapping.node.source.path) or run.host.script

@@ -22,7 +22,7 @@ def is_copy(step: Event) -> bool:
         return True
     if before.dtype and after.dtype and before.dtype != after.dtype:
         return True
-    return after.device is Place.GPU and before.device in (Place.CPU, None)
+    return after.device is Place.GPU and before.device is Place.CPU
 
 
 def steps_from_parameter(trace: Trace, value: Tensor) -> list[Event]:

@@ -8,7 +8,7 @@ from torchlint.domain.join import join, members, replacement
 from torchlint.domain.library import LIBRARY, Call, type_name
 from torchlint.domain.objects import Bound, Class, Function, Instance, Scope, Wrapped, mapping_of
 from torchlint.domain.slots import BY_ATTRIBUTE, FROM_FILE, OWNER, PREFIX, VIEWED
-from torchlint.domain.tensors import Tensor, current
+from torchlint.domain.tensors import Array, Tensor, current
 from torchlint.domain.values import (
     FALSE,
     NONE,
@@ -125,6 +125,8 @@ def instance_test(value: Value, cls: Value) -> Value:
     elif not isinstance(value, (Symbol, Predicate, Api)) and (own := type_name(value)):
         if isinstance(value, Items) and value.fields and isinstance(cls, Class):
             return Predicate("isinstance", (value, cls))
+        if name == "float" and isinstance(value, Array) and value.is_scalar is not False:
+            return Predicate("isinstance", (value, cls))  # `np.float64` is one
         if name in (own, _SUPERTYPES.get(own, own)) and own != "numpy.ndarray":
             return TRUE
         if name and name.startswith(_HOLD_THEIR_OWN_TYPES) and own == "torch.Tensor":
