@@ -125,12 +125,13 @@ def compare_jobs_and_cache(corpus: Path) -> None:
         print(f"  {name:24} {cost.wall:7.2f} s {cost.megabytes:20.0f} MB")
 
 
-def compare_repositories(folder: Path) -> None:
+def compare_repositories(folder: Path, runs: int) -> None:
     print("Each repository, one job, no cache (cpu time)")
     totals = [0.0, 0.0]
     for each in sorted(folder.iterdir()):
-        bare = measure([sys.executable, "-c", BARE_PARSE, str(each)]).cpu
-        cost = measure([*ALONE, str(each)])
+        commands = [sys.executable, "-c", BARE_PARSE, str(each)], [*ALONE, str(each)]
+        parses, checks = zip(*(map(measure, commands) for _ in range(runs)), strict=True)
+        bare, cost = sorted(parses)[runs // 2].cpu, sorted(checks)[runs // 2]
         totals = [totals[0] + bare, totals[1] + cost.cpu]
         ratio = cost.cpu / bare
         print(f"  {each.name:36} {cost.cpu:7.2f} s {ratio:7.2f} times {cost.megabytes:6.0f} MB")
@@ -191,14 +192,15 @@ def keystroke_seconds(file: Path, cache: str) -> float:
 
 
 def compare_rechecks(folder: Path) -> None:
-    imports = (measure([sys.executable, "-c", "import libcst"]).wall for _ in range(9))
-    unit = statistics.median(imports)
+    imports: list[float] = []
     times: dict[str, list[float]] = {"the command": [], "the language server": []}
     for repository in sorted(folder.iterdir()):
         with tempfile.TemporaryDirectory() as scratch:
             if file := model_file(shutil.copytree(repository, Path(scratch, "copy"))):
+                imports += (measure([sys.executable, "-c", "import libcst"]).wall for _ in range(3))
                 times["the command"].append(recheck_seconds(file, f"{scratch}/cache"))
                 times["the language server"].append(keystroke_seconds(file, f"{scratch}/cache"))
+    unit = statistics.median(imports)
     print(f"One changed model file, warm cache (wall time, beside {unit:.2f} s to import libcst)")
     for name, each in times.items():
         median = statistics.median(each)
@@ -217,7 +219,7 @@ def main() -> None:
     parser.add_argument("--rechecks", action="store_true", help="an edit in each folder in it")
     options = parser.parse_args()
     if options.repositories:
-        compare_repositories(options.project)
+        compare_repositories(options.project, options.runs)
     if options.rechecks:
         compare_rechecks(options.project)
     if options.repositories or options.rechecks:
