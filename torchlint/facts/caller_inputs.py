@@ -13,6 +13,7 @@ from torchlint.domain.events import ASSIGN, TEST, UNUSED, Event
 from torchlint.domain.join import members
 from torchlint.domain.tensors import Tensor, is_floating
 from torchlint.domain.values import Symbol, Value, kind_of
+from torchlint.facts.callers import COLLECTIONS
 from torchlint.facts.trace import Trace, once
 from torchlint.facts.variables import home_of, is_builtin, mentions_of, setter_of
 from torchlint.libraries.pytorch.nn.losses import CLASS_LOSSES, POINTWISE_LOSSES
@@ -27,7 +28,6 @@ _CASTS = frozenset({"bool", "byte", "char", "short", "int", "long", "half", "flo
 _ONLY_ON_TENSORS = _CASTS | {"detach", "unsqueeze", "contiguous", "masked_fill", "log_softmax"}
 _COMPARISONS = frozenset({"eq", "ne", "lt", "le", "gt", "ge"})
 _SETS_DTYPE = _CASTS | _COMPARISONS | {"argmax", "argmin", "argsort", "isnan", "isinf", "nonzero"}
-_COLLECTIONS = (ir.Display, ir.DictDisplay, ir.Comprehension)
 _TOTALS = ("sum", "mean", "norm", "prod", "std", "var", "max", "min")
 
 
@@ -226,7 +226,7 @@ def _is_setting(module: ir.Module, value: ir.Node) -> bool:
 
 
 def _is_collection(value: ir.Node) -> bool:
-    return isinstance(value, _COLLECTIONS) and getattr(value, "kind", "") != "tuple"
+    return isinstance(value, COLLECTIONS) and getattr(value, "kind", "") != "tuple"
 
 
 def _is_lent(trace: Trace, mention: ir.Name) -> bool:

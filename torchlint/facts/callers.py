@@ -19,7 +19,7 @@ from torchlint.syntax.names import names_in
 
 _MAX_DEPTH = 24
 _PLAIN = (ir.Literal, ir.FormattedText)
-_COLLECTIONS = (ir.Display, ir.DictDisplay, ir.Comprehension)
+COLLECTIONS = (ir.Display, ir.DictDisplay, ir.Comprehension)
 _OPERATORS = (ir.Binary, ir.Unary, ir.Slice, ir.Display, ir.Argument)
 
 
@@ -94,7 +94,7 @@ class _Proof:
     def holds(self, node: ir.Node | None) -> bool:
         if node is None or self.depth > _MAX_DEPTH:
             return False
-        if isinstance(node, _PLAIN) or (isinstance(node, _COLLECTIONS) and not self.in_parts):
+        if isinstance(node, _PLAIN) or (isinstance(node, COLLECTIONS) and not self.in_parts):
             return True
         inner = replace(self, depth=self.depth + 1)
         if isinstance(node, (ir.Name, ir.Attribute)):

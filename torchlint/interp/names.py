@@ -167,7 +167,7 @@ def _run_if_it_adds_paths(frame: Frame, dotted: str) -> None:
     run, parts = frame.run, dotted.split(".")
     if parts[0] not in run.library.packages and parts[0] not in sys.stdlib_module_names:
         for path in list(run.project.along(parts, 0, frame.scope.module.source.path))[-1:]:
-            if run.project.holds_text(path, "sys.path"):
+            if "sys.path" in run.project.read(path).content:
                 scope_of(run, module_at(run, path))
 
 

@@ -13,7 +13,7 @@ from pathlib import Path, PurePath
 
 from torchlint.project.consulted import consult, digest_of
 from torchlint.project.environment import built_on_torch
-from torchlint.project.graph import ImportGraph, Outline, import_graph, outline_of, text_of
+from torchlint.project.graph import ImportGraph, Outline, Text, import_graph, outline_of, text_of
 from torchlint.project.locating import Locator
 from torchlint.project.settings.parsing import MAX_CHARACTERS, parse_settings
 from torchlint.project.settings.tree import Setting
@@ -110,17 +110,16 @@ class Project(Locator):
         home = self.packages / package / "__init__.py"
         return home if self._exists(home) and package in built_on_torch(self.packages) else None
 
-    def holds_text(self, path: Path, words: str) -> bool:
+    def read(self, path: Path) -> Text:
+        """The text of a file, on which the findings then depend."""
         text = text_of(path)
         if text.digest:
             self.consulted[path] = text.digest
-        return words in text.content
+        return text
 
     def may_define(self, path: Path, name: str) -> bool:
         """Whether a star import of a file can bring a name. Reading is cheaper than parsing."""
-        text = text_of(path)
-        if text.digest:
-            self.consulted[path] = text.digest
+        text = self.read(path)
         content = text.content
         if not text.digest or "import *" in content:
             return True

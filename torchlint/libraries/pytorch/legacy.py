@@ -73,11 +73,9 @@ def _form(call: Call, given: Items) -> tuple[str, Shape]:
         is_element = is_scalar and isinstance(written, (ir.Subscript, ir.Name))
         return "element" if is_element else "sizes", Shape((as_dim(value),))
     if isinstance(value, Items) and not isinstance(value.node, ir.Display):
-        is_size = value.is_size
-        known = (
-            Shape(tuple(map(as_dim, value.values))) if value.exact and is_size else UNKNOWN_SHAPE
-        )
-        return "sizes" if is_size else "unknown", known
+        if not value.is_size:
+            return "unknown", UNKNOWN_SHAPE
+        return "sizes", Shape(tuple(map(as_dim, value.values))) if value.exact else UNKNOWN_SHAPE
     if (
         items_of(value)
         or isinstance(value, Tensor)
