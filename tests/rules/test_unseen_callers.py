@@ -475,6 +475,39 @@ PROGRAMS = {
         """,
         "",
     ),
+    "attribute that the machine sets": (
+        "TL112",
+        """
+        class Box:
+            pass
+        box = Box()
+        box.total = torch.ones(())
+        if torch.cuda.is_available():
+            box.total = 1.0
+        print(box.total.item())
+        """,
+        "",
+    ),
+    "entry that a helper sets by the machine": (
+        "TL112",
+        """
+        box = {"total": torch.ones(())}
+        def prepare():
+            if torch.cuda.is_available():
+                box["total"] = 1.0
+        prepare()
+        print(box["total"].item())
+        """,
+        "",
+    ),
+    "operand that the machine picks": (
+        "TL112",
+        """
+        total = (torch.cuda.is_available() and 1.0) or torch.ones(())
+        print(total.item())
+        """,
+        "",
+    ),
 }
 
 

@@ -215,7 +215,9 @@ def _sources(trace: Trace, variable: ir.Name) -> list[ir.Node] | None:
         return None  # another file may set it before it calls
     if any(map(_is_collection, found)) and any(_is_lent(trace, each) for each in mentions):
         return None
-    found += (each for mention in mentions for each in _put_into(module, mention))
+    for mention in mentions:
+        if put := list(_put_into(module, mention)):
+            found += (*put, *_tests_around(module, mention))
     if len(setters) > 1:
         found += (test for each in setters.values() for test in _tests_around(module, each))
     return found

@@ -98,7 +98,7 @@ def _logical(frame: Frame, node: ir.Logical) -> Value:
         return rights[0]
 
     reached = truth if is_and else guards.negation(truth)
-    result = branches.branch(frame.run, reached, reach_right, lambda: left) or NONE
+    result = branches.choose(frame.run, node.left, reached, reach_right, lambda: left) or NONE
     if rights and kind_of(rights[0]) == "bool":
         return (guards.both if is_and else guards.either)(truth, guards.condition(rights[0]))
     return result
