@@ -17,11 +17,12 @@ from torchlint.facts.devices.moves import MODULE_MOVES, TENSOR_MOVES
 from torchlint.facts.devices.unmoved_modules import first_named
 from torchlint.facts.exports import TO_NUMPY, Export
 from torchlint.facts.order import during
+from torchlint.facts.shapes.layouts import is_written_through
 from torchlint.facts.trace import Trace, identity
 from torchlint.facts.variables import is_builtin
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
-from torchlint.fixes.readers import is_deleted, is_stored_into, needs_tensor, places_of
+from torchlint.fixes.readers import is_deleted, needs_tensor, places_of
 from torchlint.libraries.pytorch.devices import is_device
 from torchlint.libraries.pytorch.doubts import is_confirmed
 from torchlint.libraries.pytorch.legacy import CONSTRUCTOR
@@ -274,7 +275,7 @@ def copy_to_cpu(trace: Trace, export: Export) -> Fix | None:
     if node is None or not may_be_tensor(trace, node):
         return None
     results = places_of(trace.module, event.node) if node is export.node else []
-    if event.op == TO_NUMPY and any(is_stored_into(trace.module, each) for each in results):
+    if event.op == TO_NUMPY and results and is_written_through(event.node, trace):
         return None  # the write would go to the copy
     stays_tensor = any(needs_tensor(trace.module, each) for each in results)
     suffix = ".cpu()" if export.tensor.requires_grad is False else ".detach().cpu()"

@@ -25,16 +25,6 @@ def parent_of(module: ir.Module, node: ir.Node) -> ir.Node:
     return ancestors(module, node)[0]
 
 
-def is_stored_into(module: ir.Module, place: ir.Node) -> bool:
-    """As by `place[0] = 1`."""
-    match ancestors(module, place):
-        case [ir.Subscript() as part, ir.Assign(targets=targets), *_]:
-            return part.value is place and part in targets
-        case [ir.Subscript() as part, ir.AugmentedAssign(target=target), *_]:
-            return part.value is place and part is target
-    return False
-
-
 def is_deleted(code: ir.Node, *names: str) -> bool:
     deletions = (each for each in ir.walk(code) if isinstance(each, ir.Delete))
     return any(each.text in names for each in ir.walk(*deletions))

@@ -8,7 +8,7 @@ from torchlint.domain import guards
 from torchlint.domain.events import Event, Region, Turn
 from torchlint.domain.values import FALSE, NONE, TRUE, Guard
 from torchlint.facts.absence import unseen_calls
-from torchlint.facts.control import calls_around, may_coincide
+from torchlint.facts.control import calls_around, may_coincide, written_in
 from torchlint.facts.data.accesses import accesses_in
 from torchlint.facts.distributed.ranks import job_of, minds_ranks, splitting_turn
 from torchlint.facts.distributed.wrapping import (
@@ -31,6 +31,7 @@ from torchlint.libraries.pytorch.distributed.collectives import COLLECTIVES
 from torchlint.libraries.pytorch.distributed.sharding import FSDP, FULL_TENSOR
 from torchlint.libraries.pytorch.processes import SPAWN
 from torchlint.syntax import ir
+from torchlint.syntax.ancestry import ancestors
 
 _CHECKPOINTS = "torch.distributed.checkpoint"
 _BARRIER = "barrier"
@@ -249,11 +250,7 @@ def raced_loads(trace: Trace) -> Iterator[tuple[Event, Event]]:
             continue
         waits = [each.event for each in meetings_between(trace, save.index, load.index)]
         waits += unseen_calls(trace, save.stop, load.index)
-        start = load.region.entry.start
-        waits += during(trace.find(f"{ACCELERATOR}.main_process_first"), start, load.index)
-        # The others may be waiting already, for a meeting that rank 0 comes to after its save.
-        earlier = (each.event for each in meetings_between(trace, start, save.index))
-        waits += (each for each in earlier if not job.reaches(each.guard, 0))
+        waits += _waits_begun_before(trace, save)
         waits += during(trace.find(*COLLECTIVES), save.index, load.index)
         waits += (each for each in trace.find(SPAWN) if save.index < each.stop <= load.index)
         polls = (
@@ -263,3 +260,19 @@ def raced_loads(trace: Trace) -> Iterator[tuple[Event, Event]]:
         )
         if not any(job.reaches(each.guard, 1) for each in waits) and not any(polls):
             yield save, load
+
+
+def _waits_begun_before(trace: Trace, save: Event) -> Iterator[Event]:
+    """Where the others still stand while rank 0 saves, as it comes there only afterwards."""
+    job, start = job_of(trace), save.region.entry.start
+    for first in during(trace.find(f"{ACCELERATOR}.main_process_first"), start, save.index):
+        module = trace.files.get(first.node.source)
+        match ancestors(module, first.node) if module else ():
+            case [ir.WithItem(), ir.With() as block, *_] if first.region in save.region.outward():
+                if block.contains(written_in(save, first.region)):
+                    yield first
+            case _:
+                yield first
+    earlier = [each.event for each in meetings_between(trace, start, save.index)]
+    without = [each for each in earlier if not job.reaches(each.guard, 0)]
+    yield from without[sum(job.only_rank(each.guard) == 0 for each in earlier) :]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.domain.join import members
-from torchlint.domain.objects import mapping_of
+from torchlint.domain.objects import Scope, mapping_of
 from torchlint.domain.tensors import Tensor, current
 from torchlint.domain.values import (
     FALSE,
@@ -228,10 +228,12 @@ def tokens_without_rows(trace: Trace) -> Iterator[tuple[Event, Event, str]]:
 
 def unpacked_outputs(trace: Trace) -> Iterator[tuple[Event, ir.Display]]:
     """Each call of a model whose output is unpacked at once, with the names that it goes to."""
+    settings = trace.assignments_to("return_dict")
+    is_configured = any(not isinstance(each["owner"], Scope) for each in settings)
     for call in _model_calls(trace):
         is_mapping = isinstance(call.result, Symbol) and MAPPING in call.result.slots
         is_asked = call.passed and (call.passed.open or "return_dict" in call.passed.keywords)
-        is_asked = is_asked or bool(trace.assignments_to("return_dict"))  # as on its `config`
+        is_asked = is_asked or is_configured
         module = trace.files.get(call.node.source)
         match ancestors(module, call.node)[:1] if module and is_mapping and not is_asked else ():
             case [ir.Assign(targets=[ir.Display() as names])]:
