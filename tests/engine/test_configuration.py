@@ -135,3 +135,19 @@ def test_source_roots_are_relative_to_the_configuration(torchlint):
 def test_patterns(glob, path, expected):
     root = Path(os.path.abspath("/home/[me]"))
     assert Pattern(root, glob).covers(root / path) is expected
+
+
+@pytest.mark.parametrize("name", ["torchlint.toml", ".torchlint.toml"])
+def test_a_configuration_that_links_to_nothing_is_an_error(torchlint, name):
+    torchlint.write("a.py", "")
+    os.symlink("gone.toml", name)
+    result = torchlint()
+    assert result.status == 2 and f"{name}: it links to gone.toml: no such file" in result.err
+    assert torchlint("--isolated").status == 0
+
+
+def test_a_pyproject_that_links_to_nothing_is_passed_over(torchlint):
+    torchlint.write("torchlint.toml", "ignore = ['TL130']")
+    torchlint.write("sub/a.py")
+    os.symlink("gone.toml", "sub/pyproject.toml")
+    assert torchlint().status == 0

@@ -63,6 +63,6 @@ def test_a_pipe_and_a_dangling_link_are_named(torchlint):
     os.mkfifo("pipe.py")
     os.symlink("nowhere.py", "link.py")
     assert torchlint().out.splitlines() == [
-        "link.py:1:1: TL002 not checked: no such file or directory",
+        "link.py:1:1: TL002 not checked: it links to nowhere.py: no such file or directory",
         "pipe.py:1:1: TL002 not checked: it is not a regular file",
     ]

@@ -68,7 +68,9 @@ class Config:
 
 def config_in(folder: Path) -> Config | None:
     for name in FILE_NAMES:
-        if os.path.isfile(folder / name) and (config := read_config(folder / name)):
+        # A `pyproject.toml` that leads nowhere is not known to be meant for torchlint.
+        is_there = os.path.isfile if name == "pyproject.toml" else os.path.lexists
+        if is_there(folder / name) and (config := read_config(folder / name)):
             return config
     return None
 

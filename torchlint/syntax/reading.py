@@ -1,5 +1,6 @@
 """Turn a file's bytes into a `Source`, and changes to its text back into bytes."""
 
+import os
 import stat
 from collections.abc import Sequence
 from itertools import pairwise
@@ -19,7 +20,8 @@ def read_bytes(path: Path) -> bytes:
         with path.open("rb") as stream:
             return read_stream(stream)
     except OSError as error:
-        raise SourceError(str(error.strerror).lower()) from None
+        link = f"it links to {os.readlink(path)}: " if os.path.islink(path) else ""
+        raise SourceError(link + str(error.strerror).lower()) from None
 
 
 def read_stream(stream: BinaryIO) -> bytes:
