@@ -1,5 +1,6 @@
 import errno
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -69,6 +70,21 @@ def test_diff_changes_nothing_and_applies_as_a_patch(torchlint):
     subprocess.run(["git", "apply", "-p0"], input=result.stdout, check=True)
     assert torchlint.read("my code/a.py") == text.replace("retain_variables", "retain_graph")
     assert torchlint("--diff").status == 0
+
+
+@posix
+@pytest.mark.parametrize("tool", ["git apply -p0", "patch --batch -p0"])
+def test_a_diff_of_oddly_named_files_is_text_and_applies(torchlint, tool):
+    if not shutil.which(tool.split()[0]):
+        pytest.skip(f"needs {tool}")
+    stems = ["a\x1b[2J", "b\n+++ c", "d\te f", "\u202eé", '"g"', "h\\n", "i\\\r", " j", "é k"]
+    names = [f"{stem}.py" for stem in stems]
+    for name in names:
+        torchlint.write(name)
+    result = torchlint("--diff")
+    assert result.out.replace("\t\n", "").replace("\n", "").isprintable()
+    subprocess.run(tool.split(), input=result.stdout, check=True)
+    assert {torchlint.read(name) for name in names} == {FIXED}
 
 
 @posix
