@@ -139,3 +139,22 @@ def test_a_missing_optimizer_is_named_as_the_reason(torchlint):
     result = torchlint("--summary", "--model", "Net()", "--input", "2,4", "model.py", form="json")
     (model,) = json.loads(result.out)
     assert [each.partition(":")[0] for each in model["unknown"]] == ["the optimizer"]
+
+
+@pytest.mark.parametrize("name", ["model.py", "model.ipynb"])
+def test_the_call_of_the_flag_is_no_line_of_the_file(torchlint, name):
+    text = "import torch\n" + MODEL
+    torchlint.write(name, notebook(text) if name.endswith("nb") else text)
+    flags = ("--model", "Net(len(w := torch.ones(3)))", "--input", "5,4")
+    assert [each["name"] for each in as_json(torchlint, "--show-values", *flags)] == ["h"]
+    shown = torchlint("--show-values", *flags).out
+    assert "# h: (5, 3)" in shown and "model =" not in shown
+    [model] = as_json(torchlint, "--summary", *flags)
+    assert (model["path"], model["line"], model.get("cell")) == (name, None, None)
+    assert torchlint("--summary", *flags).out.startswith(f"--model in {name}: Net, 23 parameters")
+
+
+def test_a_file_that_several_runs_reach_is_shown_once(project):
+    shown = project("--show-values", "--model", "Net(3)", "--input", "5,4").out
+    assert shown.splitlines().count("model.py") == 1
+    assert "(5, 3) float32 cpu" in shown and "(32, 16) float32 cpu" in shown

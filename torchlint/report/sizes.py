@@ -1,13 +1,15 @@
 """`--show-values` and `--summary`, as text and as JSON."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from itertools import accumulate, groupby
+from pathlib import Path
 
 from torchlint.facts.sizes.models import Layer, Model
 from torchlint.facts.sizes.values import Shown, in_words
 from torchlint.report.machine import dumped
 from torchlint.report.text import Palette, counted, printable, shown_path, width
 from torchlint.syntax import ir
+from torchlint.syntax.source import Source
 
 _UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
 _MOST_VALUES = 4  # beside one line
@@ -22,6 +24,13 @@ def _place(node: ir.Node) -> dict[str, object]:
     return {"path": shown_path(node.source.path), **({"cell": cell} if cell else {}), "line": line}
 
 
+def _place_of_model(model: Model, added: Container[ir.Node]) -> dict[str, object]:
+    """One that `--model` added has a file, but no line in it."""
+    if model.node in added:
+        return {"path": shown_path(model.node.source.path), "line": None}
+    return _place(model.node)
+
+
 def values_as_json(values: Sequence[Shown]) -> str:
     return dumped(
         [
@@ -32,9 +41,14 @@ def values_as_json(values: Sequence[Shown]) -> str:
     )
 
 
-def values_beside_source(values: Sequence[Shown], paint: Palette) -> str:
+def values_beside_source(
+    values: Sequence[Shown], written: Mapping[Path, Source], paint: Palette
+) -> str:
+    """`written` has the files as they are without the line of `--model`."""
     lines: list[str] = []
-    for source, own in groupby(values, key=lambda each: each.target.source):
+    sources = {each.target.source.path: each.target.source for each in values} | dict(written)
+    for path, own in groupby(values, key=lambda each: each.target.source.path):
+        source = sources[path]
         notes: dict[int, dict[str, list[str]]] = {}
         for each in own:
             by_name = notes.setdefault(each.target.line, {})
@@ -67,10 +81,10 @@ def largest_batch(model: Model, limit: int) -> int | None:
     return max((limit - fixed) // model.per_sample, 0)
 
 
-def models_as_json(models: Sequence[Model], limit: int | None) -> str:
+def models_as_json(models: Sequence[Model], added: Container[ir.Node], limit: int | None) -> str:
     return dumped(
         [
-            {"name": each.name, **_place(each.node), "type": each.type}
+            {"name": each.name, **_place_of_model(each, added), "type": each.type}
             | {"parameters": each.parameters, "trainable": each.trainable}
             | {"layers": [layer._asdict() for layer in each.layers], "memory": each.memory}
             | {"batch": each.batch, "largest_batch": largest_batch(each, limit) if limit else None}
@@ -142,11 +156,14 @@ def _rows(layers: Sequence[Layer]) -> Iterator[tuple[str, str, str]]:
     return below("", 0)
 
 
-def models_as_tables(models: Sequence[Model], limit: int | None, paint: Palette) -> str:
+def models_as_tables(
+    models: Sequence[Model], added: Container[ir.Node], limit: int | None, paint: Palette
+) -> str:
     lines: list[str] = []
     for model in models:
-        where = ":".join(map(str, _place(model.node).values()))
-        lines.append(paint("strong", printable(f"{model.name} at {where}: {headline(model)}")))
+        where = ":".join(str(each) for each in _place_of_model(model, added).values() if each)
+        title = f"--model in {where}" if model.node in added else f"{model.name} at {where}"
+        lines.append(paint("strong", printable(f"{title}: {headline(model)}")))
         rows = [
             tuple(map(printable, each))
             for each in (("Layer", "Output", "Parameters"), *_rows(model.layers))
