@@ -84,7 +84,7 @@ def test_async_keyword_is_masked_but_strings_are_not(torchlint):
         (b"x = 1\n# caf\xe9\n", "1:1: TL002 not checked: byte 0xe9 on line 2 is not valid utf-8"),
         (b"# coding: klingon\n", "1:1: TL002 not checked: unknown encoding"),
         (b"# coding: hex\n", "1:1: TL002 not checked: `hex` is not an encoding of text"),
-        (b"x = 1\n\0\0", "2:1: TL002 not checked: it holds NUL bytes"),
+        (b"x = 1\n\0\0", "1:1: TL002 not checked: line 2 holds NUL bytes"),
         (b"x = 1\nprint 'x'\n", "2:1: TL001 syntax error: Missing parentheses"),
         (b"x = 1\ny = 'open\n", "2:5: TL001 syntax error: unterminated string"),
         (b"x = 1\ny = (\nz = 2\n", "2:5: TL001 syntax error: '(' was never closed"),
@@ -98,6 +98,18 @@ def test_a_bad_file_is_named_and_its_neighbour_is_checked(torchlint, data, expec
     assert result.err.startswith(f"bad.py:{expected}")
     assert "+x.sum().backward(retain_graph=True)" in result.out
     assert torchlint().found[1:] == ["good.py:3:18 TL130"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("a.py", "x = 1\n"), ("a.py", "# é\n"), ("a.ipynb", "{}"), ("torchlint.toml", "src = []")],
+)
+def test_utf_16_without_a_mark_is_told_what_to_do(torchlint, name, text, encoding):
+    torchlint.write(name, text.encode(encoding))
+    result = torchlint()
+    assert result.status != 0
+    assert "UTF-16 without a byte order mark; save it as UTF-8" in result.out + result.err
 
 
 def test_valid_python_is_never_masked():

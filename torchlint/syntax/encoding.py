@@ -53,6 +53,8 @@ class Decoded:
 def decode(data: bytes, *, cookie: bool = False) -> Decoded:
     """Decode by the byte order mark, else by Python's coding comment if asked, else as UTF-8."""
     mark = _mark_of(data)
+    if not mark and b"\0" in data:
+        raise _nul_error(data.decode("latin-1"))
     encoding = _MARKS[mark] if mark else _declared_encoding(data) if cookie else "utf-8"
     try:
         return Decoded(data, mark, encoding, data[len(mark) :].decode(encoding))
@@ -71,8 +73,16 @@ def lenient_text(data: bytes) -> str:
     mark = _mark_of(data)
     text = data[len(mark) :].decode(_MARKS.get(mark, "utf-8"), "replace")
     if "\0" in text:
-        raise SourceError("it holds NUL bytes; save the file as UTF-8")
+        raise _nul_error(text)
     return normalize(text)
+
+
+def _nul_error(text: str) -> SourceError:
+    line = normalize(text.partition("\0")[0]).count("\n") + 1
+    return SourceError(
+        f"line {line} holds NUL bytes, so the file is damaged, or is UTF-16 without a byte order "
+        "mark; save it as UTF-8"
+    )
 
 
 def _mark_of(data: bytes) -> bytes:
