@@ -30,6 +30,16 @@ _OTHER_WORK = (
     "confirm_with",
     "statistics",
 )
+# The flags that print something other than findings, each with the formats that it has.
+_FORMS = {
+    "explain": ("full", "concise"),
+    "show_files": ("full", "concise"),
+    "list_rules": ("full", "concise", "json"),
+    "show_settings": ("full", "concise", "json"),
+    "show_values": ("full", "concise", "json"),
+    "summary": ("full", "concise", "json"),
+    "statistics": ("full", "concise", "json"),
+}
 _NEED_CONFIRMING = (
     "fail_on_confirmed",
     "keep_snippets",
@@ -211,8 +221,10 @@ def _conflict(options: argparse.Namespace) -> str | None:
         ("fix", "add_noqa", "write_baseline"),
         ("fix_only", "add_noqa", "write_baseline"),
         ("fix_only", "confirm", "confirm_with"),
-        ("show_files", "show_settings", "show_values", "summary"),
-        *(("show_values", "summary", each) for each in _OTHER_WORK),
+        ("explain", "list_rules", "show_files", "show_settings", "show_values", "summary"),
+        *(("explain", "list_rules", "show_values", "summary", each) for each in _OTHER_WORK),
+        ("explain", "list_rules", "show_files", "show_settings", "output_file"),
+        ("write_baseline", "output_file"),
         ("diff", "write_baseline", "statistics"),
         ("diff", "output_file"),
         ("add_noqa", "ignore_noqa"),
@@ -235,12 +247,11 @@ def _conflict(options: argparse.Namespace) -> str | None:
         return "--model and --input need --summary or --show-values"
     if options.memory and not options.summary:
         return "--memory needs --summary"
-    if shows_sizes and options.output_format not in ("full", "concise", "json"):
-        return f"--summary and --show-values have no {options.output_format} form"
+    for name, forms in _FORMS.items():
+        if getattr(options, name) and options.output_format not in forms:
+            return f"--{name.replace('_', '-')} has no {options.output_format} form"
     if options.python and not (os.path.exists(options.python) or confirms(options)):
         return f"--python: {options.python} is not there"
-    if options.statistics and options.output_format not in ("full", "concise", "json"):
-        return f"--statistics has no {options.output_format} form"
     if reads_stdin(options):
         if any(str(path) != "-" for path in options.paths):
             return "standard input cannot be checked together with other paths"
