@@ -88,6 +88,14 @@ def test_a_diff_of_oddly_named_files_is_text_and_applies(torchlint, tool):
 
 
 @posix
+def test_a_diff_names_the_file_behind_a_link(torchlint):
+    torchlint.write("real/a.py")
+    os.symlink("real/a.py", "link.py")
+    subprocess.run(["git", "apply", "-p0"], input=torchlint("--diff", "link.py").stdout, check=True)
+    assert torchlint.read("real/a.py") == FIXED
+
+
+@posix
 def test_links_and_modes_survive(torchlint):
     real = torchlint.write("real.txt")
     real.chmod(0o751)

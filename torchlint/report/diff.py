@@ -11,7 +11,8 @@ from torchlint.report.text import Palette, printable, shown_path
 
 def patch(path: Path, old: bytes, new: bytes) -> bytes:
     """A unified diff of the bytes themselves, so that `patch -p0` applies it."""
-    name = _header_name(Path(shown_path(path)).as_posix())
+    # Neither git nor `patch` writes through a symbolic link.
+    name = _header_name(Path(shown_path(path.resolve())).as_posix())
     before, after = io.BytesIO(old).readlines(), io.BytesIO(new).readlines()
     return b"".join(
         line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
