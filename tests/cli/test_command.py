@@ -219,8 +219,27 @@ def test_show_settings_says_where_each_came_from(torchlint):
     assert set(KEYS) - {row["name"] for row in listed} == {"extend-exclude"}
 
 
-def test_a_report_never_replaces_code(torchlint):
+@pytest.mark.parametrize(
+    ("name", "text", "flags"),
+    [
+        ("a.py", BUGGY, ""),
+        ("A.PY", BUGGY, "b.py"),
+        ("train", BUGGY, "train"),
+        ("pyproject.toml", "[project]", ""),
+        ("strict.toml", "select = ['ALL']", "--config strict.toml"),
+        ("known.json", '{"version": 1, "files": {}}', "--baseline known.json"),
+    ],
+)
+def test_a_report_never_replaces_an_input(torchlint, name, text, flags):
+    torchlint.write("b.py")
+    torchlint.write(name, text)
+    result = torchlint("--output-file", name, *flags.split())
+    assert result.status == 2 and f"{name}: the report would replace" in result.err
+    assert torchlint.read(name) == text
+
+
+def test_a_report_replaces_an_earlier_one(torchlint):
     torchlint.write("a.py")
-    result = torchlint("--output-file", "a.py")
-    assert result.status == 2 and "a.py" in result.err
-    assert torchlint.read("a.py") == BUGGY
+    torchlint.write("report.json", "[]")
+    assert torchlint("-o", "report.json", form="json").status == 1
+    assert "TL130" in torchlint.read("report.json")

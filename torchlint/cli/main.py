@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
@@ -12,6 +13,8 @@ from torchlint.cli import presenting
 from torchlint.cli.arguments import confirms, parse_arguments, reads_stdin
 from torchlint.cli.progress import Progress
 from torchlint.engine import cache
+from torchlint.engine.baseline import DEFAULT_NAME
+from torchlint.engine.config import FILE_NAMES
 from torchlint.engine.diagnostic import ANALYSIS_FAILED, NOT_CHECKED, SEVERITIES, Diagnostic
 from torchlint.engine.discovery import Discovery
 from torchlint.engine.importers import settle_imports
@@ -98,8 +101,8 @@ def _check(options: Namespace) -> int:
         elif not discovery.errors:
             _show_settings(files[0] if files else absolute("-"), workspace, options)
         return FAILURE if discovery.errors else CLEAN
-    if (report := options.output_file) and report.exists() and report.suffix in SUFFIXES:
-        raise UsageError(f"{report}: the report would replace this code; name another file")
+    if (report := options.output_file) and _is_input(report, files, workspace):
+        raise UsageError(f"{report}: the report would replace an input; name another file")
     data = _standard_input() if reads_stdin(options) else None
     if options.show_values or options.summary:
         from torchlint.cli.inspecting import show_sizes  # loads the model
@@ -126,6 +129,17 @@ def _check(options: Namespace) -> int:
             else:
                 presenting.show_findings(outcomes, options, data)
     return FAILURE if discovery.errors else _status(outcomes, workspace, options)
+
+
+def _is_input(report: Path, files: list[Path], workspace: Workspace) -> bool:
+    """Whether it holds code, a configuration or a baseline."""
+    if not os.path.isfile(report):
+        return False
+    real = report.resolve()
+    if real.suffix.lower() in SUFFIXES or real.name in (*FILE_NAMES, DEFAULT_NAME):
+        return True
+    read = {*files, workspace.config_file, *map(workspace.baseline_for, files)}
+    return str(real) in map(os.path.realpath, filter(None, read))
 
 
 def _workspace(options: Namespace) -> Workspace:
