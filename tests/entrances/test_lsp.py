@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.command import BUG, BUGGY, HEAD
+from tests.command import BUG, BUGGY, HEAD, notebook
 
 pytest_lsp = pytest.importorskip("pytest_lsp")
 types = pytest.importorskip("lsprotocol.types")
@@ -317,3 +317,17 @@ async def test_what_only_a_script_shows_comes_second_and_then_stays(client, tmp_
     [found] = await published(client, uri)
     type_in(3, model.replace("3", "6"))
     assert [each.code for each in await published(client, uri)] == [found.code]
+
+
+async def test_saving_a_notebook_checks_the_files_that_it_runs(client, tmp_path):
+    model = "import torch\ndef project(x):\n    return x @ torch.ones(3, 2)\n"
+    (tmp_path / "net.py").write_text(model)
+    uri, saved = (tmp_path / "net.py").as_uri(), tmp_path / "train.ipynb"
+    assert await opened(client, uri, model) == []
+    saved.write_text(notebook("import torch, net", "net.project(torch.ones(4, 5))"), "utf-8")
+    document = types.NotebookDocumentIdentifier(saved.as_uri())
+    client.notebook_document_did_save(types.DidSaveNotebookDocumentParams(document))
+    [found] = await published(client, uri)
+    assert found.range.start.line == 2
+    [registration] = client.registered
+    assert {"globPattern": "**/*.ipynb"} in registration.register_options["watchers"]

@@ -17,6 +17,7 @@ from torchlint.engine.outcome import Notice, Outcome
 from torchlint.engine.programs import SETTINGS_SUFFIXES
 from torchlint.engine.remembering import forget_runs
 from torchlint.engine.runtime import collect_if_due
+from torchlint.engine.workspace import SUFFIXES
 from torchlint.lsp import answers, shapes
 from torchlint.lsp.documents import Protocol
 from torchlint.lsp.snapshot import Snapshot
@@ -26,7 +27,7 @@ T = TypeVar("T")
 
 # In seconds. A file is checked by itself at once, and with the scripts that reach it after a pause.
 _BETWEEN_KEYS, _PAUSE_IN_TYPING, _SHORT_PAUSE = 0.03, 0.6, 0.2
-_SUFFIXES = (".py", ".txt", *SETTINGS_SUFFIXES)
+_SUFFIXES = (*SUFFIXES, ".txt", *SETTINGS_SUFFIXES)
 _OTHER_FILES = [name for name in (baseline.DEFAULT_NAME, *FORMATS) if not name.endswith(_SUFFIXES)]
 _WATCHED = (*(f"**/*{each}" for each in _SUFFIXES), *(f"**/{name}" for name in _OTHER_FILES))
 _PYTHON_CELLS = types.NotebookDocumentFilterWithCells([types.NotebookCellLanguage("python")])
@@ -203,7 +204,7 @@ def _saved(ls: Server, params: types.DidSaveTextDocumentParams) -> None:
 
 @server.feature(types.NOTEBOOK_DOCUMENT_DID_SAVE)
 def _notebook_saved(ls: Server, params: types.DidSaveNotebookDocumentParams) -> None:
-    ls.check(params.notebook_document.uri)
+    ls.check_all()
 
 
 @server.feature(types.WORKSPACE_DID_CHANGE_WATCHED_FILES)
