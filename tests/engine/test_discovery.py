@@ -49,3 +49,11 @@ def test_a_missing_path_is_an_error_and_the_rest_is_checked(torchlint):
 def test_finding_no_files_is_said(torchlint):
     assert "no Python files" in torchlint().err
     assert torchlint("--select", "TL77777").status == 2
+
+
+def test_the_data_files_that_pre_commit_hands_over_are_not_taken_for_python(torchlint):
+    names = ("uv.lock", "Pipfile", "Pipfile.lock", ".clang-format", "map.geojson", "BIG.YML")
+    for name in names:
+        torchlint.write(name, "[[package]]\nsource = { registry = 'here' }\n")
+    torchlint.write("a.py", "open('BIG.YML')\n")
+    assert shown(torchlint, "--force-exclude", *names) == ["a.py"]

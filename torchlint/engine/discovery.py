@@ -16,6 +16,15 @@ USUAL_EXCLUDES = frozenset({
     ".virtual_documents", "__MACOSX", "__pycache__", "__pypackages__", "_build", "node_modules",
     "site-packages", "venv",
 })  # fmt: skip
+# pre-commit takes these for YAML, JSON or TOML too, and so hands them to the hooks.
+_DATA_SUFFIXES = (
+    *SETTINGS_SUFFIXES, ".ejson", ".eyaml", ".geojson", ".jsonld", ".lock", ".piskel",
+    ".xctestplan", ".yamlld",
+)  # fmt: skip
+_DATA_NAMES = frozenset({
+    ".ansible-lint", ".babelrc", ".bowerrc", ".clang-format", ".clang-tidy", ".csslintrc",
+    ".jshintrc", ".mention-bot", ".salt-lint", ".yamllint", "Pipfile",
+})  # fmt: skip
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 
@@ -39,7 +48,7 @@ class Discovery:
                 continue
             elif os.path.isdir(path):
                 found.update(self.below(path))
-            elif path.suffix in SETTINGS_SUFFIXES:
+            elif path.suffix.lower() in _DATA_SUFFIXES or path.name in _DATA_NAMES:
                 found.update(self.workspace.readers_of(path))
             else:
                 found.add(path)
