@@ -1,7 +1,7 @@
 """Usage: python -m scripts.api_table WHEELS
 
-WHEELS is a folder with one torch wheel for each minor release; docs/versions.md says how to fill
-it. torch must be installed, in one of those releases.
+WHEELS is a folder with one torch wheel for each minor release; docs/contributing.md says how to
+fill it. torch must be installed, in one of those releases.
 """
 
 import argparse

@@ -4,7 +4,7 @@
 
 TABLE is a table like fixtures/cuda/statements.tsv; only its last column is read. Each statement
 follows fixtures/cuda/setting.py. It runs on CUDA, or with `--simulated` on the simulated GPU.
-docs/devices.md says how to do without a GPU.
+docs/contributing.md says how to do without a GPU.
 """
 
 import argparse

@@ -29,7 +29,8 @@ def dim_value(dim: Dim) -> Value:
 
 def factors(dims: Iterable[Dim]) -> tuple[int, tuple[Symbol, ...]]:
     """A product of sizes, as a number and the symbols that multiply it."""
-    number, symbols = 1, list[Symbol]()
+    number = 1
+    symbols: list[Symbol] = []
     for dim in dims:
         part = (dim, ()) if isinstance(dim, int) else dim.factors or (1, (dim,))
         if isinstance(dim, Symbol) and (len(part[1]) > _MOST_FACTORS or part[0].bit_length() > 64):

@@ -18,7 +18,10 @@ _FIRST_FRAME_SLOTS = 1 << 17
 
 
 # What a file leaves behind is young. The parsed trees are old, and costly to go through.
-_YOUNG_OBJECTS, _YOUNG_ROUNDS, _MIDDLE_ROUNDS = 150_000, 50, 5
+_YOUNG_ROUNDS, _MIDDLE_ROUNDS = 5, 5
+# About 150 MB. Most projects are done before that, and save the tenth of their time that it takes.
+_YOUNG_OBJECTS = 1_500_000
+_YOUNG_OBJECTS_WHEN_IDLE = 150_000  # so that the next keystroke never waits long
 
 
 def collect_by_hand() -> None:
@@ -32,9 +35,9 @@ def set_aside_code() -> None:
         gc.freeze()
 
 
-def collect_if_due() -> None:
+def collect_if_due(*, is_idle: bool = False) -> None:
     young, young_rounds, middle_rounds = gc.get_count()
-    if gc.isenabled() or young < _YOUNG_OBJECTS:
+    if gc.isenabled() or young < (_YOUNG_OBJECTS_WHEN_IDLE if is_idle else _YOUNG_OBJECTS):
         return
     gc.collect(2 if middle_rounds > _MIDDLE_ROUNDS else int(young_rounds > _YOUNG_ROUNDS))
 

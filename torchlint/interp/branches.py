@@ -1,5 +1,7 @@
 """Forks: a test with two outcomes, a `Choice` with several, and paths that leave early."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import partial
 

@@ -341,7 +341,7 @@ def _apply_to_each(run: Run, row: Row, arguments: Arguments, node: ir.Node) -> V
 
         positional = list(map(swap, arguments.positional))
         keywords = {name: swap(each) for name, each in arguments.keywords.items()}
-        swapped = replace(arguments, positional=positional, keywords=keywords)
+        swapped = Arguments(positional, keywords, arguments.unplaced, arguments.more_keywords)
         return _apply_row(run, row, swapped, node)
 
     return branches.split(run, choice, apply_to) if choice else None

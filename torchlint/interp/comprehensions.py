@@ -1,5 +1,7 @@
 """Comprehensions and generator expressions."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from torchlint.domain import guards

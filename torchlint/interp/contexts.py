@@ -1,5 +1,7 @@
 """`with` blocks."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 
 from torchlint.domain.join import members

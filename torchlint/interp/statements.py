@@ -1,5 +1,7 @@
 """Statements. Each returns whether the path goes on to the next."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from typing import Any
 

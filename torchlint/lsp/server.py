@@ -54,7 +54,7 @@ class Server(LanguageServer):
             return await asyncio.wrap_future(self._analyzer.submit(work))
         finally:  # by then the answer is on its way
             asyncio.get_running_loop().call_later(
-                _SHORT_PAUSE, self._analyzer.submit, collect_if_due
+                _SHORT_PAUSE, self._analyzer.submit, lambda: collect_if_due(is_idle=True)
             )
 
     def check(self, uri: str, delay: float = 0, *, is_typing: bool = False) -> None:

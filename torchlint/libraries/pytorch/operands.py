@@ -79,9 +79,9 @@ def _is_surely_no_tensor(value: Value) -> bool:
 
 
 def prepare(call: Call, marks: dict[str, str], optional: frozenset[str], in_place: bool) -> None:
-    event, placed = call.event, list[Tensor]()
-    args = event.args
-    given = event.given
+    event = call.event
+    args, given = event.args, event.given
+    placed: list[Tensor] = []
     for theirs, ours in _NUMPY_SPELLINGS:
         if theirs in given and ours in args:
             args[ours], given[ours] = args.pop(theirs), given.pop(theirs)
