@@ -377,6 +377,11 @@ l = nn.Linear(3, 2)
 l.weight.data = torch.randn(2, 5)
 l(x)
 """,
+    "TL560 width that a caller picks": """
+def build(width=8):
+    return nn.Sequential(nn.Linear(4, width), nn.ReLU(), nn.Linear(8, 2))
+build(9)(torch.ones(2, 4))
+""",
     "TL212 carried state": """
 h = torch.zeros(4, 2)
 head = nn.Linear(2, 1)

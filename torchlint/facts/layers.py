@@ -7,17 +7,29 @@ from torchlint.domain.objects import Class
 from torchlint.domain.shapes import UNKNOWN_SHAPE, Shape
 from torchlint.domain.tensors import Tensor, presumed
 from torchlint.domain.values import Api, Value
-from torchlint.facts.provenance import origin
+from torchlint.facts.provenance import origin, upstream
 from torchlint.facts.trace import Trace, identity
 from torchlint.syntax import ir
 
 _MAX_QUOTED = 48
+_OUTPUT_SIZES = ("out_features", "out_channels", "hidden_size", "embedding_dim")
 
 
 def construction(layer: Value | None, trace: Trace) -> Event | None:
     """The call of torch's constructor: `nn.Linear(...)`, or a subclass's `super().__init__`."""
     classes = [each.name for each in getattr(layer, "lineage", ()) if isinstance(each, Api)]
     return next((each for each in trace.find(*classes) if each.receiver is layer), None)
+
+
+def is_sized_by_a_caller(value: Value, trace: Trace) -> bool:
+    """Whether the layer that gave a tensor its width has that from an argument of its builder."""
+    for each in upstream(value):
+        event = origin(each)
+        made = construction(event.layer, trace) if event and event.layer else None
+        if made and (size := next(filter(None, map(made.given.get, _OUTPUT_SIZES)), None)):
+            arguments = {name for region in made.region.outward() for name in region.parameters}
+            return any(isinstance(e, ir.Name) and e.name in arguments for e in ir.walk(size))
+    return False
 
 
 def title(event: Event, trace: Trace) -> str:

@@ -34,6 +34,7 @@ from torchlint.libraries.pytorch.wrappers import (
     WRAPPED,
 )
 from torchlint.syntax import ir
+from torchlint.syntax.ancestry import ancestors
 
 
 @once
@@ -308,3 +309,14 @@ def is_stepped_everywhere(trace: Trace, tick: Event) -> bool:
         and not has_counterpart
         and not (is_sent and is_mentioned(trace, scope, "param_groups"))
     )
+
+
+def is_unwrapped_otherwise(trace: Trace, read: ir.Attribute) -> bool:
+    """Whether a test picks between this read and the same one through `.module`.
+
+    Whatever it asks, it is then the program's test of whether the model is wrapped.
+    """
+    module, twin = trace.files.get(read.source), f"{read.value.text}.module.{read.name}"
+    around = ancestors(module, read) if module else ()
+    nearest = next((e for e in around if isinstance(e, (ir.If, ir.Conditional))), None)
+    return nearest is not None and any(each.text == twin for each in ir.walk(nearest))

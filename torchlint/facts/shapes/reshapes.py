@@ -13,6 +13,7 @@ from torchlint.libraries.pytorch.shaping import quotient
 from torchlint.syntax import ir
 
 _RESHAPES = frozenset({"view", "view_as", "reshape"})
+_UNNAMED = (Reason.COMPUTED, Reason.MERGE)
 _LARGEST_COINCIDENCE = 4  # smaller sizes recur by chance
 
 
@@ -70,7 +71,7 @@ def _may_be_one(size: Dim, old: Shape, new: Shape) -> bool:
     """A size of the input that only one of the two shapes has a place for."""
     number, symbols = factors([size])
     kept = set(factors(new.dims)[1]) & set(factors(old.dims)[1])
-    is_dropped = all(each.reason is Reason.COMPUTED and each not in kept for each in symbols)
+    is_dropped = all(each.reason in _UNNAMED and each not in kept for each in symbols)
     return number == 1 and is_dropped and not exceeds_one(size)
 
 

@@ -5,6 +5,7 @@ from torchlint.domain.objects import Instance
 from torchlint.domain.values import TRUE, Const, Predicate, Reason, Symbol, Value, kind_of
 from torchlint.facts.callers import has_one_caller, is_same_for_all
 from torchlint.facts.distributed.ranks import job_of, minds_ranks
+from torchlint.facts.distributed.wrapping import is_unwrapped_otherwise
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.libraries.frameworks.engines import PREPARED
@@ -52,6 +53,8 @@ def attribute_behind_wrapper(event: Event, trace: Trace) -> Iterator[Finding]:
     node, wrapper = event.node, event.receiver
     is_tested = not all(map(_is_beside_the_point, event.guard))
     if not isinstance(node, ir.Attribute) or not isinstance(wrapper, Instance) or is_tested:
+        return
+    if is_unwrapped_otherwise(trace, node):
         return
     if not event.fault:
         if event["is_hidden"] == TRUE and minds_ranks(trace) and job_of(trace).runs(event.guard):

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from torchlint.domain.events import Event
 from torchlint.domain.shapes import product, same, show
 from torchlint.domain.values import as_int
-from torchlint.facts.layers import construction, shape_given, title, written
+from torchlint.facts.layers import construction, is_sized_by_a_caller, shape_given, title, written
 from torchlint.facts.trace import Trace
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
@@ -85,6 +85,8 @@ def _resize(event: Event, trace: Trace) -> Fix | None:
     if node is None or not isinstance(got, int) or node.source is not trace.module.source:
         return None
     if not all(isinstance(each, (ir.Literal, ir.Binary)) for each in ir.walk(node)):
+        return None
+    if event.fault.parameter and is_sized_by_a_caller(event[event.fault.parameter], trace):
         return None
     if made and as_int(made[setting]) != event.fault.facts["expected"]:
         return None  # the weight has been replaced since
