@@ -8,7 +8,7 @@ from torchlint.domain import guards
 from torchlint.domain.events import ASSIGN, UNKNOWN_CALL, Event, Region
 from torchlint.domain.join import members
 from torchlint.domain.objects import Bound, Instance
-from torchlint.domain.tensors import Place, Tensor
+from torchlint.domain.tensors import Place, Tensor, presumed
 from torchlint.domain.values import Cell, Const, Container, Items, Reason, Symbol, Value
 from torchlint.facts.absence import called_name
 from torchlint.facts.control import calls_around
@@ -20,7 +20,7 @@ from torchlint.facts.devices.moves import (
     is_way_for_cpu,
 )
 from torchlint.facts.order import during
-from torchlint.facts.provenance import upstream
+from torchlint.facts.provenance import origin, upstream
 from torchlint.facts.trace import Trace, identity
 from torchlint.libraries.pytorch.data import COLLATE
 from torchlint.libraries.pytorch.legacy import CONSTRUCTOR
@@ -205,7 +205,7 @@ def mismatches(trace: Trace, cause: Cause) -> Iterator[Mismatch]:
             continue
         if moved.device is Place.MODULE and (_is_cpu_script(trace) or _wraps_data(found)):
             continue
-        if moved.device is Place.MODULE and any(map(_is_sent_to_cpu, found.history)):
+        if moved.device is Place.MODULE and _was_sent_to_cpu(left):
             continue  # a module that says so is meant for the CPU
         if cause is Cause.TENSOR and _may_have_moved(trace, found):
             continue
@@ -218,8 +218,10 @@ def mismatches(trace: Trace, cause: Cause) -> Iterator[Mismatch]:
             yield found
 
 
-def _is_sent_to_cpu(tensor: Tensor) -> bool:
-    return tensor.origin is not None and tensor.origin.name == "cpu"
+def _was_sent_to_cpu(tensor: Tensor) -> bool:
+    """It, or something that it was computed from there."""
+    history = upstream(tensor, lambda each: getattr(presumed(each), "device", None) is Place.CPU)
+    return any(made.name == "cpu" for made in map(origin, history) if made)
 
 
 def entrance(trace: Trace, found: Mismatch) -> tuple[Event, ir.Node] | None:

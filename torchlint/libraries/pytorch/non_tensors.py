@@ -1,6 +1,7 @@
 """A tensor's methods and attributes, asked of a tuple, a list or `None`."""
 
 from torchlint.domain.library import LIBRARY, Call, Transfer
+from torchlint.domain.tensors import data_in, presumed
 from torchlint.domain.values import Items, Value
 from torchlint.libraries.pytorch.operands import NOT_A_TENSOR
 
@@ -20,6 +21,8 @@ _MEMBERS = """
 def _lacking(name: str) -> Transfer:
     def transfer(call: Call) -> Value:
         owner = call.receiver
+        if hasattr(str, name) and not any(map(presumed, data_in([owner]))):
+            return call.unknown()  # a text may be what is missing
         if not isinstance(owner, Items) or owner.fields in _PLAIN_FIELDS:
             call.fail(NOT_A_TENSOR, "self", attribute=name)
         return call.unknown()
