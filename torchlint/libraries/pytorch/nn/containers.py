@@ -38,6 +38,9 @@ def _members(owner: Cell) -> Items:
     items = content(owner)
     if not isinstance(owner, Instance) or not owner.is_a(SEQUENTIAL):
         return items
+    others = set(owner.slots.values()).difference(items.values)
+    if not any(is_module(each) for value in others for each in members(value)):
+        return items  # the usual case, with no step for each member
     listed = {id(each) for value in items.values for each in members(value)}
     assigned = tuple(
         value
