@@ -1,8 +1,11 @@
 """Fit a fix to the f-strings that its edits lie in."""
 
 import re
+from bisect import bisect_left
 from dataclasses import replace
+from functools import lru_cache
 from itertools import pairwise
+from operator import attrgetter
 
 from torchlint.fixes.edit import Edit, Fix
 from torchlint.syntax import ir
@@ -11,6 +14,8 @@ from torchlint.syntax.ancestry import first_offset
 _OPENING = re.compile(r"""\b(?:r?[ft]|[ft]r)("{3}|'{3}|"|')""", re.IGNORECASE)
 _QUOTED_WORD = re.compile(r'"(\w+)"')
 _ECHO = re.compile(r"[\s)]*=")
+_END = attrgetter("end")  # children are in the order of the text
+_children = lru_cache(maxsize=32)(ir.Node.children)
 
 
 def fitted(fix: Fix, module: ir.Module) -> Fix | None:
@@ -37,10 +42,9 @@ def _fields_around(module: ir.Module, edit: Edit) -> list[tuple[ir.Node, ir.Node
     """Each f-string around an edit, outermost first, and its expression that holds the edit."""
     path: list[ir.Node] = [module]
     while edit.source is module.source:
-        inner = (
-            e for e in path[-1].children() if first_offset(e) <= edit.start <= edit.end <= e.end
-        )
-        if (child := next(inner, None)) is None:
+        children = _children(path[-1])
+        at = bisect_left(children, edit.end, key=_END)
+        if at == len(children) or first_offset(children[at]) > edit.start:
             break
-        path.append(child)
+        path.append(children[at])
     return [pair for pair in pairwise(path) if isinstance(pair[0], ir.FormattedText)]

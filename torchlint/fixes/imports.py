@@ -2,6 +2,8 @@
 
 import re
 import sys
+from collections import defaultdict
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -45,7 +47,7 @@ def spell(module: ir.Module, place: ir.Node, dotted: str) -> Spelling | None:
     needed = next((each for each in _IMPORTED_APART if _is_under(dotted, each)), root)
     options = [
         name + dotted.removeprefix(meaning)
-        for name, meaning, loaded in _usable_names(names, scope, place)
+        for name, meaning, loaded in _usable_names(names, scope, place, root)
         if _is_under(dotted, meaning) and _is_under(loaded, needed)
     ]
     if options:
@@ -111,20 +113,31 @@ def _is_under(dotted: str, package: str) -> bool:
     return f"{dotted}.".startswith(f"{package}.")
 
 
-def _usable_names(names: Names, scope: Scope, place: ir.Node) -> list[tuple[str, str, str]]:
+def _usable_names(
+    names: Names, scope: Scope, place: ir.Node, package: str
+) -> list[tuple[str, str, str]]:
     """Each name that is sure to be bound at `place`, its meaning, and the module it loaded."""
     usable = [
         (name, meaning, meaning)
         for name, meaning in USUAL_NAMES.items()
         if name in names.module.mentions and not scope.owner(name) and names.meaning(scope, name)
     ]
-    for each in names.imports:
-        name = each.name
-        is_meant = names.meaning(scope, name) == each.dotted and not _is_hidden(names, name, place)
-        if is_meant and _has_run(names, each, name, place):
-            loaded = each.alias.name if isinstance(each.statement, ir.Import) else each.dotted
-            usable.append((name, each.dotted, loaded))
+    for (name, meaning, loaded), alike in _imports_of(names, package).items():
+        is_meant = names.meaning(scope, name) == meaning and not _is_hidden(names, name, place)
+        if is_meant and any(_has_run(names, each, name, place) for each in alike):
+            usable.append((name, meaning, loaded))
     return usable
+
+
+@lru_cache(maxsize=4)
+def _imports_of(names: Names, package: str) -> dict[tuple[str, str, str], list[Imported]]:
+    """By name, meaning and loaded module: the cells of a notebook may all import the same."""
+    found = defaultdict(list)
+    for each in sorted(names.imports, key=lambda each: each.statement.start):
+        if _is_under(each.dotted, package):
+            loaded = each.alias.name if isinstance(each.statement, ir.Import) else each.dotted
+            found[each.name, each.dotted, loaded].append(each)
+    return found
 
 
 def _is_hidden(names: Names, name: str, place: ir.Node) -> bool:
@@ -156,18 +169,22 @@ def _has_run(names: Names, imported: Imported, name: str, place: ir.Node) -> boo
 
 def _add_import(module: ir.Module, place: ir.Node, statement: str, package: str) -> Edits | None:
     """Beside the imports of the same package, since code above them may prepare for it."""
-    earlier = [each for each in module.body if each.end <= place.start]
-    if kin := next((each for each in earlier if _package_of(each) == package), None):
+    if (kin := _first_import(module, package)) and kin.end <= place.start:
         return insert_before(module, kin, statement)
-    code = [each for each in module.body if not _belongs_on_top(module, each)]
-    anchor = code[0]
-    if package in sys.stdlib_module_names or not _package_of(anchor) or anchor not in earlier:
+    code = (each for each in module.body if not _belongs_on_top(module, each))
+    anchor = next(code)
+    if package in sys.stdlib_module_names or not _package_of(anchor) or anchor.end > place.start:
         return insert_before(module, anchor, statement)
     for each in code:
-        if not _package_of(each) or each not in earlier:
+        if not _package_of(each) or each.end > place.start:
             break
         anchor = each
     return insert_after(module, anchor, statement)
+
+
+@lru_cache(maxsize=4)
+def _first_import(module: ir.Module, package: str) -> ir.Node | None:
+    return next((each for each in module.body if _package_of(each) == package), None)
 
 
 def _package_of(statement: ir.Node) -> str | None:
