@@ -1,11 +1,13 @@
 """Fixes that keep a graph whole, or cut it in the right place."""
 
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from torchlint.domain.events import Event, Region
 from torchlint.domain.objects import Instance
 from torchlint.domain.tensors import Tensor, presumed
-from torchlint.domain.values import Const, Value, items_of, number_kind
+from torchlint.domain.values import ALWAYS, Choice, Const, Value, items_of, number_kind
 from torchlint.facts.autograd.data_attribute import (
     is_activation,
     is_changed_later,
@@ -17,7 +19,7 @@ from torchlint.facts.callers import is_same_for_all
 from torchlint.facts.exports import TO_NUMPY, Export, exports, is_reduction
 from torchlint.facts.graph import sources
 from torchlint.facts.provenance import origin, upstream
-from torchlint.facts.trace import MUTATION, Trace
+from torchlint.facts.trace import MUTATION, Trace, once
 from torchlint.fixes import build
 from torchlint.fixes.build import (
     add_argument,
@@ -68,11 +70,7 @@ def reattach(trace: Trace, cut: Event) -> Fix | None:
         case _:
             return None
     target = target_of(module, node)
-    if (
-        target
-        and name == "item"
-        and any(_needs_number(module, e) for e in reads_of(module, target))
-    ):
+    if target and name == "item" and _any_needs_number(module, tuple(reads_of(module, target))):
         return None
     if target and target.text == kept.text:
         return make_fix(f"remove `{name}`", delete_statement(module, node), safe=False)
@@ -81,33 +79,58 @@ def reattach(trace: Trace, cut: Event) -> Fix | None:
 
 def _is_needed(trace: Trace, cut: Event) -> bool:
     """Whether some use of its result would raise if that had a graph."""
+    if cut in _changed_in_place(trace):
+        return True
+    asked = (_behind_two_backwards, _outliving_a_pass, _behind_exports)
+    return any(cut.node in places(trace) for places in asked)
 
-    def is_from_cut(value: Value) -> bool:
-        return any(made and made.node is cut.node for made in map(origin, upstream(value)))
 
+@once
+def _changed_in_place(trace: Trace) -> set[Event]:
+    """The events whose results are changed, or get `requires_grad` assigned."""
     flagged = (
         each.receiver for each in trace.find(SET_REQUIRES_GRAD) if type(each.node) is not ir.Call
     )
-    if any(origin(each) is cut for each in flagged):
-        return True
-    if any(each.mutates and origin(each.mutates) is cut for each in trace.find(MUTATION)):
-        return True
-    passes = {each.node for each in trace.find(BACKWARD) if is_from_cut(each.receiver)}
-    if len(passes) > 1 or _outlives_a_pass(trace, cut):
-        return True
-    return any(is_from_cut(each.tensor) for each in exports(trace))
+    mutated = (each.mutates for each in trace.find(MUTATION) if each.mutates)
+    return _origins((*flagged, *mutated))
 
 
-def _outlives_a_pass(trace: Trace, cut: Event) -> bool:
-    """Whether two runs of `backward` get to one result of the cut, as to a carried state."""
-    reached: set[Event] = set()
+@once
+def _behind_two_backwards(trace: Trace) -> set[ir.Node]:
+    """The places that feed calls of `backward` at several places."""
+    roots = defaultdict(list)
     for backward in trace.find(BACKWARD):
-        made = map(origin, sources([backward.receiver]))
-        cuts = {each for each in made if each and each.node is cut.node}
-        if not reached.isdisjoint(cuts):
-            return True
-        reached |= cuts
-    return False
+        roots[backward.node].append(backward.receiver)
+    fed = Counter(place for each in roots.values() for place in _places_behind(each))
+    return {place for place, count in fed.items() if count > 1}
+
+
+@once
+def _outliving_a_pass(trace: Trace) -> set[ir.Node]:
+    """The places with a result that two runs of `backward` get to, such as a carried state."""
+    graphs = (_origins(sources([each.receiver])) for each in trace.find(BACKWARD))
+    reached = Counter(made for each in graphs for made in each)
+    return {made.node for made, count in reached.items() if count > 1}
+
+
+@once
+def _behind_exports(trace: Trace) -> set[ir.Node]:
+    return _places_behind(each.tensor for each in exports(trace))
+
+
+def _places_behind(values: Iterable[Value]) -> set[ir.Node]:
+    whole = Choice(tuple((ALWAYS, each) for each in values))  # one walk for all that they share
+    return {made.node for made in _origins(upstream(whole))}
+
+
+def _origins(values: Iterable[Value]) -> set[Event]:
+    return set(filter(None, map(origin, values)))
+
+
+@lru_cache(maxsize=4)
+def _any_needs_number(module: ir.Module, reads: tuple[ir.Node, ...]) -> bool:
+    """All the cuts that are assigned to one variable ask the same."""
+    return any(_needs_number(module, each) for each in reads)
 
 
 def _needs_number(module: ir.Module, read: ir.Node) -> bool:
