@@ -12,7 +12,7 @@ from torchlint.facts.frameworks.transformers import shifted_labels
 from torchlint.facts.graph import likely_carries_graph
 from torchlint.facts.order import function_of, held_by, held_within
 from torchlint.facts.provenance import origin, upstream
-from torchlint.facts.trace import Trace, identity
+from torchlint.facts.trace import Trace, identity, once
 from torchlint.facts.variables import is_builtin, rebinding_is_seen
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
@@ -132,12 +132,17 @@ def _tokens_written(call: Event) -> ir.Node | None:
 def label_with_inputs(trace: Trace, call: Event) -> Fix | None:
     """Not where another caller passes other labels, or none."""
     runs = {each for each in trace.at(call.node) if each.op == call.op}
-    if not runs <= set(shifted_labels(trace)):
+    if not runs <= _with_shifted_labels(trace):
         return None
     tokens = _tokens_written(call)
     labels = call.node.keyword("labels") if isinstance(call.node, ir.Call) else None
     edits = build.replace(labels.value, tokens.text) if labels and tokens else None
     return build.make_fix("label with the inputs", edits, safe=False)
+
+
+@once
+def _with_shifted_labels(trace: Trace) -> set[Event]:
+    return set(shifted_labels(trace))
 
 
 def _names_encoding(trace: Trace, holder: ir.Node, call: Event, tokenizing: Event) -> bool:

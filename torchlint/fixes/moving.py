@@ -1,7 +1,9 @@
 """Repairs that put a tensor or a module on a device, and how they spell that device."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from functools import lru_cache
+from itertools import chain
 
 from torchlint.domain.events import ASSIGN, Event, Region
 from torchlint.domain.join import members
@@ -18,7 +20,7 @@ from torchlint.facts.devices.unmoved_modules import first_named
 from torchlint.facts.exports import TO_NUMPY, Export
 from torchlint.facts.order import during
 from torchlint.facts.shapes.layouts import is_written_through
-from torchlint.facts.trace import Trace, identity
+from torchlint.facts.trace import Trace, identity, once
 from torchlint.facts.variables import is_builtin
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
@@ -99,21 +101,37 @@ def _named_by(node: ir.Node) -> list[str]:
 
 def _chosen_device(trace: Trace, site: Event) -> str | None:
     """The one device that the code moves things to, if it can be named at `site`."""
-    spellings = set()
+    chosen = None
+    for text, moves in _moves_to_gpus(trace).items():
+        at = bisect_left(moves, site.index, key=lambda each: each[0].index)
+        nearest_first = chain(reversed(moves[:at]), moves[at:])
+        if any(_can_be_named(trace, written, move, site) for move, written in nearest_first):
+            if chosen:
+                return None
+            chosen = text
+    return chosen
+
+
+@once
+def _moves_to_gpus(trace: Trace) -> dict[str, list[tuple[Event, ir.Node]]]:
+    """By the text of the device, each with the place where that is written."""
+    found = defaultdict(list)
     for move in trace.find(*TENSOR_MOVES, *MODULE_MOVES):
         parameter = "device" if "device" in move.given else "target"
         node, device = move.given.get(parameter), move.args.get(parameter)
-        name = root_name(node) if node else None
-        if not (node and name and device) or node.text in spellings:
-            continue
-        if not (_names_gpu(device) and always_with(site, move)):
-            continue
-        is_set_later = isinstance(node, ir.Attribute) and during(
-            trace.assignments_to(node.name), *sorted((move.index, site.index))
-        )
-        if not is_set_later and _means_the_same(trace, name, move, site):
-            spellings.add(node.text)
-    return spellings.pop() if len(spellings) == 1 else None
+        if node and root_name(node) and device and _names_gpu(device):
+            found[node.text].append((move, node))
+    return found
+
+
+def _can_be_named(trace: Trace, device: ir.Node, move: Event, site: Event) -> bool:
+    """Whether the device of a move can be written in the same way at `site`."""
+    if not (name := root_name(device)) or not always_with(site, move):
+        return False
+    is_set_later = isinstance(device, ir.Attribute) and during(
+        trace.assignments_to(device.name), *sorted((move.index, site.index))
+    )
+    return not is_set_later and _means_the_same(trace, name, move, site)
 
 
 def _names_gpu(device: Value) -> bool:

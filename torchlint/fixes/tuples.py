@@ -1,6 +1,8 @@
 """Choose the element of a tuple that was meant, and write the fix that takes it."""
 
+from collections import defaultdict
 from collections.abc import Callable
+from functools import lru_cache
 
 from torchlint.domain.objects import Scope
 from torchlint.domain.shapes import differ
@@ -167,11 +169,16 @@ def _is_only_misused(trace: Trace, use: Misplaced, all_uses: list[Misplaced]) ->
         return False
     scope = names_in(trace.module).scope_at(target).node
     misused = {each.node for each in all_uses if each.value is use.value}
-    return all(
-        each is target or each in misused
-        for each in ir.walk(scope)
-        if isinstance(each, ir.Name) and each.name == target.name
-    )
+    return all(each is target or each in misused for each in _mentions_in(scope)[target.name])
+
+
+@lru_cache(maxsize=2)
+def _mentions_in(code: ir.Node) -> dict[str, list[ir.Name]]:
+    found = defaultdict(list)
+    for each in ir.walk(code):
+        if isinstance(each, ir.Name):
+            found[each.name].append(each)
+    return found
 
 
 def _unpack(

@@ -4,7 +4,7 @@ from torchlint.domain.events import Event
 from torchlint.domain.tensors import is_floating
 from torchlint.domain.values import as_text
 from torchlint.facts.caller_inputs import rests_on_machine
-from torchlint.facts.trace import Trace
+from torchlint.facts.trace import Trace, once
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
 from torchlint.fixes.imports import spell
@@ -51,11 +51,15 @@ def _device(name: str, trace: Trace) -> str | None:
     """A typed constructor ignores the default device, which its successors follow."""
     if ".cuda." in name:
         return "cuda"
+    return "cpu" if name != CONSTRUCTOR and _changes_default_device(trace) else None
+
+
+@once
+def _changes_default_device(trace: Trace) -> bool:
     entered = (each for each in ir.walk(trace.module) if isinstance(each, ir.WithItem))
     devices = trace.find("torch.device")
     named = (each for made in devices for each in trace.assignments(made.result))
     spellings = {each.node.text for each in (*devices, *named)}
-    is_moved = trace.find("torch.set_default_device", _SET_TYPE) or any(
+    return bool(trace.find("torch.set_default_device", _SET_TYPE)) or any(
         item.manager.text in spellings for item in entered
     )
-    return "cpu" if is_moved and name != CONSTRUCTOR else None

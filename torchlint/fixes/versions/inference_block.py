@@ -114,6 +114,8 @@ def _stretch(module: ir.Module, call: ir.Call) -> list[ir.Node] | None:
     while True:
         rest = block[block.index(statement) + 1 :]
         for each in rest:
+            if not volatile:
+                break
             if _ends_volatility(each, volatile):
                 continue
             if _depends_on(each, volatile):
