@@ -1,7 +1,9 @@
 """Whether code that was not seen could have done what was not found."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
+from operator import attrgetter
 
 from torchlint.domain.events import UNKNOWN_CALL, Event, Region
 from torchlint.domain.join import members
@@ -9,8 +11,10 @@ from torchlint.domain.library import LIBRARY
 from torchlint.domain.objects import Bound, Instance
 from torchlint.domain.values import Choice, Container, Items, Symbol, Value, content
 from torchlint.facts.order import during
-from torchlint.facts.trace import Trace, once_for_each
+from torchlint.facts.trace import Trace, once, once_for_each
 from torchlint.syntax import ir
+
+_START = attrgetter("start")
 
 
 def called_name(call: Event) -> str:
@@ -87,19 +91,42 @@ def _attribute_named(node: ir.Node) -> str | None:
 
 def is_mentioned(trace: Trace, region: Region, name: str) -> bool:
     """Whether the code of a region, or of a function that it calls, has an attribute so named."""
-    inner = (each for each in trace.regions if region.start <= each.start < region.stop)
-    called = (each.function.node for each in inner if each.function)
-    return any(name in attributes_in(each) for each in (region.node, *called))
+    known, question = _answers(trace), (is_mentioned, region, name)
+    if question not in known:
+        known[question] = any(name in attributes_in(each) for each in _code_of(trace, region))
+    return known[question]
+
+
+@once
+def _answers(trace: Trace) -> dict[object, bool]:
+    """Many events ask the same about their entry point."""
+    return {}
+
+
+def _code_of(trace: Trace, region: Region) -> set[ir.Node]:
+    """Its own, and the functions that it calls."""
+    regions = _regions_by_start(trace)
+    first, last = (bisect_left(regions, at, key=_START) for at in (region.start, region.stop))
+    return {region.node, *(each.function.node for each in regions[first:last] if each.function)}
+
+
+@once
+def _regions_by_start(trace: Trace) -> list[Region]:
+    return sorted(trace.regions, key=_START)
 
 
 def has_unreached(trace: Trace, region: Region, method: str) -> bool:
     """Whether the code of a region, or of its callees, has a call of a method that never ran."""
-    inner = (each for each in trace.regions if region.start <= each.start < region.stop)
-    called = {each.function.node for each in inner if each.function}
-    reached = {each.node for each in trace.events} | {each.node for each in trace.regions}
-    return any(
-        _calls(each, method) and each not in reached for each in ir.walk(region.node, *called)
-    )
+    known, question = _answers(trace), (has_unreached, region, method)
+    if question not in known:
+        calls = (each for each in ir.walk(*_code_of(trace, region)) if _calls(each, method))
+        known[question] = not _reached_nodes(trace).issuperset(calls)
+    return known[question]
+
+
+@once
+def _reached_nodes(trace: Trace) -> set[ir.Node]:
+    return {each.node for each in trace.events} | {each.node for each in trace.regions}
 
 
 def _calls(node: ir.Node, method: str) -> bool:
