@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
+from heapq import merge
 from operator import attrgetter
 
 from torchlint.domain import guards
@@ -129,6 +130,14 @@ def earlier_in_run(trace: Trace, event: Event, *ops: str) -> Iterator[Event]:
     """Those of `in_same_run` that start before the end of `event`, latest first."""
     found = during(trace.find(*ops), event.region.entry.start, event.stop)
     return (each for each in reversed(found) if may_coincide(each, event))
+
+
+def nearest_in_run(trace: Trace, event: Event, *ops: str) -> Iterator[Event]:
+    """Those of `in_same_run`, nearest first, for a search that mostly ends soon."""
+    found, entry = trace.find(*ops), event.region.entry
+    earlier, later = during(found, entry.start, event.index), during(found, event.index, entry.stop)
+    ordered = merge(reversed(earlier), later, key=lambda each: abs(each.index - event.index))
+    return (each for each in ordered if not event.guard or may_coincide(each, event))
 
 
 def region_around(first: Event, last: Event) -> Region:

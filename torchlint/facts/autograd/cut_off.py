@@ -16,7 +16,7 @@ from torchlint.facts.graph import (
     is_opaque,
     outputs_of,
 )
-from torchlint.facts.order import forward_around, in_same_run
+from torchlint.facts.order import forward_around, in_same_run, nearest_in_run
 from torchlint.facts.provenance import origin, upstream
 from torchlint.facts.trace import Trace
 from torchlint.facts.training.updates import (
@@ -51,9 +51,11 @@ def cuts_before_parameters(trace: Trace, backward: Event) -> Iterator[CutOff]:
 
 def unreached_by(trace: Trace, step: Event) -> set[Cell]:
     """The parameters of a step that no backward pass of its run may reach."""
-    left, passes = cells_held(step), in_same_run(trace, step, BACKWARD, GRAD)
-    for each in sorted(passes, key=lambda each: abs(each.index - step.index)):
-        left = left and left.difference(graph_behind(each).leaves)
+    left = cells_held(step)
+    for each in nearest_in_run(trace, step, BACKWARD, GRAD):
+        if not left:
+            break
+        left = left.difference(graph_behind(each).leaves)
         left = left and left - graph_behind(each).hidden
     return left
 

@@ -115,11 +115,11 @@ def _kept_by(event: Event) -> set[Cell]:
 
 def overwritten_before(trace: Trace, backward: Event) -> tuple[Event, Event] | None:
     """A step that changes weights which this pass needs, and the operation that kept them."""
-    steps = in_same_run(trace, backward, STEP)
-    events = graph_behind(backward).events if steps and steps[0].index < backward.index else ()
+    steps = during(trace.find(STEP), backward.region.entry.start, backward.index)
+    events = graph_behind(backward).events if steps else ()
     start = min((e.index for e in events if e.saves or _is_whole_layer(e)), default=backward.index)
-    for step in steps:
-        is_between = start < step.index and step.stop <= backward.index
+    for step in during(steps, start + 1, backward.index):
+        is_between = step.stop <= backward.index and may_coincide(step, backward)
         if is_between and (always_with(backward, step) or always_with(step, backward)):
             use = _stale_use(trace, backward, step)
             if use and not freed_before(trace, backward):
