@@ -1,6 +1,9 @@
 """Ten times the program costs about ten times the steps, and nothing that doubles gets away."""
 
+import ast
+import cProfile
 import gc
+import re
 
 import pytest
 
@@ -39,6 +42,16 @@ KINDS = {
     "branches": (LOSS, "if sys.argv[@] == 'a':\n    loss = loss * x.mean()\n", "loss.backward()\n"),
     "functions": ("", "def f@(x):\n    return F.relu(x).view(-1, @)\n", ""),
 }
+STACK = "m = nn.Sequential()\n"
+# What comes first and what is repeated, where the work lies in searches that spend no budget.
+SEARCHED = {
+    "added modules": (STACK, "m.add_module('a@', nn.ReLU())\n"),
+    "indexed modules": (STACK, "m.append(nn.ReLU())\nm[0], m[-1], len(m)\n"),
+}
+# Rules whose findings or fixes ask about the whole file. Their bad examples are repeated as they
+# are, like the cells of a notebook, or with new names each time.
+SAME_NAMES = "TL102 TL210 TL211 TL230 TL307 TL435 TL812".split()
+NEW_NAMES = "TL118 TL301 TL401 TL607 TL740".split()
 BLOCK = """
 class Block(nn.Module):
     def __init__(self, number, width=8):
@@ -70,6 +83,47 @@ def test_ten_times_the_code_takes_at_most_thirteen_times_the_steps(kind, tmp_pat
         assert BUG in lines and not trace.exhausted
         costs.append(steps)
     assert costs[1] <= 13 * costs[0]
+
+
+def growth_of_calls(first, part, folder, code=None, few=5):
+    """The calls of Python functions for ten times the parts, over those for a few."""
+    rules = [each for each in all_rules().values() if not each.opt_in or each.code == code]
+    costs = []
+    for count in (1, few, 10 * few):  # the first loads what is loaded on demand
+        text = first + "".join(part.replace("@", str(n)) for n in range(count))
+        module, project = parse(from_text(folder / "main.py", text)), Project()
+        with cProfile.Profile() as profile:
+            trace = trace_of(module, project)
+            found = findings_in(trace, project, rules)
+        assert not trace.exhausted
+        assert not code or sum(rule.code == code for rule, _ in found) >= count
+        costs.append(sum(each.callcount for each in profile.getstats()))
+    return costs[2] / costs[1]
+
+
+def bad_example(code):
+    return re.search(r"## Bad\s+```python\n(.*?)```", all_rules()[code].doc, re.DOTALL)[1]
+
+
+@pytest.mark.parametrize("kind", SEARCHED)
+def test_ten_times_the_members_take_at_most_thirteen_times_the_calls(kind, tmp_path):
+    first, part = SEARCHED[kind]
+    assert growth_of_calls(HEAD + first, part, tmp_path, few=30) <= 13
+
+
+@pytest.mark.parametrize("code", SAME_NAMES)
+def test_ten_times_a_bug_takes_at_most_thirteen_times_the_calls(code, tmp_path):
+    assert growth_of_calls("", bad_example(code), tmp_path, code) <= 13
+
+
+@pytest.mark.parametrize("code", NEW_NAMES)
+def test_ten_times_a_bug_under_new_names_takes_at_most_thirteen_times_the_calls(code, tmp_path):
+    tree = ast.parse(bad_example(code))
+    names = [each for each in ast.walk(tree) if isinstance(each, ast.Name)]
+    assigned = {each.id for each in names if isinstance(each.ctx, ast.Store)}
+    for each in names:
+        each.id += "_@" if each.id in assigned else ""
+    assert growth_of_calls("", ast.unparse(tree) + "\n", tmp_path, code) <= 13
 
 
 @pytest.mark.parametrize(
