@@ -216,16 +216,18 @@ def test_folders_outside_any_project_resolve_a_shared_import_once(tmp_path, monk
     assert len(searches) == 1
 
 
-def test_the_garbage_of_one_file_is_collected_before_the_next():
+def test_garbage_is_collected_between_files_once_there_is_much():
     def litter():
-        cycles = [[] for _ in range(200_000)]
+        cycles = [[] for _ in range(800_000)]
         for each in cycles:
             each.append(each)
 
     collect_by_hand()
     try:
+        gc.collect()
         with_room(litter)
-        assert gc.get_count()[0] > 200_000
+        with_room(litter)
+        assert gc.get_count()[0] > 1_600_000
         assert with_room(gc.get_count)[0] < 1_000
     finally:
         gc.enable()
