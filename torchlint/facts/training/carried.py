@@ -14,6 +14,7 @@ from torchlint.facts.graph import graph_behind
 from torchlint.facts.order import (
     changing_tests,
     during,
+    function_of,
     happens_every_pass,
     held_by,
     held_within,
@@ -35,6 +36,7 @@ from torchlint.facts.training.updates import (
     clearings_for,
     identities,
     is_handed_over,
+    may_clear,
     model_runs,
     steps_in,
 )
@@ -43,6 +45,8 @@ from torchlint.libraries.pytorch.autograd import BACKWARD
 from torchlint.libraries.pytorch.checkpoints import SAVE, STATE_DICT
 from torchlint.libraries.pytorch.gradients import SCALE
 from torchlint.libraries.pytorch.nn.module import MODULE, MODULE_CALL
+from torchlint.libraries.pytorch.optim import ZERO_GRAD
+from torchlint.syntax import ir
 
 _CLOCKS = "time.time time.perf_counter time.monotonic timeit.default_timer torch.cuda.Event".split()
 
@@ -89,6 +93,21 @@ def _uncleared_in_loop(trace: Trace, step: Event, clearings: Sequence[Event]) ->
     return []
 
 
+def _clearings_of_others(trace: Trace, step: Event) -> list[Event]:
+    """Those beside a step that are for other optimizers, which step there too.
+
+    Code that clears gradients itself does not leave that to its caller or its base class.
+    """
+    function = function_of(step)
+    stepping = {each.receiver for each in held_by(steps_in(trace), function)}
+    return [
+        each
+        for each in held_by(trace.find(ZERO_GRAD), function)
+        if each.receiver in stepping and function_of(each) is function
+        if not may_clear(trace, each, step)
+    ]
+
+
 def _is_cut_short(trace: Trace, step: Event, loop: Loop) -> bool:
     """Within the steady pass of another, a loop is traced once, although it goes round."""
     named = trace.assignments(step.receiver)
@@ -125,19 +144,28 @@ def _uncleared_by_callers(trace: Trace, step: Event, clearings: Sequence[Event])
     entry, optimizer = step.region.entry, step.receiver
     if entry.node is trace.module or not model_runs(trace, entry):
         return []
+    others = _clearings_of_others(trace, step)
     if isinstance(optimizer, Instance):
         is_cleared = bool(clearings) or entry.node.contains(optimizer.node)
     else:
         made = origin(optimizer)
-        is_cleared = bool(held_by(clearings, entry)) or "zero_grad" in attributes_in(trace.module)
+        is_cleared = bool(held_by(clearings, entry)) or _may_be_cleared_in_file(trace, others)
         is_cleared |= made is not None and made.op == UNKNOWN_CALL and entry.holds(made)
     owners = (each.receiver for each in step.region.outward())
-    if is_cleared or any(isinstance(each, Instance) and _has_hooks(each) for each in owners):
-        return []
-    if has_unseen_clearing(trace, entry.start, entry.stop, optimizer):
+    is_left = not others and any(isinstance(e, Instance) and _has_hooks(e) for e in owners)
+    if is_cleared or is_left or has_unseen_clearing(trace, entry.start, entry.stop, optimizer):
         return []
     # Where an unseen context or decorator stands around the pass, that may be what clears.
     return [e for e in _backwards_for(trace, step, entry.start) if e.grad_enabled is not None]
+
+
+def _may_be_cleared_in_file(trace: Trace, others: list[Event]) -> bool:
+    """Whether the file spells a `zero_grad` that is none of those for other optimizers."""
+    if not others:
+        return "zero_grad" in attributes_in(trace.module)
+    theirs = {each.node.text for each in others}
+    calls = (each for each in ir.walk(trace.module) if isinstance(each, ir.Call))
+    return any("zero_grad" in each.callee.text and each.text not in theirs for each in calls)
 
 
 def _has_hooks(owner: Instance) -> bool:

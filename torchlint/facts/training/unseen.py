@@ -58,9 +58,14 @@ def has_unseen_handler(trace: Trace, start: int, stop: int, optimizer: Value) ->
 
 
 def has_unseen_clearing(trace: Trace, start: int, stop: int, optimizer: Value) -> bool:
+    called = {id(each["callee"]) for each in unseen_calls(trace, start, stop) if not each.dropped}
+
+    def may_be_model(value: Value) -> bool:
+        return is_module(value) or (isinstance(value, Symbol) and id(value) in called)
+
     return any(
         could_touch(call, lambda each: each is optimizer)
-        or (call.dropped and called_name(call) not in _AVERAGE and could_touch(call, is_module))
+        or (call.dropped and called_name(call) not in _AVERAGE and could_touch(call, may_be_model))
         for call in _unseen_for(trace, start, stop, "zero_grad", "grad")
     )
 
