@@ -8,6 +8,7 @@ import re
 import pytest
 
 from tests.linting import FIXTURES
+from torchlint.engine import analysis
 from torchlint.engine.analysis import trace_of
 from torchlint.engine.lint import lint
 from torchlint.engine.placement import findings_in
@@ -68,7 +69,7 @@ def checked(text, folder):
     """The trace, the lines of its findings, and the steps of the model and the rules."""
     project, before = Project(), effort.METER.steps
     trace = trace_of(parse(from_text(folder / "main.py", HEAD + text)), project)
-    found = findings_in(trace, project, [each for each in all_rules().values() if not each.opt_in])
+    found = findings_in(trace, [each for each in all_rules().values() if not each.opt_in])
     lines = {trace.module.source.text.splitlines(True)[each.node.line - 1] for _, each in found}
     return trace, lines, len(trace.events) + effort.METER.steps - before
 
@@ -94,7 +95,7 @@ def growth_of_calls(first, part, folder, code=None, few=5):
         module, project = parse(from_text(folder / "main.py", text)), Project()
         with cProfile.Profile() as profile:
             trace = trace_of(module, project)
-            found = findings_in(trace, project, rules)
+            found = findings_in(trace, rules)
         assert not trace.exhausted
         assert not code or sum(rule.code == code for rule, _ in found) >= count
         costs.append(sum(each.callcount for each in profile.getstats()))
@@ -214,6 +215,22 @@ def test_folders_outside_any_project_resolve_a_shared_import_once(tmp_path, monk
     for file in tmp_path.glob("*/shared.py"):
         workspace.settings_for(file)
     assert len(searches) == 1
+
+
+def test_an_imported_file_is_run_by_itself_once_for_all_its_importers(tmp_path, monkeypatch):
+    (tmp_path / "parts.py").write_text(
+        "import torch\ndef build():\n    return torch.ones(2, 3) @ torch.ones(2, 3)\n"
+    )
+    for name in ("a.py", "z.py"):
+        (tmp_path / name).write_text("import torch, parts\nparts.build()\n")
+    run, interpret = [], analysis.interpret
+    monkeypatch.setattr(
+        analysis, "interpret", lambda *given: run.append(given[0]) or interpret(*given)
+    )
+    files = sorted(tmp_path.glob("*.py"))
+    outcomes = [lint(from_text(each, each.read_text()), Settings()) for each in files]
+    assert [len(each.diagnostics) for each in outcomes] == [0, 1, 0]
+    assert sorted(each.source.path for each in run) == files
 
 
 def test_garbage_is_collected_between_files_once_there_is_much():

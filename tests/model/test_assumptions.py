@@ -46,7 +46,7 @@ def found(text, trusted):
     module = parsing.parse(reading.from_bytes(Path("p.py"), text.encode()))
     rules = [each for each in catalog().values() if not each.opt_in]
     trace = trace_of(module, Project(), (2, 13), trusted=trusted)
-    return [finding for _, finding in findings_in(trace, Project(), rules)]
+    return [finding for _, finding in findings_in(trace, rules)]
 
 
 @pytest.mark.parametrize("assumption", PROGRAMS, ids=lambda each: each.label)

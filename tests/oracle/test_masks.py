@@ -21,7 +21,7 @@ def listed(module, rules, trusted):
     trace = trace_of(module, project, (2, 13), trusted=trusted)
     return {
         (rule.code, finding.node.line): {name for name, _ in finding.assumptions}
-        for rule, finding in findings_in(trace, project, rules)
+        for rule, finding in findings_in(trace, rules)
     }
 
 

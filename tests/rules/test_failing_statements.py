@@ -42,7 +42,7 @@ def test_symptom_shows_and_the_fix_ends_it(line, tmp_path):
     code, statement = line.split(" ", 1)
     path, program, project = tmp_path / "main.py", SETUP + statement, Project(())
     trace = trace_of(parsed(from_bytes(path, program.encode())), project, (2, 13))
-    (rule, finding), *_ = findings_in(trace, project, [all_rules()[code]])
+    (rule, finding), *_ = findings_in(trace, [all_rules()[code]])
     error, warning = complaints(program)
     assert any(
         re.search(each.options[0], warning if each.probe == "warns" else error)

@@ -100,7 +100,7 @@ def subjects_in(
         if module is None:
             continue
         trace = traced(module, launch, project, version)
-        for rule, finding in findings_in(trace, project, rules):
+        for rule, finding in findings_in(trace, rules):
             shown = finding if is_own else finding.inner
             if shown is None or shown.node.source.path != job.path:
                 continue

@@ -107,6 +107,11 @@ class Diagnostic:
     is_relayed: bool = False  # it stands at a call, and its last related place is the real one
 
     @property
+    def home(self) -> str:
+        """The path of the file that it is about."""
+        return (self.related[-1].location if self.is_relayed else self.location).path
+
+    @property
     def site(self) -> str:
         """The same for a finding and for each copy of it at a call."""
         at = self.related[-1].location if self.is_relayed else self.location

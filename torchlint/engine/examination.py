@@ -93,7 +93,7 @@ def examined(
     target = target_for(source.path, settings, project.consulted)
     trace = traced(module, launch, project, target.version)
     rules = [rule for code, rule in catalog().items() if code in codes]
-    for rule, finding in findings_in(trace, project, rules, note):
+    for rule, finding in findings_in(trace, rules, note):
         own = Placed(_diagnostic(rule, finding), finding.node.start)
         inner = finding.inner
         if inner and settings.respect_noqa and _is_suppressed(rule, inner.node):

@@ -36,7 +36,7 @@ def settle_imports(
     relayed: set[tuple[str, str]] = set()
 
     def is_repeated(found: Diagnostic) -> bool:
-        key = found.related[-1].location.path, found.site
+        key = found.home, found.site
         is_known = key in relayed
         relayed.add(key)
         return is_known

@@ -82,7 +82,7 @@ def _from_all_runs(module: ir.Module, settings: Settings, codes: frozenset[str])
     for launch in sorted(launches, key=lambda each: each.script != path):
         if launch.script == path:
             part = examination_of(module, launch, settings, codes)
-            own = part.found
+            own = _not_found_at_home(part, whole, settings, codes)
             whole.problems, whole.failures = part.problems, whole.failures + part.failures
         else:
             part = _examined_script(launch, settings, codes, unsaved)
@@ -97,6 +97,19 @@ def _from_all_runs(module: ir.Module, settings: Settings, codes: frozenset[str])
     whole.found = list(found.values())
     whole.consulted.pop(str(path), None)
     return whole
+
+
+def _not_found_at_home(
+    part: Examination, whole: Examination, settings: Settings, codes: frozenset[str]
+) -> list[Placed]:
+    """What an imported file has whoever calls it is left to that file's own check."""
+    relayed = (each for each, _ in part.found if each.is_relayed)
+    sites = set[tuple[str, str]]()
+    for home in dict.fromkeys(each.home for each in relayed):
+        alone = _examined_script(Launch(Path(home)), settings, codes, None)
+        sites.update((home, each.site) for each, _ in alone.found if not each.is_relayed)
+        whole.consulted |= alone.consulted
+    return [Placed(each, at) for each, at in part.found if (each.home, each.site) not in sites]
 
 
 def _is_saved(source: Source) -> bool:

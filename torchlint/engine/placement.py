@@ -5,14 +5,11 @@ from dataclasses import dataclass, field, replace
 
 from torchlint.domain.assumptions import GUESSES, MOST_STAND_INS, STAND_INS, Assumption, Premise
 from torchlint.domain.events import Event
-from torchlint.engine.analysis import trace_of
 from torchlint.facts.effort import OutOfSteps, budget_for
 from torchlint.facts.premises import premises_of, settings_named
 from torchlint.facts.trace import Trace, forget_events
 from torchlint.fixes.edit import Fix
 from torchlint.libraries.summaries import is_summary
-from torchlint.project.loader import Project
-from torchlint.project.locating import Added
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Rule, Severity
 from torchlint.syntax import ir
@@ -24,13 +21,12 @@ _UNLIKELY_PATHS = (Assumption.UNREAD_BRANCH, Assumption.ODD_COMBINATION)
 
 def findings_in(
     trace: Trace,
-    project: Project,
     rules: Sequence[Rule],
     on_failure: Callable[[Rule, Exception], None] | None = None,
 ) -> list[tuple[Rule, Finding]]:
     """Each finding once. One in an imported file stands at the call, and has it as `inner`."""
     found: dict[object, tuple[Rule, Finding]] = {}
-    placer = _Placer(trace, project)
+    placer = _Placer(trace)
     for rule in rules:
         if rule.on and not trace.has_any(rule.on):
             continue
@@ -52,10 +48,7 @@ def findings_in(
 @dataclass
 class _Placer:
     trace: Trace
-    project: Project
-    alone: dict[ir.Module, Trace] = field(default_factory=dict)  # imported files by themselves
     inner: dict[tuple[str, Source], list[Finding]] = field(default_factory=dict)
-    starts: dict[tuple[str, Source], set[int]] = field(default_factory=dict)
 
     def placed(self, rule: Rule) -> Iterator[Finding]:
         trace, seen = self.trace, set[ir.Node]()
@@ -68,23 +61,8 @@ class _Placer:
                 seen.add(finding.node)
                 calls = calls_to(finding, trace)
                 call = next((each for each in calls if each.source is trace.module.source), None)
-                if call and not self._is_reported_there(rule, finding):
+                if call:
                     yield _at_the_call(finding, call, self._own_fix(rule, finding), calls)
-
-    def _is_reported_there(self, rule: Rule, finding: Finding) -> bool:
-        """Whether the imported file has this finding whoever calls it."""
-        module = self.trace.files[finding.node.source]
-        if module not in self.alone:
-            project = replace(self.project, arguments=(), added=Added())
-            self.alone[module] = self.trace.adopt(
-                trace_of(module, project, self.trace.torch_version)
-            )
-        own = self.alone[module]
-        if (rule.code, module.source) not in self.starts:
-            found = (each for each in _checked(rule, own) if each.node.source is module.source)
-            starts = {each.node.start for each in found if _weighed(rule, each, own)}
-            self.starts[rule.code, module.source] = starts
-        return finding.node.start in self.starts[rule.code, module.source]
 
     def _own_fix(self, rule: Rule, finding: Finding) -> Fix | None:
         """A rule writes its fix for the file that it takes for the checked one."""

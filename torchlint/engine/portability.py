@@ -56,8 +56,8 @@ def _refused(
     trace = Trace(module, version, files={module.source: module})
     if any(_overlaps(call, span) for call in _calls_on_values(module) for span in written):
         trace = analysis.trace_of(module, project, version)
-    findings = findings_in(trace, project, [catalog()[code] for code in _REFUSALS])
-    refused = [finding.node for _, finding in findings]
+    findings = findings_in(trace, [catalog()[code] for code in _REFUSALS])
+    refused = [finding.node for _, finding in findings if not finding.inner]
     for _, dotted, call in names_in(module).references:
         arguments = call.arguments if call else ()
         refused += [a for a in arguments if a.keyword and is_too_new(dotted, a.keyword, version)]
