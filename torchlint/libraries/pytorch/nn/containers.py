@@ -180,7 +180,9 @@ def _append(call: Call) -> Value:
 @LIBRARY.row(_method(_LISTS, "add_module"), "self, name, module", keeps_choices=True)
 def _add_module(call: Call) -> Value:
     """A name that is used again replaces its member."""
-    name, items, new = call.text("name"), _members(call.owner), call["module"]
+    name, items, new = call.text("name"), content(call.owner), call["module"]
+    if items.exact:  # else there is no order to keep, and each call would go through them all
+        items = _members(call.owner)
     old = call.owner.slots.get(name) if name else None
     if old in items.values:
         call.fill(Items(tuple(new if each is old else each for each in items.values), items.exact))
