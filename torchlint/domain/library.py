@@ -77,6 +77,8 @@ class Host(Protocol):
     def loaded_module(self, dotted: str) -> Value | None:
         """The variables of a file that has been imported."""
 
+    def annotation_of(self, function: Function, parameter: ir.Parameter) -> Value | None: ...
+
     def declared_class(self, value: Value) -> Class | None:
         """The class of the project that an unknown argument is annotated with."""
 

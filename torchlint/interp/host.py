@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from torchlint.domain.events import Event
-from torchlint.domain.objects import Arguments, Class, Passed
+from torchlint.domain.objects import Arguments, Class, Function, Passed
 from torchlint.domain.values import Consumer, Container, Items, Stream, Value
 from torchlint.interp import calls, expressions, havoc, names, objects, registries, streams
 from torchlint.interp.state import Frame, Run
@@ -62,6 +62,10 @@ class RunHost:
             if last in path.parts[-2:] or path.stem == last
         )
         return next((e.scope for e in alike if self.project.module_name(e.path) == dotted), None)
+
+    def annotation_of(self, function: Function, parameter: ir.Parameter) -> Value | None:
+        written = parameter.annotation
+        return expressions.evaluate(Frame(self._run, function.scope), written) if written else None
 
     def declared_class(self, value: Value) -> Class | None:
         if value not in self._run.declared:

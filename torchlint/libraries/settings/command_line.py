@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import PurePath
 
 from torchlint.domain.library import LIBRARY, Call
-from torchlint.domain.objects import Arguments, Class, Function, Instance, Passed, mapping_of
+from torchlint.domain.objects import Arguments, Class, Instance, Passed, mapping_of
 from torchlint.domain.values import (
     NONE,
     PATH,
@@ -49,16 +49,18 @@ def converted(value: Const | None, kind: str | None) -> Const | None:
     return None
 
 
-def _option(
-    call: Call, name: str, default: Value | None, words: Sequence[str], depth: int
+def option(
+    call: Call, name: str, default: Value | None, words: Sequence[str], depth: int = 0
 ) -> Value:
+    """A field or a parameter that `--name` sets."""
     if isinstance(default, Instance) and isinstance(default.cls, Class) and is_record(default.cls):
         held = {k: v for k, v in default.slots.items() if k in parameters_of(default.cls)}
-        return _record(call, default.cls, held, words, f"{name}.", depth + 1)
+        return record(call, default.cls, held, words, f"{name}.", depth + 1)
     known = by_default(default) if default else None
     kind = kind_of(known) if known and known != NONE else None
     spellings = {name, name.replace("_", "-")}
-    text = given_for(words, {f"--{no}{each}" for each in spellings for no in ("", "no-", "no_")})
+    negations = ("", "no", "no-", "no_")
+    text = given_for(words, {f"--{no}{each}" for each in spellings for no in negations})
     if text is not None:
         given = converted(Const(text), kind) if kind in ("int", "float", "str") else None
         return given or Symbol(Reason.OPTION, kind, name=name)
@@ -67,7 +69,7 @@ def _option(
     return call.store.make_option(Symbol(Reason.OPTION, kind, name=name, default=known))
 
 
-def _record(
+def record(
     call: Call,
     cls: Value,
     held: dict[str, Value],
@@ -75,30 +77,16 @@ def _record(
     prefix: str = "",
     depth: int = 0,
 ) -> Value:
+    """A dataclass whose fields are options. `held` replaces their defaults."""
     if not isinstance(cls, Class) or not is_record(cls) or depth > _MAX_NESTING:
         return Symbol(Reason.OPTION)
     defaults = {name: held.get(name) or default_of(call, cls, name) for name in parameters_of(cls)}
-    options = {k: Passed(_option(call, prefix + k, v, words, depth)) for k, v in defaults.items()}
+    options = {k: Passed(option(call, prefix + k, v, words, depth)) for k, v in defaults.items()}
     made = call.host.call(cls, Arguments([], options), call.node)
     if isinstance(made, Instance):  # a constructor that could not be followed has set them too
         for name in (each for each in options if each not in made.slots):
             call.store.write(made, name, options[name].value)
     return made
-
-
-@LIBRARY.row("tyro.cli simple_parsing.parse", "target")
-def _parse_into(call: Call) -> Value:
-    target, words = call["target"], call.host.project.arguments
-    if call.rest.open or not call.rest.keywords.keys().isdisjoint(
-        ("args", "default", "config_path")
-    ):
-        call.escape(target)
-        return Symbol(Reason.OPTION)
-    if not isinstance(target, Function):
-        return _record(call, target, {}, words)
-    names = (each.name for each in target.node.parameters if not each.kind.startswith("*"))
-    options = {k: Passed(_option(call, k, target.defaults.get(k), words, 0)) for k in names}
-    return call.host.call(target, Arguments([], options), call.node)
 
 
 def _records(call: Call, settings: Value) -> Value:
@@ -110,7 +98,7 @@ def _records(call: Call, settings: Value) -> Value:
     for cls in listed.values:
         names = parameters_of(cls) if isinstance(cls, Class) and mapping else []
         held = {name: value for name in names if mapping and (value := entry(mapping, name))}
-        made.append(_record(call, cls, held, words))
+        made.append(record(call, cls, held, words))
     return Items(tuple(made))
 
 
@@ -124,7 +112,7 @@ def _parse_file(call: Call, dialect: str) -> Value:
     return _records(call, as_value(call, tree)) if tree else call.unknown()
 
 
-LIBRARY.add(USUAL_RECORD, "cls", lambda call: _record(call, call["cls"], {}, ()))
+LIBRARY.add(USUAL_RECORD, "cls", lambda call: record(call, call["cls"], {}, ()))
 LIBRARY.add_class(_HF_PARSER, "dataclass_types=None")
 LIBRARY.add(f"{_HF_PARSER}.parse_json_file", "self", lambda call: _parse_file(call, JSON))
 LIBRARY.add(f"{_HF_PARSER}.parse_yaml_file", "self", lambda call: _parse_file(call, YAML))
