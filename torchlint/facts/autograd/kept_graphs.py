@@ -19,7 +19,7 @@ from torchlint.facts.graph import (
     is_opaque,
     likely_carries_graph,
 )
-from torchlint.facts.order import during, forward_around, in_same_run
+from torchlint.facts.order import during, earlier_in_run, forward_around, in_same_run
 from torchlint.facts.passes import SHRINKING
 from torchlint.facts.provenance import KEEPS_VALUES, origin, roots, upstream
 from torchlint.facts.trace import Trace, identity
@@ -222,8 +222,8 @@ def _is_evaluation(trace: Trace, value: Value, event: Event, iteration: Region) 
         return False
     drawn = drawn_from(loop.iterable or NONE)
     has_loader = any(isinstance(each, Instance) and not is_module(each) for each in drawn)
-    in_eval = any(e.index < event.index for e in in_same_run(trace, event, f"{MODULE}.eval"))
-    if not has_loader and not (in_eval and not loop.unrolled):
+    switch = next(earlier_in_run(trace, event, f"{MODULE}.eval", f"{MODULE}.train"), None)
+    if not has_loader and not (switch and switch.name == "eval" and not loop.unrolled):
         return False
     made = origin(value)
     for call in in_same_run(trace, event, UNKNOWN_CALL):
