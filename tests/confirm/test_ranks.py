@@ -37,6 +37,14 @@ def test_snippet_shows_each_waiting_line_and_the_fix_ends_it(tmp_path, trials):
     assert started_below(psutil.Process()) <= before
 
 
+def test_a_module_that_is_wrapped_before_it_moves_is_refused_as_by_torch(tmp_path, trials):
+    wrapped = "nn.parallel.DistributedDataParallel(nn.Linear(2, 2), device_ids=[0])\n"
+    write(tmp_path, HANGS.partition("model = ")[0] + wrapped)
+    confirmation, _ = trials.judge(*found_in(tmp_path))
+    assert confirmation.verdict == "confirmed"
+    assert "ValueError: DistributedDataParallel device_ids" in confirmation.evidence
+
+
 def test_ranks_that_left_out_different_code_confirm_nothing(tmp_path, runner):
     write(
         tmp_path,

@@ -57,7 +57,7 @@ def shows(probe: str, *about: str) -> Symptom:
 
 ANY_EXCEPTION = raises("", "type", "shape", "dtype", "graph", "value")
 UNOBSERVABLE = Symptom("")  # for an error that no run under probes can show
-_MIXED_DEVICES = "same device|should be the same|either on cpu"
+_MIXED_DEVICES = "same device|should be the same|either on cpu|device_ids and output_device"
 DEVICE_ERROR = raises(_MIXED_DEVICES, "device")
 LATER_DEVICE_ERROR = raises_later(_MIXED_DEVICES, "device")
 _TORCH_SAYS = "(?i)(?<!Attribute)Error: .*"

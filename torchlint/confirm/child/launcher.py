@@ -116,6 +116,9 @@ def _wrap_on_the_cpu() -> None:
     def without_devices(
         self: Any, module: Any, device_ids: Any = None, output_device: Any = None, *a: Any, **k: Any
     ) -> None:
+        on_gpu = (each.is_cuda for each in module.parameters())
+        if device_ids and torch.cuda.is_available() and not all(on_gpu):
+            construct(self, module, device_ids, output_device, *a, **k)  # torch refuses this
         construct(self, module, None, None, *a, **k)
         if device_ids and torch.cuda.is_available():  # it would move its inputs there
             self.register_forward_pre_hook(_to_the_gpu, with_kwargs=True)

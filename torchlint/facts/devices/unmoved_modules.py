@@ -12,6 +12,7 @@ from torchlint.facts.devices.mismatches import Cause, Mismatch, mismatches, modu
 from torchlint.facts.devices.moves import MODULE_MOVES
 from torchlint.facts.trace import Trace, identity
 from torchlint.libraries.pytorch.nn.module import MODULE_CALL, STAND_IN, is_module, modules
+from torchlint.libraries.pytorch.wrappers import DISTRIBUTED
 from torchlint.syntax import ir
 
 
@@ -77,6 +78,8 @@ def _users(trace: Trace, event: Event) -> list[tuple[Cell, ir.Node]]:
         for each in calls_around(event)
         if isinstance(each.receiver, Instance) and is_module(each.receiver)
     ]
+    if event.op == DISTRIBUTED:  # it is refused as it is wrapped
+        running.append((event.index, event["module"], event.node))
     running.sort(key=lambda each: each[0])
     return [(module, node) for _, module, node in running if isinstance(module, Cell)]
 

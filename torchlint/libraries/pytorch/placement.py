@@ -91,7 +91,7 @@ def asks_for_device(guard: Guard) -> bool:
     return False
 
 
-def _is_on_cpu(tensor: Tensor) -> bool:
+def is_on_cpu(tensor: Tensor) -> bool:
     """One of several tensors may have been moved since they were joined."""
     return tensor.device is Place.CPU and all(
         isinstance(now := current(each), Tensor) and now.device is Place.CPU
@@ -197,7 +197,7 @@ def check_devices(call: Call, operands: Sequence[Tensor], written: Value | None 
     on_cpu = [each for each in operands if each.device is Place.CPU]
     if not on_cpu or len(on_cpu) == len(operands) or event.name in _COPIES_OPERANDS:
         return
-    for left in filter(_is_on_cpu, on_cpu):
+    for left in filter(is_on_cpu, on_cpu):
         if left is not written and _may_be_number(event, left, operands):
             continue
         for each in operands:

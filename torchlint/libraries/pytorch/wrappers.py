@@ -17,10 +17,12 @@ from torchlint.domain.values import (
     Symbol,
     Value,
     content,
+    items_of,
 )
 from torchlint.libraries.pytorch.data import held
 from torchlint.libraries.pytorch.distributed.ranks import needs_group
 from torchlint.libraries.pytorch.nn.module import MODULE, convert, initialise, parameters
+from torchlint.libraries.pytorch.placement import DEVICE_MISMATCH, is_on_cpu
 
 DATA_PARALLEL = "torch.nn.DataParallel"
 DISTRIBUTED = "torch.nn.parallel.DistributedDataParallel"
@@ -49,7 +51,7 @@ OWN_ATTRIBUTES = frozenset(
     """.split()
 )
 _STAGES = frozenset({"scatter", "parallel_apply", "gather"})  # a subclass may replace them
-_OUTER = "<outer>"
+_OUTER, _IGNORED = "<outer>", "_ddp_params_and_buffers_to_ignore"
 _DISTRIBUTED_OPTIONS = (
     "output_device=None, dim=0, broadcast_buffers=None, *, process_group=None, "
     "find_unused_parameters=False, static_graph=False, forward_sync_buffers=None"
@@ -71,12 +73,23 @@ def wrap(call: Call) -> Value:
     call.event.args[WRAPPED] = Items(tuple(parameters(call.owner)))
     if call.event.op == DISTRIBUTED:
         needs_group(call)
-    is_on_cpu = any(each.device is Place.CPU for each in parameters(call.owner))
-    if call.event.op == DATA_PARALLEL and is_on_cpu:  # with a single GPU, it moves the module
+        _check_place(call)
+    is_left = any(each.device is Place.CPU for each in parameters(call.owner))
+    if call.event.op == DATA_PARALLEL and is_left:  # with a single GPU, it moves the module
         convert(call.host, call.owner, {"device": None})
         if held(call, "device_ids") == NONE:
             call.store.write(call.owner, _MOVED, NONE)
     return NONE
+
+
+def _check_place(call: Call) -> None:
+    """Given a GPU in `device_ids`, it refuses a module with a parameter on the CPU."""
+    devices, inner = items_of(call["device_ids"]), call["module"]
+    if devices and devices.count and devices.values[0] != NONE and isinstance(inner, Cell):
+        is_checked = _IGNORED not in inner.slots
+        for left in filter(is_on_cpu, parameters(call.owner) if is_checked else ()):
+            moved = left.but(identity=Cell(), device=Place.GPU, origin=call.event)
+            call.fail_on_gpu(DEVICE_MISMATCH, left_behind=left, moved=moved, is_written=False)
 
 
 def scattered(

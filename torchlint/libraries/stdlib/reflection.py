@@ -363,7 +363,10 @@ def _patch_object(call: Call) -> Value:
 
 @LIBRARY.row("unittest.mock.patch mock.patch", "target")
 def _patch(call: Call) -> Value:
-    first, *others = (call.text("target") or "").split(".")
+    first, *others = (target := call.text("target") or "").split(".")
+    owner = call.host.imported(target.rpartition(".")[0]) if others else NONE
+    if not isinstance(owner, (Api, Const, Symbol)):  # a module or a class of the project
+        call.invoke("setattr", owner, Const(others[-1]), Symbol(Reason.CALL))
     for name in others:
         found = LIBRARY.resolve(f"{first}.{name}")
         first = found.name if isinstance(found, Api) else first

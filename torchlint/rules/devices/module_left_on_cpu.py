@@ -4,6 +4,7 @@ from torchlint.domain.objects import Instance
 from torchlint.facts.devices.unmoved_modules import unmoved_modules
 from torchlint.facts.trace import Trace
 from torchlint.fixes.moving import move_when_made
+from torchlint.libraries.pytorch.wrappers import DISTRIBUTED
 from torchlint.rules.devices.wording import how_it_arrived
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.quoting import quoted, where
@@ -24,6 +25,7 @@ def module_left_on_cpu(trace: Trace) -> Iterator[Finding]:
 
     Either the module was never moved, or a layer was put into it after the move: `to` moves only
     the layers that are there at the time. Loading a checkpoint with `map_location` moves nothing.
+    Nor does `DistributedDataParallel`, which refuses such a module if it is given `device_ids`.
 
     ## Bad
     ```python
@@ -54,5 +56,6 @@ def module_left_on_cpu(trace: Trace) -> Iterator[Finding]:
             subject += " was added after the model moved, so it" * is_late
             steps = (Step(module.node, "it is made on the CPU"), *steps)
             fix = move_when_made(trace, module)
-        message = f"{subject} is on the CPU, but its input is on {found.place}"
+        other = "`device_ids` names" if event.op == DISTRIBUTED else "its input is on"
+        message = f"{subject} is on the CPU, but {other} {found.place}"
         yield Finding(node, message, event, steps, fix)
