@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import lru_cache
+from itertools import starmap, zip_longest
 
 from torchlint.domain.join import any_of, blur, inexact, join, replacement, widen
 from torchlint.domain.objects import Instance, Scope
@@ -12,6 +13,7 @@ from torchlint.domain.tensors import Tensor, current
 from torchlint.domain.values import (
     ALWAYS,
     MISSING,
+    NONE,
     Cell,
     Choice,
     Const,
@@ -158,15 +160,18 @@ def _either(key: str, old: Value, new: Value) -> Value:
 
 
 def _widen_content(old: Items, new: Items, keyed: bool) -> Value:
-    if not (old.exact and new.exact and len(old.values) == len(new.values)):
-        return replace(new, exact=False) if keyed else inexact(new.values)
-    values: list[Value] = []
-    for before, after in zip(old.values, new.values, strict=True):
-        if keyed and isinstance(before, Items) and isinstance(after, Items):
-            values.append(Items((after.values[0], widen(before.values[1], after.values[1]))))
-        else:
-            values.append(widen(before, after))
-    return Items(tuple(values))
+    is_as_long = old.exact and new.exact and len(old.values) == len(new.values)
+    if keyed:
+        entries = zip_longest(old.values[: len(new.values)], new.values, fillvalue=NONE)
+        return Items(tuple(starmap(_widen_entry, entries)), exact=is_as_long)
+    return Items(tuple(map(widen, old.values, new.values))) if is_as_long else inexact(new.values)
+
+
+def _widen_entry(old: Value, new: Value) -> Value:
+    """A dict keeps its order, so a key that was there before is mostly in the same place."""
+    if old is new or not (isinstance(old, Items) and isinstance(new, Items)):
+        return new
+    return Items((new.values[0], widen(old.values[1], new.values[1])))
 
 
 def _widen_tensor(old: Tensor, new: Tensor) -> Value:
