@@ -35,7 +35,8 @@ CLICK = f"""\
 def main(width, rate, name, fast):
 {SHOW}main()
 """
-# The library, the program, and a command line that sets `width`.
+# The library, the program, and a command line that sets `width`. draccus, a fork of pyrallis, is
+# left out: it installs a package named `tests`.
 PROGRAMS = {
     "fire": ("fire", f"{FUNCTION}fire.Fire(main)", "--width 5"),
     "typer": ("typer", f"{FUNCTION}typer.run(main)", "--width=5"),
@@ -43,8 +44,7 @@ PROGRAMS = {
     "tyro": ("tyro", f"{FUNCTION}tyro.cli(main)", "--width 5"),
     "tyro with a record": ("tyro", f"{RECORD}{OF_RECORD}tyro.cli(main)", "--sizes.width 5"),
     "pyrallis": ("pyrallis", f"{RECORD}@pyrallis.wrap()\n{OF_RECORD}main()", "--width 5"),
-    "draccus": ("draccus", f"{RECORD}@draccus.wrap()\n{OF_RECORD}main()", "--width 5"),
-    "draccus.parse": ("draccus", f"{RECORD}{OF_RECORD}main(draccus.parse(Sizes))", "--width 5"),
+    "pyrallis.parse": ("pyrallis", f"{RECORD}{OF_RECORD}main(pyrallis.parse(Sizes))", "--width 5"),
     "click": ("click", CLICK, "-w 5"),
     "click without parentheses": ("click", CLICK.replace("command()", "command"), "--width 5"),
     "absl": ("absl.app", f"{FUNCTION}absl.app.run(lambda argv: main())", ""),
@@ -54,7 +54,7 @@ ELSEWHERE = {
     "by position": ("fire", f"{FUNCTION}fire.Fire(main)", "5"),
     "in the program": ("fire", f"{FUNCTION}fire.Fire(main, '--width 5')", ""),
     "in a file": ("jsonargparse", f"{FUNCTION}jsonargparse.CLI(main)", "--config a.yaml"),
-    "in a record's file": (*PROGRAMS["draccus"][:2], "--config_path a.yaml"),
+    "in a record's file": (*PROGRAMS["pyrallis"][:2], "--config_path a.yaml"),
     "in the call": ("click", CLICK.replace("\nmain()", "\nmain(['-w', '5'])"), ""),
     "by a callback": ("click", CLICK.replace("default=4", "default=4, callback=lambda *_: 5"), ""),
 }
