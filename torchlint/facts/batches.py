@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from torchlint.domain import guards
-from torchlint.domain.events import ASSIGN, Event, Loop, Region
+from torchlint.domain.events import ASSIGN, UNKNOWN_CALL, Event, Loop, Region
 from torchlint.domain.join import members
 from torchlint.domain.objects import Instance
 from torchlint.domain.tensors import Array, Tensor
 from torchlint.domain.values import TRUE, Container, Symbol, Value
 from torchlint.facts.control import drawn_from
-from torchlint.facts.order import changing_tests, held_by, repeats, rounds_around
+from torchlint.facts.order import changing_tests, held_by, repeats, rounds_around, span_of
 from torchlint.facts.provenance import origin, upstream
 from torchlint.facts.trace import Trace, identity
 from torchlint.libraries.pytorch.data import DISTRIBUTED_SAMPLER
@@ -99,6 +99,18 @@ def shuffling_samplers(loop: Loop) -> Iterator[Instance]:
                     shuffles = guards.condition(each.slots.get("shuffle", TRUE))
                     if guards.decide(shuffles, {}) is not False:
                         yield each
+
+
+def is_reordered_in(epochs: Loop, sampler: Instance) -> bool:
+    """Whether each epoch makes it anew, with a seed or with data that unseen code has arranged."""
+    if not epochs.node.contains(sampler.node):
+        return False
+    start, stop = span_of(epochs)
+    made = (origin(each) for each in members(sampler.slots.get("dataset", TRUE)))
+    is_seeded = isinstance(sampler.node, ir.Call) and sampler.node.keyword("seed")
+    return bool(is_seeded) or any(
+        each and each.op == UNKNOWN_CALL and start <= each.index < stop for each in made
+    )
 
 
 def on_every_batch(trace: Trace, events: list[Event]) -> Iterator[tuple[Event, Loop]]:

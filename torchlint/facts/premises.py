@@ -8,7 +8,7 @@ from torchlint.domain import guards
 from torchlint.domain.assumptions import Assumption, Premise
 from torchlint.domain.events import BAD_ARGUMENTS, Event, Region
 from torchlint.domain.tensors import Tensor, data_in, presumed
-from torchlint.domain.values import NONE, Reason, Symbol, Value, by_default
+from torchlint.domain.values import NONE, Predicate, Reason, Symbol, Value, by_default
 from torchlint.facts.control import calls_around
 from torchlint.facts.provenance import origin, upstream
 from torchlint.facts.trace import Trace
@@ -41,7 +41,7 @@ def premises_of(trace: Trace, event: Event, facts: Collection[str]) -> list[Prem
     is_device = "device" in facts
     if (event.fault or is_device) and _is_let_in_by_a_lost_test(trace, event, by_type=is_device):
         found.append(Premise(Assumption.UNREAD_BRANCH))
-    if _needs_odd_settings(event, facts, len(options)):
+    if _needs_odd_settings(event, facts, len(options)) or _needs_a_stray_none(event):
         found.append(Premise(Assumption.ODD_COMBINATION))
     if event.fault and any(type(each) is int for each in event.fault.facts.values()):
         found = [each for each in found if each.assumption is not Assumption.BATCH_ABOVE_ONE]
@@ -130,6 +130,22 @@ def _needs_odd_settings(event: Event, facts: Collection[str], options: int) -> b
     if not event.fault or "device" in facts:
         return False
     return options > _MOST_OPTIONS or _flips_a_setting(event) or _mixes(event)
+
+
+def _needs_a_stray_none(event: Event) -> bool:
+    """Whether an unknown `**kwargs` would have to hold None, in place of another default."""
+    blanks = [
+        test.operands[0]
+        for test, held in event.guard.items()
+        if held and type(test) is Predicate and test.operator == "in" and test.constants == {None}
+    ]
+    return any(
+        type(value) is Symbol and (value.reason, value.name) == (Reason.PARAMETER, name)
+        for call in (calls_around(event) if blanks else ())
+        for name, value in call.parameters.items()
+        if value in blanks and not getattr(value, "default", None)
+        if call.function and call.function.defaults.get(name, NONE) != NONE
+    )
 
 
 def _flips_a_setting(event: Event) -> bool:

@@ -3,7 +3,7 @@ from itertools import pairwise
 
 from torchlint.domain.events import Event
 from torchlint.facts.absence import is_mentioned, may_be_touched
-from torchlint.facts.batches import shuffling_samplers
+from torchlint.facts.batches import is_reordered_in, shuffling_samplers
 from torchlint.facts.order import rounds_around, span_of
 from torchlint.facts.trace import Trace
 from torchlint.fixes.training import add_set_epoch
@@ -61,9 +61,7 @@ def sampler_without_set_epoch(backward: Event, trace: Trace) -> Iterator[Finding
         for sampler in shuffling_samplers(batches):
             if len(epochs.passes) < 2 or is_mentioned(trace, outermost, "set_epoch"):
                 continue
-            is_seeded = isinstance(sampler.node, ir.Call) and sampler.node.keyword("seed")
-            is_fresh = is_seeded and epochs.node.contains(sampler.node)
-            if is_fresh or may_be_touched(trace, *span_of(epochs), sampler):
+            if is_reordered_in(epochs, sampler) or may_be_touched(trace, *span_of(epochs), sampler):
                 continue
             header = batches.node.iterable if isinstance(batches.node, ir.For) else batches.node
             message = "every epoch has the same order, because `set_epoch` is never called"
