@@ -9,7 +9,7 @@ from torchlint.domain.events import UNKNOWN_CALL, Event, Region
 from torchlint.domain.join import members
 from torchlint.domain.library import LIBRARY
 from torchlint.domain.objects import Bound, Instance
-from torchlint.domain.values import Choice, Container, Items, Symbol, Value, content
+from torchlint.domain.values import Choice, Container, Items, Reason, Symbol, Value, content
 from torchlint.facts.order import during
 from torchlint.facts.trace import Trace, once, once_for_each
 from torchlint.syntax import ir
@@ -58,8 +58,9 @@ def could_touch(call: Event, is_target: Callable[[Value], bool]) -> bool:
 
 def _is_bare(call: Event) -> bool:
     """A hook, or a method of a base class that was not found."""
-    is_given = call.passed and call.passed.values()
-    return call.dropped and not is_given and isinstance(call["callee"], Symbol)
+    is_given, callee = call.passed and call.passed.values(), call["callee"]
+    is_lost = isinstance(callee, Symbol) and callee.reason is not Reason.FAULT
+    return call.dropped and not is_given and is_lost
 
 
 def may_be_touched(trace: Trace, start: int, stop: int, *targets: Value) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from torchlint.domain.events import UNKNOWN_CALL, Event, Loop
+from torchlint.domain.events import UNKNOWN_CALL, Event, Loop, Region
 from torchlint.domain.objects import Instance
 from torchlint.domain.values import Api, Items, Symbol
 from torchlint.facts.absence import attributes_in
@@ -79,7 +79,7 @@ def _uncleared_in_loop(trace: Trace, step: Event, clearings: Sequence[Event]) ->
         start, stop = span_of(loop)
         is_again = earlier is not None and start <= earlier.index < region.start
         backwards = _backwards_for(trace, step, region.start)
-        if not backwards or not (is_again or _is_cut_short(trace, step, loop)):
+        if not backwards or not (is_again or _comes_round(trace, step, region, loop)):
             continue
         # Under `accumulate`, a loop over the parts of a batch steps only once.
         is_in_parts = isinstance(loop.iterable, Items) and accumulation_around(trace, step)
@@ -108,11 +108,18 @@ def _clearings_of_others(trace: Trace, step: Event) -> list[Event]:
     ]
 
 
-def _is_cut_short(trace: Trace, step: Event, loop: Loop) -> bool:
-    """Within the steady pass of another, a loop is traced once, although it goes round."""
+def _comes_round(trace: Trace, step: Event, region: Region, loop: Loop) -> bool:
+    """Whether a step that was traced in one pass of a loop runs in more of them.
+
+    The first pass may be none of a period's. Within the steady pass of another, a loop gets one.
+    """
     named = trace.assignments(step.receiver)
-    if loop.unrolled or len(loop.passes) > 1 or not named or named[0].index >= span_of(loop)[0]:
+    if loop.unrolled or not named or named[0].index >= span_of(loop)[0]:
         return False
+    if len(loop.passes) > 1:
+        jumps = (each for each in trace.turns if isinstance(each.node, (ir.Jump, ir.Return)))
+        is_last = any(each.region is region and each.guard == step.guard for each in jumps)
+        return region is loop.passes[-1] and is_periodic(step, region) and not is_last
     is_steady = any(region is not each.passes[0] for region, each in rounds_around(step))
     return is_steady and not may_leave_early(loop)
 

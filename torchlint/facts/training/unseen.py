@@ -15,8 +15,8 @@ from torchlint.libraries.pytorch.nn.module import is_module
 from torchlint.syntax import ir
 
 _NEVER_TRAIN = frozenset(
-    """state_dict save_state save_model get_lr get_last_lr log print save format __init__
-    delattr""".split()
+    """state_dict save_state save_model save_pretrained get_lr get_last_lr log print save format
+    __init__ delattr""".split()
 )
 
 _AVERAGE = ("update", "update_parameters")  # what a moving average does with the model

@@ -173,6 +173,14 @@ def _clip(call: Call) -> Value:
     return call.host.call(Api(gradients.CLIP_NORM), call.rest, call.node)
 
 
+@LIBRARY.row(f"{FABRIC}.clip_gradients", "self, module, optimizer, clip_val=None, max_norm=None")
+def _clip_for_fabric(call: Call) -> Value:
+    parameters = call.invoke(f"{module.MODULE}.parameters", call["module"])
+    if call.is_none("max_norm"):
+        return call.invoke(gradients.CLIP_VALUE, parameters, call["clip_val"])
+    return call.invoke(gradients.CLIP_NORM, parameters, call["max_norm"])
+
+
 @LIBRARY.row("deepspeed.initialize", "args=None, model=None, optimizer=None")
 def _start_deepspeed(call: Call) -> Value:
     call.escape(call["model"])

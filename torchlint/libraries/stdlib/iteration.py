@@ -300,6 +300,8 @@ for _name in ("min", "max"):
     LIBRARY.add(_name, "*values", _extreme)
 LIBRARY.add_class(PROGRESS_BAR, "iterable=None")
 LIBRARY.add(f"{PROGRESS_BAR}.__enter__ {PROGRESS_BAR}.__exit__", "self", lambda call: call.receiver)
+for _name in ("update", "refresh", "reset", "clear", "close"):
+    LIBRARY.add(f"{PROGRESS_BAR}.{_name}", "self", Call.unknown)
 LIBRARY.aliases.update(dict.fromkeys(("tqdm.auto", "tqdm.notebook", "tqdm.autonotebook"), "tqdm"))
 LIBRARY.aliases.update(dict.fromkeys(("tqdm.tqdm_notebook", "rich.progress.track"), PROGRESS_BAR))
 LIBRARY.add("any", "iterable", _all_or_any(is_all=False))
