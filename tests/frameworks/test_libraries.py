@@ -10,6 +10,8 @@ import warnings
 import pytest
 
 from tests.linting import FIXTURES, findings, fixed
+from torchlint.domain.values import Const
+from torchlint.libraries.frameworks.activations import WITH_PARAMETERS
 from torchlint.libraries.frameworks.versions import RENAMED, changes
 
 torch = pytest.importorskip("torch")
@@ -167,3 +169,15 @@ def test_a_bug_shows_for_real_and_its_fix_ends_it(name, tmp_path, monkeypatch, c
         after = outcome_of(bug, monkeypatch, capsys)
         assert isinstance(after, str) and after != before
         assert not findings(bug / "main.py")
+
+
+def test_every_activation_that_transformers_picks_by_name_keeps_the_shape(tmp_path):
+    table, given = transformers.activations.ACT2FN, torch.ones(2, 6)
+    for name in table:
+        assert (table[name](given).shape, table[name](given).dtype) == (given.shape, given.dtype)
+        assert bool(list(table[name].parameters())) == (Const(name) in WITH_PARAMETERS)
+    program = (
+        "import sys, torch\nfrom transformers.activations import ACT2FN\n"
+        "torch.nn.Linear(8, 2)(ACT2FN[sys.argv[1]](torch.ones(2, 6)))\n"
+    )
+    assert [each.code for each in findings(tmp_path / "main.py", program)] == ["TL560"]
