@@ -11,7 +11,7 @@ from torchlint.facts.absence import attributes_in, called_name
 from torchlint.facts.batches import batch_round
 from torchlint.facts.control import is_in_constructor, may_coincide
 from torchlint.facts.graph import arguments_of
-from torchlint.facts.order import during, is_periodic, last_before, rounds_around, span_of
+from torchlint.facts.order import during, held_by, is_periodic, last_before, rounds_around, span_of
 from torchlint.facts.provenance import origin
 from torchlint.facts.trace import Trace, identity
 from torchlint.facts.training.forwards import (
@@ -61,13 +61,20 @@ def evaluations_in_train_mode(trace: Trace) -> Iterator[Evaluation]:
             trace, forward, active
         ):
             continue
-        trained = _training_before(forwards, forward, switch)
+        since = None if switch and _resumes_training(trace, switch, forward) else switch
+        trained = _training_before(forwards, forward, since)
         loaded = None if switch else _loading_before(trace, forward)
         whole = trained.model if trained else loaded.receiver if loaded else forward.model
         place = whole, forward.region.node, forward.region.entry
         if place not in reported and _is_mistaken(trace, forward, switch, trained, loaded):
             reported.add(place)
             yield Evaluation(forward, active, switch, loaded, whole is forward.model)
+
+
+def _resumes_training(trace: Trace, switch: Event, forward: Forward) -> bool:
+    """A `train()` in a loop that trains is meant for the next pass, and not for what follows."""
+    loops = (loop for each, loop in rounds_around(switch) if held_by(trace.find(BACKWARD), each))
+    return any(span_of(each)[1] <= forward.first.index for each in loops)
 
 
 def _is_out_of_reach(trace: Trace, forward: Forward, active: Event) -> bool:

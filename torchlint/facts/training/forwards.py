@@ -9,6 +9,7 @@ from torchlint.domain.join import members
 from torchlint.domain.tensors import data_in
 from torchlint.domain.values import Const, Symbol, Value
 from torchlint.facts.absence import called_name
+from torchlint.facts.batches import batch_round
 from torchlint.facts.graph import arguments_of, outputs_of, sources
 from torchlint.facts.order import during, held_by, in_order, is_counting, rounds_around
 from torchlint.facts.provenance import origin
@@ -20,6 +21,7 @@ from torchlint.syntax import ir
 
 TRAIN, EVAL = f"{MODULE}.train", f"{MODULE}.eval"
 _SCORES = frozenset({"argmax", "argmin", "max", "topk", "eq", "ne", "gt", "ge", "round", "sub"})
+_COLLECTING = ("list.append", "list.extend")
 _LOOKAHEAD = 200  # events within which a prediction is scored
 
 
@@ -123,12 +125,22 @@ def _uses_of(trace: Trace, forward: Forward) -> Iterator[Event]:
 
 def is_scored(trace: Trace, forward: Forward) -> bool:
     """Whether its output is compared with anything, or turned into a decision."""
-    return any(
+    uses = list(_uses_of(trace, forward))
+    return _is_kept_beside_targets(trace, forward, uses) or any(
         _is_unknown_criterion(each)
         or each.name in _SCORES
         or each.name.endswith(("loss", "cross_entropy"))
-        for each in _uses_of(trace, forward)
+        for each in uses
     )
+
+
+def _is_kept_beside_targets(trace: Trace, forward: Forward, uses: list[Event]) -> bool:
+    """A loop collects predictions, and other data of each batch, to compare them after it."""
+    found = batch_round(trace, forward.first) if forward.first.grad_enabled is False else None
+    if found is None or held_by(trace.find(BACKWARD), found[0]):
+        return False
+    kept = (each for each in held_by(trace.find(*_COLLECTING), found[0]) if each.inputs)
+    return len({each in uses for each in kept}) == 2
 
 
 def _is_unknown_criterion(call: Event) -> bool:
