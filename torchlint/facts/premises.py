@@ -116,9 +116,14 @@ def _was_changed_in_place(value: Value) -> bool:
 
 
 def _is_unread(subject: Value) -> bool:
-    if not isinstance(subject, Symbol) or (subject.origin and subject.origin.name == "mod"):
-        return False  # a period comes round for every caller
+    if not isinstance(subject, Symbol) or _is_period(subject):
+        return False
     return not (subject.default or subject.reason is Reason.OPTION or subject.name == TRAINING)
+
+
+def _is_period(subject: Value) -> bool:
+    """It comes round for every caller, and for all data."""
+    return isinstance(subject, Symbol) and bool(subject.origin and subject.origin.name == "mod")
 
 
 def _needs_odd_settings(event: Event, facts: Collection[str], options: int) -> bool:
@@ -234,5 +239,5 @@ def _own_region(event: Event, other: Event) -> Region | None:
 
 def _has_unread_test(event: Event, region: Region) -> bool:
     tests = (each for each in event.guard if each not in region.guard)
-    subjects = (each for test in tests for each in guards.subjects(test))
+    subjects = (each for test in tests for each in guards.subjects(test) if not _is_period(each))
     return any(getattr(each, "reason", None) is not Reason.OPTION for each in subjects)

@@ -38,8 +38,9 @@ def _may_be_ruled_out(event: Event) -> bool:
 
 def _may_wait_for_a_later_pass(event: Event) -> bool:
     """A branch in a loop may not be taken until a tensor has grown. The steady pass will tell."""
+    changing = [test for test, held in event.guard.items() if not guards.is_free({test: held})]
     return any(
-        each.loop.passes[0] is each and len(event.guard) > len(each.guard)
+        each.loop.passes[0] is each and any(test not in each.guard for test in changing)
         for each in event.region.outward()
         if each.loop and not each.loop.unrolled
     )
