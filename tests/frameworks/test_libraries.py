@@ -11,7 +11,7 @@ import pytest
 
 from tests.linting import FIXTURES, findings, fixed
 from torchlint.domain.values import Const
-from torchlint.libraries.frameworks.activations import WITH_PARAMETERS
+from torchlint.libraries.frameworks.parts import WITH_PARAMETERS
 from torchlint.libraries.frameworks.versions import RENAMED, changes
 
 torch = pytest.importorskip("torch")

@@ -1,15 +1,24 @@
-"""The activation that a model of Transformers picks by name: whichever it is, it keeps shapes."""
+"""The small parts of Transformers and timm that people build their own models from."""
 
 from torchlint.domain.library import LIBRARY, Call, Row
-from torchlint.domain.values import Const, Reason, Symbol, Value, by_default
+from torchlint.domain.values import (
+    Const,
+    Items,
+    Reason,
+    Symbol,
+    Value,
+    by_default,
+    items_of,
+    number_kind,
+)
 from torchlint.libraries.pytorch.nn.layer import run_as
 from torchlint.libraries.pytorch.nn.module import MODULE, initialise
 from torchlint.libraries.pytorch.operands import tensor
 from torchlint.libraries.pytorch.operation import checked
 from torchlint.libraries.pytorch.results import derive
 
-_PACKAGE = "transformers.activations"
-_CLASS, _SIGNATURE = f"{_PACKAGE}.<activation>", "input:tensor"
+_ACTIVATION, _DROP_PATH = "transformers.activations.<activation>", "timm.<DropPath>"
+_SIGNATURE = "input:tensor"
 WITH_PARAMETERS = (Const("prelu"), Const("xielu"))
 
 
@@ -18,14 +27,36 @@ def _pointwise(call: Call) -> Value:
     return derive(call, source.shape, source.dtype)
 
 
-def _picked(call: Call) -> Value:
+def _add_pointwise_layer(name: str) -> None:
+    forward = Row(f"{name}.forward", _SIGNATURE, checked(_SIGNATURE, _pointwise))
+    LIBRARY.add_class(name, "", initialise, MODULE)
+    LIBRARY.add(forward.op, "self", lambda call: run_as(call, forward))
+
+
+@LIBRARY.row("transformers.activations.ACT2FN[]", "table, name")
+@LIBRARY.row("transformers.activations.get_activation", "name")
+def _activation(call: Call) -> Value:
     if by_default(call["name"]) in WITH_PARAMETERS:
         return Symbol(Reason.CALL, "module", origin=call.event)
-    return call.invoke(_CLASS)
+    return call.invoke(_ACTIVATION)
 
 
-_FORWARD = Row(f"{_CLASS}.forward", _SIGNATURE, checked(_SIGNATURE, _pointwise))
-LIBRARY.add_class(_CLASS, "", initialise, MODULE)
-LIBRARY.add(_FORWARD.op, "self", lambda call: run_as(call, _FORWARD))
-LIBRARY.add(f"{_PACKAGE}.ACT2FN[]", "table, name", _picked)
-LIBRARY.add(f"{_PACKAGE}.get_activation", "name", _picked)
+def _in_timm(name: str) -> str:
+    return f"timm.layers.{name} timm.models.layers.{name}"
+
+
+@LIBRARY.row(_in_timm("to_2tuple"), "x", is_sketch=True)
+def _pair(call: Call) -> Value:
+    given = call["x"]
+    return Items((given, given)) if number_kind(given) else items_of(given) or call.unknown()
+
+
+_add_pointwise_layer(_ACTIVATION)
+_add_pointwise_layer(_DROP_PATH)
+LIBRARY.add(_in_timm("DropPath"), "", lambda call: call.invoke(_DROP_PATH), is_sketch=True)
+LIBRARY.add(
+    "timm.models.register_model timm.models.registry.register_model",
+    "fn",
+    lambda call: call["fn"],
+    is_sketch=True,
+)
