@@ -51,6 +51,7 @@ PROGRAMS = {
 }
 # Here the values are not what the defaults and the flags say.
 ELSEWHERE = {
+    "converted": ("typer", f"{FUNCTION.replace('= 4', '= 5.0')}typer.run(main)", ""),
     "by position": ("fire", f"{FUNCTION}fire.Fire(main)", "5"),
     "in the program": ("fire", f"{FUNCTION}fire.Fire(main, '--width 5')", ""),
     "in a file": ("jsonargparse", f"{FUNCTION}jsonargparse.CLI(main)", "--config a.yaml"),

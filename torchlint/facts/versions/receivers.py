@@ -51,7 +51,8 @@ def _owner(receiver: Value, method: ir.Attribute) -> str | None:
         return None
     owner = next((each for each in CLASSES if receiver.is_a(each)), None)
     stored = receiver.slots.get(method.name)
-    if owner is None or not (stored is None or isinstance(stored, Symbol)):
+    is_unset = isinstance(stored, Symbol) and stored.name == method.name and not stored.kind
+    if owner is None or not (stored is None or is_unset):
         return None
     texts = {method.source.text}
     for cls in receiver.lineage:

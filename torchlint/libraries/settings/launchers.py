@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from torchlint.domain.library import LIBRARY, Call
 from torchlint.domain.objects import Arguments, Class, Function, Passed, Wrapped
-from torchlint.domain.values import Api, Reason, Symbol, Value
+from torchlint.domain.values import Api, Reason, Symbol, Value, kind_of
 from torchlint.libraries.settings.command_line import given_for, option, record
 from torchlint.libraries.stdlib.records import is_record
 from torchlint.syntax import ir
@@ -36,7 +36,9 @@ def _argument(call: Call, function: Function, parameter: ir.Parameter) -> Value:
     cls = None if default else call.host.annotation_of(function, parameter)
     if isinstance(cls, Class) and is_record(cls):
         return record(call, cls, {}, words, f"{parameter.name}.")
-    return option(call, parameter.name, default, words)
+    stated = parameter.annotation.text if parameter.annotation else None
+    may_be_converted = default and {stated, kind_of(default)} == {"int", "float"}
+    return option(call, parameter.name, None if may_be_converted else default, words)
 
 
 def _has_loose_words(words: Sequence[str]) -> bool:

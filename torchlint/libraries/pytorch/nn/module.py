@@ -141,12 +141,15 @@ def set_mode(host: Host, root: Cell, mode: Value) -> None:
 
 def convert(host: Host, root: Cell, changes: Changes) -> None:
     """Move or cast the parameters and buffers. Plain attributes stay as they are."""
-    tree = modules(root)
-    for each in (*_parameters_of(tree), *_buffers_of(tree)):
+    buffers = _buffers_of(tree := modules(root))
+    for each in (*_parameters_of(tree), *buffers):
         # Only floats are cast. A parameter is one, but a buffer may well hold indices.
         keeps_dtype = not (is_floating(each.dtype) or (each.dtype is None and each.is_parameter))
         facts = {key: new for key, new in changes.items() if key == "device" or not keeps_dtype}
         host.store.update(each, **facts)
+    for moved in map(current, buffers):
+        if isinstance(moved, Tensor) and moved.requires_grad:  # its copy has a history
+            host.store.update(moved, is_leaf=None)
 
 
 def initialise(call: Call) -> Value:
