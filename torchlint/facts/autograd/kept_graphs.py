@@ -9,7 +9,7 @@ from torchlint.domain.join import members
 from torchlint.domain.library import LIBRARY
 from torchlint.domain.objects import Instance
 from torchlint.domain.tensors import data_in
-from torchlint.domain.values import NONE, Api, Const, Symbol, Value, number_kind
+from torchlint.domain.values import NONE, Api, Const, Container, Symbol, Value, number_kind
 from torchlint.facts.autograd.terms import SCALINGS, SUMS, terms_of
 from torchlint.facts.control import calls_around, drawn_from, passes_around, written_in
 from torchlint.facts.graph import (
@@ -159,15 +159,20 @@ def _is_backpropagated(before: Event, event: Event, passes: list[Event], iterati
 
 
 def _is_emptied(trace: Trace, append: Event, iteration: Region) -> bool:
-    """Whether the list is bounded, or the loop clears or replaces it like a rollout buffer."""
+    """Whether the list is bounded, or the loop clears or replaces it, or the dict around it."""
     made = getattr(append.receiver, "node", None)
     if isinstance(made, ir.Call) and any(each.keyword == "maxlen" for each in made.arguments):
         return True
+    reads = during(trace.find("operator.getitem"), iteration.start, append.index)
+    holders = [append.receiver, *(e.receiver for e in reads if e.result is append.receiver)]
     for each in trace.inside(iteration):
-        if each.op == ASSIGN and append.receiver in members(each["previous"]):
-            if each["value"] is not append.receiver:
+        if each.op == ASSIGN and any(held in holders for held in members(each["previous"])):
+            if each["value"] not in holders:
                 return True
-        elif each.op in SHRINKING and each.receiver is append.receiver:
+        elif each.op == _SET_ITEM and each.receiver in holders[1:]:
+            if isinstance(each["value"], Container):
+                return True
+        elif each.receiver in holders and (each.op in SHRINKING or each.name == "clear"):
             return True
     return False
 

@@ -24,7 +24,7 @@ from torchlint.facts.order import (
     span_of,
 )
 from torchlint.facts.provenance import operands_of
-from torchlint.facts.trace import Trace
+from torchlint.facts.trace import Trace, identity
 from torchlint.facts.training.forwards import (
     EVAL,
     TRAIN,
@@ -34,7 +34,13 @@ from torchlint.facts.training.forwards import (
     mode_of,
     switch_behind,
 )
-from torchlint.facts.training.updates import MODULE_ZERO_GRAD, identities, steps_in, surely_clears
+from torchlint.facts.training.updates import (
+    MODULE_ZERO_GRAD,
+    identities,
+    parameters_in,
+    steps_in,
+    surely_clears,
+)
 from torchlint.libraries.pytorch.autograd import BACKWARD
 from torchlint.libraries.pytorch.checkpoints import LOAD_STATE_DICT
 from torchlint.libraries.pytorch.nn.module import MODULE_CALL, TRAINING, modules, parameters
@@ -145,7 +151,8 @@ def _is_updated(trace: Trace, forward: Forward, backward: Event, steps: list[Eve
             surely_clears(each, step) for each in during(clearings, backward.index, step.index)
         )
     ]
-    if any(identities(each) & own for each in later):
+    held = (each for step in later for value in parameters_in(step) for each in members(value))
+    if not own.isdisjoint(map(identity, held)):
         return True
     if all(map(identities, later)):
         return False

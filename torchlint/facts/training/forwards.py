@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from torchlint.domain.events import UNKNOWN_CALL, Event, Region
 from torchlint.domain.join import members
 from torchlint.domain.tensors import data_in
-from torchlint.domain.values import Const, Symbol, Value
+from torchlint.domain.values import Cell, Const, Symbol, Value
 from torchlint.facts.absence import called_name
 from torchlint.facts.batches import batch_round
 from torchlint.facts.graph import arguments_of, outputs_of, sources
@@ -17,6 +17,7 @@ from torchlint.facts.trace import Trace, once
 from torchlint.libraries.pytorch.autograd import BACKWARD, GRAD
 from torchlint.libraries.pytorch.nn.mode import MODE_OPS, depends_on_mode
 from torchlint.libraries.pytorch.nn.module import MODULE, MODULE_CALL, TRAINING, is_module
+from torchlint.libraries.pytorch.wrappers import is_parallel
 from torchlint.syntax import ir
 
 TRAIN, EVAL = f"{MODULE}.train", f"{MODULE}.eval"
@@ -53,7 +54,8 @@ def forwards_in(trace: Trace) -> list[Forward]:
     """The outermost calls of modules that may have a mode."""
     if not trace.find(TRAIN, EVAL, *MODE_OPS):
         return []
-    spans = [(e.index, e.stop, e.node, e.receiver, e.region) for e in trace.find(MODULE_CALL)]
+    calls = (each for each in trace.find(MODULE_CALL) if not _wraps_unknown(each.receiver))
+    spans = [(e.index, e.stop, e.node, e.receiver, e.region) for e in calls]
     for each in trace.regions:
         model = each.receiver if each.function and each.function.node.name == "forward" else None
         is_call = isinstance(each.node, ir.Call) and each.start < each.stop
@@ -74,6 +76,12 @@ def forwards_in(trace: Trace) -> list[Forward]:
             feeds = bisect_right(fed, stop - 1) > bisect_right(fed, start - 1)
             found.append(Forward(node, model, first, stop, region, inside, feeds))
     return found
+
+
+def _wraps_unknown(model: Value) -> bool:
+    """The call of what it wraps then stands for its own."""
+    inner = model.slots.get("module") if isinstance(model, Cell) and is_parallel(model) else None
+    return isinstance(inner, Symbol)
 
 
 def _backwards_of_others(trace: Trace) -> list[Event]:
@@ -126,12 +134,15 @@ def _uses_of(trace: Trace, forward: Forward) -> Iterator[Event]:
 def is_scored(trace: Trace, forward: Forward) -> bool:
     """Whether its output is compared with anything, or turned into a decision."""
     uses = list(_uses_of(trace, forward))
+    if uses and any(map(_is_loss, trace.events[forward.first.index : forward.stop])):
+        return True  # the model scores itself
     return _is_kept_beside_targets(trace, forward, uses) or any(
-        _is_unknown_criterion(each)
-        or each.name in _SCORES
-        or each.name.endswith(("loss", "cross_entropy"))
-        for each in uses
+        _is_unknown_criterion(each) or each.name in _SCORES or _is_loss(each) for each in uses
     )
+
+
+def _is_loss(event: Event) -> bool:
+    return event.name.endswith(("loss", "cross_entropy"))
 
 
 def _is_kept_beside_targets(trace: Trace, forward: Forward, uses: list[Event]) -> bool:

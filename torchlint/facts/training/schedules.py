@@ -138,4 +138,11 @@ def step_without_scheduler(trace: Trace, made: Event) -> Event | None:
 def _is_replaced(trace: Trace, made: Event, step: Event) -> bool:
     """Whether its variable has been given another scheduler by the time that training starts."""
     later = during(trace.find(ASSIGN), made.stop, step.index)
-    return any(made.receiver in members(e["previous"]) and is_scheduler(e["value"]) for e in later)
+    others = (each for each in later if each["value"] is not made.receiver)
+    return any(made.receiver in members(e["previous"]) and is_scheduler(e["value"]) for e in others)
+
+
+def first_holder(trace: Trace, made: Event) -> Event | None:
+    """Where what was made first gets a name, perhaps as one of several alternatives."""
+    later = during(trace.find(ASSIGN), made.stop, made.region.entry.stop)
+    return next((each for each in later if made.receiver in members(each["value"])), None)

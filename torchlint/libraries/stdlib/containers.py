@@ -31,6 +31,7 @@ from torchlint.libraries.stdlib.reflection import write_through
 SLICE = ("start", "stop", "step")
 _MAX_EXACT = 2048
 _FACTORY = "<factory>"  # on a `defaultdict`
+_SOME_LIST = "collections.defaultdict.<list>"
 
 
 def is_slice(index: Value) -> bool:
@@ -369,10 +370,17 @@ def _make_named_tuple(call: Call) -> Value:
 @LIBRARY.row("collections.defaultdict", "factory=None, entries=None")
 def _default_dict(call: Call) -> Value:
     if not call.store.is_exact or call.is_none("factory") or not call.is_none("entries"):
-        return call.container("dict", inexact(()))
+        made = call.container("dict", inexact(()))
+        if call["factory"] == Api("list"):
+            made.slots[_FACTORY] = Api(_SOME_LIST)
+        return made
     made = call.container("dict", Items(()))
     made.slots[_FACTORY] = call["factory"]
     return made
+
+
+# Under a key that was not followed, the list may have been filled before.
+LIBRARY.add(_SOME_LIST, "", lambda call: call.container("list", inexact([Symbol(Reason.ELEMENT)])))
 
 
 @LIBRARY.row("collections.deque", "iterable=(), maxlen=None")

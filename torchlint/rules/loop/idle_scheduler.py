@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from torchlint.domain.events import Event
 from torchlint.facts.trace import Trace
-from torchlint.facts.training.schedules import step_without_scheduler
+from torchlint.facts.training.schedules import first_holder, step_without_scheduler
 from torchlint.libraries.pytorch import schedulers
 from torchlint.rules.finding import Finding, Step
 from torchlint.rules.rule import Severity, rule
@@ -50,9 +50,7 @@ def idle_scheduler(made: Event, trace: Trace) -> Iterator[Finding]:
         scheduler.step()
     ```
     """
-    named = trace.assignments(made.receiver)
-    if named and (step := step_without_scheduler(trace, made)):
-        message = (
-            f"`{named[0].node.text}` is never stepped, so the learning rate does not follow it"
-        )
+    step = step_without_scheduler(trace, made)
+    if step and (named := first_holder(trace, made)):
+        message = f"`{named.node.text}` is never stepped, so the learning rate does not follow it"
         yield Finding(made.node, message, made, (Step(step.node, "its optimizer steps here"),))
