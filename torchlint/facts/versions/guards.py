@@ -18,9 +18,6 @@ _FLAG = re.compile(
     r"|^_*(has|is|can_use|supports?)_(native|torch)_\w+$",
     re.IGNORECASE,
 )
-# These packages add names to torch, such as `torch.xpu` before torch had it.
-_EXTENSION = re.compile(r"is_(torch_)?(ipex|[xn]pu|mlu|musa|xla)_available\(")
-_BACKEND = re.compile(r"torch\.([xn]pu|mlu|musa|xla)\b")
 _PROBES = ("hasattr", "getattr", "dir", "signature", "find_spec")
 _MAY_GUARD = re.compile("version|attr|except|dir\\(|signature|suppress|raises|find_spec")
 _VERSIONED = re.compile(r"(torch(vision)?|(pytorch_)?lightning|transformers|accelerate|peft)\b")
@@ -32,14 +29,11 @@ def is_guarded(module: ir.Module, node: ir.Node, word: str = "", *, by_try: bool
     Which way a test goes is not worked out: code that makes one has thought about versions.
     """
     tests: list[ir.Node] = []
-    is_added = _BACKEND.match(node.text)
     for parent in ancestors(module, node):
         if by_try and _catches(parent, node):
             return True
         tests += _tests_before(parent, node)
         node = parent
-    if is_added and any(_EXTENSION.search(test.text) for test in tests):
-        return True
     return any(_asks_about_torch(module, test, word, _flags(module)) for test in tests)
 
 

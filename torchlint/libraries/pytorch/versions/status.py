@@ -59,7 +59,8 @@ def status_of(dotted: str, version: Version, *, as_module: bool = False) -> Stat
             is_listed = name == "torch.Tensor"  # subclasses and users add to the other two
             continue
         if module and name != dotted and module.added_after(version):
-            return _by_entry(module, version)
+            is_plugged_in = name.removeprefix("torch.") in PLUGIN_DEVICES and not as_module
+            return None if is_plugged_in else _by_entry(module, version)
         if entry := member or module:
             return _by_entry(entry, version)
         if is_listed:
