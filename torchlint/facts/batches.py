@@ -13,6 +13,7 @@ from torchlint.facts.order import changing_tests, held_by, repeats, rounds_aroun
 from torchlint.facts.provenance import origin, upstream
 from torchlint.facts.trace import Trace, identity
 from torchlint.libraries.pytorch.data import DISTRIBUTED_SAMPLER
+from torchlint.libraries.summaries import is_summary
 from torchlint.syntax import ir
 
 _LOADER = "torch.utils.data.DataLoader"
@@ -102,9 +103,9 @@ def shuffling_samplers(loop: Loop) -> Iterator[Instance]:
 
 
 def is_reordered_in(epochs: Loop, sampler: Instance) -> bool:
-    """Whether each epoch makes it anew, with a seed or with data that unseen code has arranged."""
+    """Whether a trainer tells it the epoch, or each epoch makes it with a seed or new data."""
     if not epochs.node.contains(sampler.node):
-        return False
+        return is_summary(epochs.node.source)
     start, stop = span_of(epochs)
     made = (origin(each) for each in members(sampler.slots.get("dataset", TRUE)))
     is_seeded = isinstance(sampler.node, ir.Call) and sampler.node.keyword("seed")

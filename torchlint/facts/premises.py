@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from torchlint.domain import guards
 from torchlint.domain.assumptions import Assumption, Premise
 from torchlint.domain.events import BAD_ARGUMENTS, Event, Region
+from torchlint.domain.objects import Instance
 from torchlint.domain.tensors import Tensor, data_in, presumed
 from torchlint.domain.values import NONE, Predicate, Reason, Symbol, Value, by_default
 from torchlint.facts.control import calls_around
@@ -36,7 +37,7 @@ def premises_of(trace: Trace, event: Event, facts: Collection[str]) -> list[Prem
     entered = event.region.entry.node
     if isinstance(entered, (ir.Function, ir.Class)) and not _OF_CALLERS.isdisjoint(facts):
         found.append(Premise(Assumption.INVENTED_CALLER, entered.name))
-    if "ranks" not in facts and _is_left_to_an_unseen_caller(event):
+    if _is_of_a_lost_class(event) or ("ranks" not in facts and _is_left_to_an_unseen_caller(event)):
         found.append(Premise(Assumption.UNREAD_BRANCH))
     is_device = "device" in facts
     if (event.fault or is_device) and _is_let_in_by_a_lost_test(trace, event, by_type=is_device):
@@ -90,6 +91,15 @@ def _is_let_in_by_a_lost_test(trace: Trace, event: Event, *, by_type: bool) -> b
         and turn.region in regions
         and not lost.isdisjoint(guards.assuming(turn.test, True).keys() - turn.guard.keys())
         for turn in trace.turns
+    )
+
+
+def _is_of_a_lost_class(event: Event) -> bool:
+    """Whether it fails where a known object is taken for one of a class that is not known."""
+    return event.fault is not None and any(
+        held and test.operator == "isinstance" and isinstance(test.operands[0], Instance)
+        for test, held in event.guard.items()
+        if type(test) is Predicate
     )
 
 

@@ -122,6 +122,13 @@ def _is_unknown_callee(event: Event) -> bool:
     return event.op in (UNKNOWN_CALL, MODULE_CALL) and isinstance(callee, Symbol)
 
 
+def _is_plain_loss(call: Event) -> bool:
+    """One that another library has made may move its targets itself."""
+    made = origin(call.args.get("callee", call.receiver))
+    is_foreign = made is not None and isinstance(made.args.get("callee"), Api)
+    return _is_unknown_callee(call) and not is_foreign
+
+
 def _is_unbound(call: Event, name: str) -> bool:
     callee = call.args.get("callee", call.receiver)
     is_named = (
@@ -153,7 +160,7 @@ def _pairs(trace: Trace) -> Iterator[tuple[Event, list[Operand]]]:
             yield event, list(event.passed.positional)
         elif event.op in LOSSES:
             yield event, [(event[name], event.given.get(name)) for name in ("input", "target")]
-        elif _is_unbound(event, "criterion") or (id(event) in losses and _is_unknown_callee(event)):
+        elif _is_unbound(event, "criterion") or (id(event) in losses and _is_plain_loss(event)):
             yield event, _positional(event)
 
 
