@@ -3,7 +3,8 @@
 from dataclasses import replace
 from functools import partial
 
-from torchlint.domain.library import LIBRARY, Call
+from torchlint.domain.library import LIBRARY, Call, Transfer
+from torchlint.domain.objects import Bound, Function
 from torchlint.domain.shapes import Dim, unknown_dim
 from torchlint.domain.tensors import Tensor
 from torchlint.domain.values import Const, Items, Value, items_of, number_kind
@@ -114,6 +115,15 @@ def _with_own_weight(call: Call, function: str) -> Value:
     return run_as(call, LIBRARY.rows[function])
 
 
+def _forward(call: Call, plain: Transfer) -> Value:
+    """A subclass may replace `_conv_forward`, as to cast the weights."""
+    own = call.host.method(call.receiver, "_conv_forward")
+    if not (isinstance(own, Bound) and isinstance(own.callee, Function)):
+        return plain(call)
+    weights = (call.host.attribute(call.receiver, each, call.node) for each in ("weight", "bias"))
+    return call.invoke(own, *call.rest.values(), *weights)
+
+
 def _transposed_forward(call: Call, function: str) -> Value:
     """The second argument of the layer is `output_size`, which the function lacks."""
     if (passed := call.event.passed) and len(passed.positional) > 2:
@@ -143,6 +153,8 @@ for _axes in (1, 2, 3):
             _forwards = f"torch.nn.{_name}.forward torch.nn.Lazy{_name}.forward"
             LIBRARY.add(_forwards, "self", partial(_transposed_forward, function=_op))
         else:
+            _plain = LIBRARY.rows[f"torch.nn.{_name}.forward"].transfer
+            LIBRARY.add(f"torch.nn.{_name}.forward", "self", partial(_forward, plain=_plain))
             LIBRARY.add(
                 f"torch.nn.{_name}._conv_forward", "self", partial(_with_own_weight, function=_op)
             )
