@@ -107,14 +107,18 @@ class Diagnostic:
     is_relayed: bool = False  # it stands at a call, and its last related place is the real one
 
     @property
+    def _real_place(self) -> Location:
+        return self.related[-1].location if self.is_relayed else self.location
+
+    @property
     def home(self) -> str:
         """The path of the file that it is about."""
-        return (self.related[-1].location if self.is_relayed else self.location).path
+        return self._real_place.path
 
     @property
     def site(self) -> str:
         """The same for a finding and for each copy of it at a call."""
-        at = self.related[-1].location if self.is_relayed else self.location
+        at = self._real_place
         return f"{self.code} {at.line}:{at.column}"
 
     @property

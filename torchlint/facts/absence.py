@@ -90,18 +90,10 @@ def _attribute_named(node: ir.Node) -> str | None:
     return None
 
 
+@once
 def is_mentioned(trace: Trace, region: Region, name: str) -> bool:
     """Whether the code of a region, or of a function that it calls, has an attribute so named."""
-    known, question = _answers(trace), (is_mentioned, region, name)
-    if question not in known:
-        known[question] = any(name in attributes_in(each) for each in _code_of(trace, region))
-    return known[question]
-
-
-@once
-def _answers(trace: Trace) -> dict[object, bool]:
-    """Many events ask the same about their entry point."""
-    return {}
+    return any(name in attributes_in(each) for each in _code_of(trace, region))
 
 
 def _code_of(trace: Trace, region: Region) -> set[ir.Node]:
@@ -116,13 +108,11 @@ def _regions_by_start(trace: Trace) -> list[Region]:
     return sorted(trace.regions, key=_START)
 
 
+@once
 def has_unreached(trace: Trace, region: Region, method: str) -> bool:
     """Whether the code of a region, or of its callees, has a call of a method that never ran."""
-    known, question = _answers(trace), (has_unreached, region, method)
-    if question not in known:
-        calls = (each for each in ir.walk(*_code_of(trace, region)) if _calls(each, method))
-        known[question] = not _reached_nodes(trace).issuperset(calls)
-    return known[question]
+    calls = (each for each in ir.walk(*_code_of(trace, region)) if _calls(each, method))
+    return not _reached_nodes(trace).issuperset(calls)
 
 
 @once

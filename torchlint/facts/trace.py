@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, wraps
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from torchlint.domain.assumptions import Premises
 from torchlint.domain.events import ASSIGN, Event, Region, Turn
@@ -19,6 +19,7 @@ from torchlint.syntax.source import Source
 
 MUTATION = "<mutation>"  # for `find`: any operation that works in place
 T = TypeVar("T")
+P = ParamSpec("P")
 
 
 @dataclass
@@ -142,14 +143,15 @@ def identity(value: Value) -> Value:
     return value.identity if isinstance(value, Tensor) else value
 
 
-def once(question: Callable[[Trace], T]) -> Callable[[Trace], T]:
-    """Compute a fact about a whole trace one time, however many rules ask."""
+def once(question: Callable[Concatenate[Trace, P], T]) -> Callable[Concatenate[Trace, P], T]:
+    """Compute a fact about a trace one time for the same arguments, however many rules ask."""
 
     @wraps(question)
-    def ask(trace: Trace) -> T:
-        if question not in trace.answers:
-            trace.answers[question] = question(trace)
-        answer: T = trace.answers[question]
+    def ask(trace: Trace, /, *about: P.args, **named: P.kwargs) -> T:
+        key = question, about, *named.items()
+        if key not in trace.answers:
+            trace.answers[key] = question(trace, *about, **named)
+        answer: T = trace.answers[key]
         return answer
 
     return ask

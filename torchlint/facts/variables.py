@@ -12,10 +12,10 @@ _BINDERS = (ir.Assign, ir.AugmentedAssign, ir.For, ir.Clause, ir.Walrus, ir.With
 _GIVE_ITSELF = ("to", "cuda", "cpu", "float", "double", "half", "train", "eval", "requires_grad_")
 
 
-@lru_cache(maxsize=2)
-def _names_by_word(module: ir.Module) -> dict[str, list[ir.Name]]:
+@lru_cache(maxsize=4)
+def names_by_word(code: ir.Node) -> dict[str, list[ir.Name]]:
     found = defaultdict(list)
-    for node in ir.walk(module):
+    for node in ir.walk(code):
         if isinstance(node, ir.Name):
             found[node.name].append(node)
     return found
@@ -34,7 +34,7 @@ def is_builtin(module: ir.Module, place: ir.Node, word: str) -> bool:
 def mentions_of(module: ir.Module, variable: ir.Name) -> list[ir.Name]:
     """Each place that reads or sets this very variable."""
     home = home_of(module, variable)
-    return [each for each in _names_by_word(module)[variable.name] if home_of(module, each) is home]
+    return [each for each in names_by_word(module)[variable.name] if home_of(module, each) is home]
 
 
 @lru_cache(maxsize=4096)

@@ -1,8 +1,6 @@
 """Choose the element of a tuple that was meant, and write the fix that takes it."""
 
-from collections import defaultdict
 from collections.abc import Callable
-from functools import lru_cache
 
 from torchlint.domain.objects import Scope
 from torchlint.domain.shapes import differ
@@ -17,6 +15,7 @@ from torchlint.facts.modules.misplaced import Misplaced, producer
 from torchlint.facts.provenance import origin, roots, upstream
 from torchlint.facts.scores import Scale
 from torchlint.facts.trace import Trace
+from torchlint.facts.variables import names_by_word
 from torchlint.fixes import build
 from torchlint.fixes.edit import Fix
 from torchlint.libraries.pytorch.non_tensors import VALUES_AND_INDICES
@@ -169,16 +168,7 @@ def _is_only_misused(trace: Trace, use: Misplaced, all_uses: list[Misplaced]) ->
         return False
     scope = names_in(trace.module).scope_at(target).node
     misused = {each.node for each in all_uses if each.value is use.value}
-    return all(each is target or each in misused for each in _mentions_in(scope)[target.name])
-
-
-@lru_cache(maxsize=2)
-def _mentions_in(code: ir.Node) -> dict[str, list[ir.Name]]:
-    found = defaultdict(list)
-    for each in ir.walk(code):
-        if isinstance(each, ir.Name):
-            found[each.name].append(each)
-    return found
+    return all(each is target or each in misused for each in names_by_word(scope)[target.name])
 
 
 def _unpack(

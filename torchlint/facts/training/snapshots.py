@@ -150,11 +150,13 @@ def shared_snapshot(trace: Trace, keeping: Event) -> tuple[ir.Node, Event | None
         return None
     taken = _state_dict_in(value) or _rewrapped(trace, value, keeping)
     model = taken.receiver if taken else value
-    if not (taken or is_module(value)) or not _is_trained_on(trace, keeping, model, taken):
-        return None
     # A callee that holds a module it is given keeps no record, whatever its caller has tested.
     outer = {} if taken else function_of(keeping).guard
     own = {test: held for test, held in keeping.guard.items() if test not in outer}
+    if not (own and (taken or is_module(value))) or not _is_trained_on(
+        trace, keeping, model, taken
+    ):
+        return None
     if not _is_under_a_record(trace, replace(keeping, guard=own)):
         return None
     if not _is_used_later(trace, keeping) or _is_replaced_at_once(trace, keeping):

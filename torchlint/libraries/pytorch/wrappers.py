@@ -70,11 +70,12 @@ def wrap(call: Call) -> Value:
     initialise(call)
     call.keep()
     call.store.write(call.owner, SYNCS, TRUE)
-    call.event.args[WRAPPED] = Items(tuple(parameters(call.owner)))
+    wrapped = parameters(call.owner)
+    call.event.args[WRAPPED] = Items(tuple(wrapped))
     if call.event.op == DISTRIBUTED:
         needs_group(call)
-        _check_place(call)
-    is_left = any(each.device is Place.CPU for each in parameters(call.owner))
+        _check_place(call, wrapped)
+    is_left = any(each.device is Place.CPU for each in wrapped)
     if call.event.op == DATA_PARALLEL and is_left:  # with a single GPU, it moves the module
         convert(call.host, call.owner, {"device": None})
         if held(call, "device_ids") == NONE:
@@ -82,12 +83,12 @@ def wrap(call: Call) -> Value:
     return NONE
 
 
-def _check_place(call: Call) -> None:
+def _check_place(call: Call, wrapped: list[Tensor]) -> None:
     """Given a GPU in `device_ids`, it refuses a module with a parameter on the CPU."""
     devices, inner = items_of(call["device_ids"]), call["module"]
     if devices and devices.count and devices.values[0] != NONE and isinstance(inner, Cell):
         is_checked = _IGNORED not in inner.slots
-        for left in filter(is_on_cpu, parameters(call.owner) if is_checked else ()):
+        for left in filter(is_on_cpu, wrapped if is_checked else ()):
             moved = left.but(identity=Cell(), device=Place.GPU, origin=call.event)
             call.fail_on_gpu(DEVICE_MISMATCH, left_behind=left, moved=moved, is_written=False)
 
